@@ -1,0 +1,2 @@
+_target_: quietgnn.cache.miss_penalty.MissPenalty
+name: miss_penalty

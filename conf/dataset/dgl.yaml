@@ -1,0 +1,7 @@
+# @package _global_
+dataset:
+  _target_: quietgnn.datasets.dgl.DGLDataset
+  name: dgl
+train:
+  epochs: 50
+  sparse_lr: 0.01

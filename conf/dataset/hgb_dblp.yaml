@@ -1,0 +1,9 @@
+# @package _global_
+dataset:
+  _target_: quietgnn.datasets.hgb.HGB
+  name: hgb_dblp
+  path: ${data_root}/${dataset.name}
+train:
+  epochs: 30
+  batch_size: 256
+  sparse_lr: 0.01

@@ -1,0 +1,9 @@
+# @package _global_
+dataset:
+  _target_: quietgnn.datasets.synthetic.IGBH
+  name: synthetic_igbh
+  scale: 0.02  # 0.26 GB of features, of 12.9 GB at scale 1
+model:
+  hidden: 256
+train:
+  fanout: [25, 20]

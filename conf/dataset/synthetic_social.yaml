@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - override /model: sage
+
+dataset:
+  _target_: quietgnn.datasets.synthetic.Social
+  name: synthetic_social
+  scale: 0.1
+train:
+  fanout: [10, 25]

@@ -1,0 +1,2 @@
+_target_: quietgnn.models.gcn.GCN
+name: gcn

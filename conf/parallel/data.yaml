@@ -1,0 +1,2 @@
+_target_: quietgnn.parallel.minibatch.data.DataParallel
+name: data

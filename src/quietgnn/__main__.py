@@ -1,0 +1,5 @@
+import sys
+
+from quietgnn.cli import main
+
+sys.exit(main())

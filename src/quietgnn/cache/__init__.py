@@ -1,0 +1,1 @@
+"""Caches. A policy only chooses rows; `table` holds and serves them."""

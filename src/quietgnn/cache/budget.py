@@ -1,0 +1,39 @@
+"""How many bytes a rank's cache may take."""
+
+import re
+from dataclasses import dataclass
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.units import BYTE_UNITS
+
+_UNITS = {"": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_UNITS |= {name.lower(): size for name, size in BYTE_UNITS.items()}
+_AUTO_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A number of bytes, a share of all row tables, or (with neither) `auto`."""
+
+    size: int | None = None
+    share: float | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Budget":
+        if text.strip().lower() == "auto":
+            return cls()
+        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%|[a-z]*)\s*", text.lower())
+        if match and match[2] == "%":
+            return cls(share=float(match[1]) / 100)
+        # A bare 0.05 is far more likely a share than a twentieth of a byte.
+        if match and match[2] in _UNITS and (match[2] or float(match[1]).is_integer()):
+            return cls(size=round(float(match[1]) * _UNITS[match[2]]))
+        raise QuietGNNError(
+            f"cache.budget={text} is not a size. Type bytes (64MB, 2GB), "
+            "a share of all row tables (5%), or auto."
+        )
+
+    def resolve(self, stored_bytes: int) -> int:
+        if self.size is not None:
+            return self.size
+        return int(stored_bytes * (_AUTO_SHARE if self.share is None else self.share))

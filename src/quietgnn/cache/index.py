@@ -1,0 +1,37 @@
+"""Finds a row's slot in a cache, in memory that grows with the cache and not with the graph."""
+
+import numpy as np
+
+from quietgnn.kernels.ids import find, id_dtype
+
+_KEYS_PER_BUCKET = 4
+
+
+def index_bytes_per_row(table_rows: int) -> int:
+    """The most that `SortedIndex` spends on each cached row of a table of this size."""
+    key_bytes = np.dtype(id_dtype(table_rows)).itemsize
+    return key_bytes + key_bytes // _KEYS_PER_BUCKET
+
+
+class SortedIndex:
+    """The cached ids in order, so that a slot is a position, with a directory of id ranges."""
+
+    def __init__(self, ids: np.ndarray, table_rows: int) -> None:
+        self.keys = np.sort(ids).astype(id_dtype(table_rows))
+        buckets = len(ids) // _KEYS_PER_BUCKET + 1
+        self._span = table_rows // buckets + 1
+        edges = np.arange(1, buckets) * self._span
+        self._bounds = np.searchsorted(self.keys, edges).astype(self.keys.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self._bounds.nbytes
+
+    def slots(self, ids: np.ndarray) -> np.ndarray:
+        """Each id's slot, or -1."""
+        if len(self.keys) == 0:
+            return np.full(len(ids), -1)
+        return find(self.keys, self._bounds, self._span, ids)
+
+    def ids(self, slots: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.keys[slots].astype(np.int64)

@@ -1,0 +1,71 @@
+"""The count of bytes moved, by link and purpose."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+PURPOSES = {
+    "peer": ("features", "embeddings", "gradients", "ids", "control"),
+    "host": ("features", "embeddings", "optimizer", "blocks", "control"),
+}
+
+
+class Ledger:
+    """One rank's running totals. Any thread may record."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def record(self, link: str, purpose: str, size: int, messages: int = 0) -> None:
+        if purpose not in PURPOSES[link]:
+            raise ValueError(f"the {link} link has no purpose '{purpose}'")
+        with self._lock:
+            self._counts.update({f"{link}/{purpose}": size, "messages": messages})
+
+    def tally(self, purpose: str, hits: int = 0, misses: int = 0) -> None:
+        """Count rows found in a cache, and rows fetched from home. No byte count rests on this."""
+        with self._lock:
+            self._counts.update({f"hits/{purpose}": hits, f"misses/{purpose}": misses})
+
+    def read(self) -> Counter[str]:
+        """The totals so far. Readings can be subtracted, added and sent as JSON."""
+        with self._lock:
+            return self._counts.copy()
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A ledger's reading, by its parts."""
+
+    counts: Mapping[str, int]
+
+    @classmethod
+    def over(cls, readings: Iterable[Mapping[str, int]]) -> "Traffic":
+        """The sum of several ranks' readings."""
+        return cls(sum(map(Counter, readings), Counter[str]()))
+
+    @property
+    def bytes(self) -> dict[str, dict[str, int]]:
+        return {
+            link: {purpose: self.counts.get(f"{link}/{purpose}", 0) for purpose in purposes}
+            for link, purposes in PURPOSES.items()
+        }
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return {link: sum(sizes.values()) for link, sizes in self.bytes.items()}
+
+    @property
+    def messages(self) -> int:
+        return self.counts.get("messages", 0)
+
+    @property
+    def hit_rates(self) -> dict[str, float]:
+        rates = {}
+        for purpose in PURPOSES["host"]:
+            hits, misses = (self.counts.get(f"{kind}/{purpose}", 0) for kind in ("hits", "misses"))
+            if hits + misses:
+                rates[purpose] = hits / (hits + misses)
+        return rates

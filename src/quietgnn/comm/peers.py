@@ -1,0 +1,154 @@
+"""The one module that calls `torch.distributed`. It records what each call sends.
+
+Host tensors travel by Gloo and CUDA tensors by NCCL. Every method is collective: all ranks
+call it, in the same order.
+"""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from quietgnn.comm.ledger import Ledger
+from quietgnn.errors import QuietGNNError
+
+_GLOO_SEGMENT_BYTES = 1 << 20
+
+
+class PeerLostError(QuietGNNError):
+    """Another rank left, or did not answer in time. Its own error, if any, is the cause."""
+
+
+class Peers:
+    """This rank's link to the others. `Peers()` is a process on its own."""
+
+    def __init__(self, group: dist.ProcessGroup | None = None) -> None:
+        self._group = group
+        self.rank: int = 0 if group is None else group.rank()
+        self.size: int = 1 if group is None else group.size()
+        self.ledger = Ledger()
+
+    @contextmanager
+    def channel(self, device: torch.device, timeout_seconds: float) -> Iterator["Peers"]:
+        """Connections and a ledger of their own, for one job.
+
+        A rank that fails closes them on its way out. That wakes the ranks that wait for it,
+        and leaves this group in step for the next job.
+        """
+        if self.size == 1:
+            yield Peers()
+            return
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        with _watching():
+            job = Peers(dist.new_group(backend=backend, timeout=timedelta(seconds=timeout_seconds)))
+        try:
+            yield job
+        finally:
+            dist.destroy_process_group(job._group)
+            job._group = None  # The sockets close with the last reference.
+
+    def all_reduce(self, tensor: Tensor, purpose: str) -> None:
+        """Sum `tensor` over the ranks, in place."""
+        if self.size == 1:
+            return
+        with _watching():
+            dist.all_reduce(tensor, group=self._group)
+        # A ring passes the whole tensor along each of its links but one, twice. Gloo cuts
+        # each rank's share into at least two segments.
+        total = 2 * (self.size - 1) * tensor.nbytes
+        segments = max(2, math.ceil(tensor.nbytes / self.size / _GLOO_SEGMENT_BYTES))
+        share = (total + self.rank) // self.size
+        self.ledger.record("peer", purpose, share, 2 * (self.size - 1) * segments)
+
+    def all_to_all(
+        self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int], purpose: str
+    ) -> Tensor:
+        """Send the next `sending[k]` rows to rank k. Returns what arrives, in rank order."""
+        if self.size == 1:
+            return rows
+        out = rows.new_empty(sum(receiving), *rows.shape[1:])
+        with _watching():
+            dist.all_to_all_single(out, rows, list(receiving), list(sending), group=self._group)
+        kept = sending[self.rank] * math.prod(rows.shape[1:]) * rows.element_size()
+        self.ledger.record("peer", purpose, rows.nbytes - kept, self.size - 1)
+        return out
+
+    def swap_counts(self, counts: Sequence[int]) -> list[int]:
+        """Tell rank k `counts[k]`, and return what each rank told this one."""
+        ones = [1] * self.size
+        return self.all_to_all(torch.tensor(counts), ones, ones, "control").tolist()
+
+    def barrier(self) -> None:
+        self.swap_counts([0] * self.size)
+
+    def all_gather(
+        self, rows: Tensor, purpose: str, counts: Sequence[int] | None = None
+    ) -> list[Tensor]:
+        """Every rank's rows. Their `counts` may differ, and are exchanged unless given."""
+        if self.size == 1:
+            return [rows]
+        counts = counts or self.swap_counts([len(rows)] * self.size)
+        parts = [
+            rows if rank == self.rank else rows.new_empty(count, *rows.shape[1:])
+            for rank, count in enumerate(counts)
+        ]
+        with _watching():
+            for rank, part in enumerate(parts):
+                if len(part):
+                    dist.broadcast(part, rank, group=self._group)
+        copies = self.size - 1 if len(rows) else 0
+        self.ledger.record("peer", purpose, copies * rows.nbytes, copies)
+        return parts
+
+    def gather(self, rows: Tensor, purpose: str) -> Tensor:
+        """On rank 0, every rank's rows in rank order. Elsewhere, no rows."""
+        sending = [len(rows)] + [0] * (self.size - 1)
+        return self.all_to_all(rows, sending, self.swap_counts(sending), purpose)
+
+    def share(self, value: Any) -> list[Any]:
+        """Every rank's `value`, which must survive JSON."""
+        text = np.frombuffer(json.dumps(value).encode(), np.uint8)
+        parts = self.all_gather(torch.tensor(text), "control")
+        return [json.loads(part.numpy().tobytes()) for part in parts]
+
+
+def launched() -> bool:
+    """Whether a launcher such as torchrun started this process as one of its ranks."""
+    return "RANK" in os.environ and "WORLD_SIZE" in os.environ
+
+
+@contextmanager
+def join_world(timeout_seconds: float) -> Iterator[Peers]:
+    """All the launcher's ranks. Join once in a process's life: a second time hangs."""
+    if not launched() or int(os.environ["WORLD_SIZE"]) == 1:
+        yield Peers()
+        return
+    with _watching():
+        dist.init_process_group("gloo", timeout=timedelta(seconds=timeout_seconds))
+    world = Peers(dist.group.WORLD)
+    try:
+        yield world
+    finally:
+        world._group = None
+        dist.destroy_process_group()
+
+
+@contextmanager
+def _watching() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # The traceback's frames hold the group, and would keep its sockets open.
+        error.__traceback__ = None
+        raise PeerLostError(
+            f"Lost contact with another rank: {str(error).splitlines()[0]}. "
+            "If that rank was only slow, raise train.timeout_seconds."
+        ) from None

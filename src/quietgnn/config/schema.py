@@ -1,0 +1,119 @@
+"""Every config key, with its type and default. The files in conf/ hold what differs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from omegaconf import MISSING
+
+
+@dataclass
+class Component:
+    _target_: str | None = MISSING
+    """The class that implements the option. It is given those keys that it has parameters for."""
+    name: str = MISSING
+    """The option's name, in logs and figures."""
+
+
+@dataclass
+class DatasetConfig(Component):
+    path: str | None = None
+    """The folder or file to read."""
+    target: str | None = None
+    """The node type to predict. By default, the one that has labels."""
+    scale: float | None = None
+    """A generator's size."""
+    split: str | None = None
+    """standard, full or random. By default standard, or random where the data has no split."""
+
+
+@dataclass
+class ModelConfig(Component):
+    hidden: int = 64
+    """The width of hidden layers, and the common width that input types are mapped to."""
+    layers: int | None = None
+    """By default, the length of train.fanout."""
+    dropout: float = 0.5
+    """The share of hidden values dropped between layers."""
+    embedding_dim: int = 64
+    """The width of the row that is learned for each node of a featureless type."""
+
+
+@dataclass
+class CacheConfig(Component):
+    budget: str = "auto"
+    """For each rank: bytes (64MB), a share of all row tables (5%), or auto."""
+    profile_epochs: int | None = None
+    """Epochs to presample. By default enough for 256 steps, and at most train.epochs."""
+    host_gb_per_second: float = 6.0
+    """The cost model's speed between host and device. MeCache's measurement with 4 GPUs."""
+    peer_gb_per_second: float = 30.0
+    """The same between devices."""
+
+
+@dataclass
+class ReductionConfig(Component):
+    level: Any = None
+    """Two widths, as in [32,8]: the predicted type's, and every other featured type's."""
+
+
+@dataclass
+class TrainConfig:
+    epochs: int = 10
+    """Passes over the training nodes."""
+    batch_size: int = 1024
+    """Seeds a step, on each rank."""
+    fanout: list[int] = field(default_factory=lambda: [25, 25])
+    """Neighbours a relation, for each layer. The last is for the seeds, and -1 takes all."""
+    lr: float = 0.01
+    """Adam's learning rate for the dense parameters."""
+    sparse_lr: float = 0.06
+    """Adam's learning rate for embeddings."""
+    weight_decay: float = 0.0
+    """An L2 penalty on the dense parameters."""
+    steps_per_epoch: int | None = None
+    """A cap on an epoch's steps, for timing."""
+    prefetch: int = 2
+    """Batches prepared ahead on a background thread. 0 uses no thread."""
+    sampler: str = "native"
+    """native, or dgl for DGL's own sampler."""
+    evaluate: bool = True
+    """false leaves the accuracies null and writes no predictions."""
+    eval_fanout: list[int] | None = None
+    """The fan-out of evaluation and prediction. By default train.fanout. One number serves all."""
+    predict: bool = True
+    """false skips predictions.csv."""
+    timeout_seconds: float = 1800.0
+    """The longest wait for another rank."""
+
+
+@dataclass
+class WandbConfig:
+    mode: str = "offline"
+    """offline, online or disabled."""
+    project: str = "quietgnn"
+    """The W&B project."""
+    entity: str | None = None
+    """The W&B team or user. By default, the account's own."""
+
+
+@dataclass
+class Config:
+    seed: int = 0
+    """Fixes initial weights, batch order, sampling and dropout."""
+    device: str = "auto"
+    """auto, cpu or cuda. auto is cuda where there is a GPU for each rank."""
+    ranks: int | None = None
+    """Workers to start, when not under torchrun. By default 1."""
+    data_root: str = "data"
+    """Holds the published files, in a folder for each dataset. It may be read-only."""
+    work_dir: str = "work"
+    """Holds prepared graphs and whatever else is made once and reused."""
+    run_dir: str | None = None
+    """This run's folder. By default a new one under runs/."""
+    dataset: DatasetConfig = field(default_factory=DatasetConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    cache: CacheConfig = field(default_factory=CacheConfig)
+    reduction: ReductionConfig = field(default_factory=ReductionConfig)
+    parallel: Component = field(default_factory=Component)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    wandb: WandbConfig = field(default_factory=WandbConfig)

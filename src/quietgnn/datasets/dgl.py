@@ -1,0 +1,108 @@
+"""A graph from DGL: a `dgl.save_graphs` file, or a `dgl.data` class by name.
+
+Relations are taken as they are. Nodes carry `feat`, `label` and the usual masks.
+"""
+
+import inspect
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quietgnn.datasets.base import Dataset
+from quietgnn.datasets.labels import encode_labels
+from quietgnn.datasets.splits import deal
+from quietgnn.dgl_adapter import import_dgl
+from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.graph.disk import GraphWriter
+from quietgnn.graph.graph import Relation, Split
+
+_FROM_FILE = "dgl"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DGLDataset(Dataset):
+    """`name` is a class in `dgl.data`, or else `dgl`."""
+
+    path: str | None = None
+    """The file; or for a class, the folder that DGL keeps its data in."""
+    target: str | None = None
+
+    def files(self) -> list[Path]:
+        if self.name != _FROM_FILE:
+            return []
+        if self.path is None or not Path(self.path).is_file():
+            raise QuietGNNError(
+                (f"{self.path} is not a file. " if self.path else "")
+                + "dataset=dgl needs dataset.path=FILE, written by dgl.save_graphs, or a class of "
+                "dgl.data, as in dataset.name=KarateClubDataset."
+            )
+        return [Path(self.path)]
+
+    def write(self, writer: GraphWriter) -> None:
+        dgl = import_dgl()
+        try:
+            graphs = dgl.load_graphs(self.path)[0] if self.files() else self._from_class(dgl)
+        except (dgl.DGLError, OSError, RuntimeError, TypeError) as error:
+            cause = str(error).splitlines()[0]
+            raise QuietGNNError(f"DGL could not load {self.path or self.name}: {cause}") from error
+        if len(graphs) != 1:
+            raise QuietGNNError(f"{self.path or self.name} holds {len(graphs)} graphs, not one.")
+        write_dgl_graph(writer, graphs[0], self.target or getattr(graphs, "predict_category", None))
+
+    def _from_class(self, dgl: Any) -> Any:
+        names = [name for name in vars(dgl.data) if name.endswith("Dataset")]
+        if self.name not in names:
+            raise QuietGNNError(f"dgl.data has no {self.name}. {suggestion(self.name, names)}")
+        maker = getattr(dgl.data, self.name)
+        options = {"raw_dir": self.path, "verbose": False}
+        accepted = inspect.signature(maker).parameters
+        return maker(**{key: value for key, value in options.items() if key in accepted})
+
+
+def write_dgl_graph(writer: GraphWriter, graph: Any, target: str | None) -> None:
+    target = _labelled_type(graph, target)
+    for name in graph.ntypes:
+        features = graph.nodes[name].data.get("feat")
+        if features is not None:
+            features = features.detach().float().unsqueeze(-1).flatten(1).numpy()
+        writer.add_nodes(name, graph.num_nodes(name), features)
+    for relation in graph.canonical_etypes:
+        sources, targets = graph.edges(etype=relation)
+        writer.add_relation(Relation(*relation), sources.numpy(), targets.numpy())
+    data = graph.nodes[target].data
+    labels, class_names = encode_labels(data["label"].numpy(), f"The label of '{target}'")
+    writer.set_task(target, labels, class_names, _split(data))
+
+
+def _labelled_type(graph: Any, target: str | None) -> str:
+    labelled: list[str] = [name for name in graph.ntypes if "label" in graph.nodes[name].data]
+    if not labelled:
+        fields = sorted({field for name in graph.ntypes for field in graph.nodes[name].data})
+        raise QuietGNNError(f"No node type has a field named 'label'. The fields are {fields}.")
+    if target is None and len(labelled) == 1:
+        return labelled[0]
+    if target is None or target not in labelled:
+        raise QuietGNNError(f"Set dataset.target to a type with labels: {', '.join(labelled)}.")
+    return target
+
+
+def _split(data: Any) -> Split | None:
+    def nodes(*fields: str) -> np.ndarray | None:
+        mask = next((data[field] for field in fields if field in data), None)
+        # Some sets ship several splits, a column each. The first is taken.
+        return None if mask is None else np.flatnonzero(mask.reshape(len(mask), -1)[:, 0].numpy())
+
+    train, validation, test = (
+        nodes("train_mask"),
+        nodes("val_mask", "valid_mask"),
+        nodes("test_mask"),
+    )
+    if train is None:
+        if validation is not None or test is not None:
+            raise QuietGNNError("The graph has a validation or test mask, but no train_mask.")
+        return None
+    if validation is None:
+        train, validation = deal(train, 0.8)
+    return Split(train, validation, train[:0] if test is None else test)

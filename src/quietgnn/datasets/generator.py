@@ -1,0 +1,129 @@
+"""Random graphs to a schema, with the traits that matter to caching and reduction.
+
+Every node has a hidden class, and most edges join nodes of one class. Degrees follow a power
+law. Features have a decaying spectrum and only hint at the class, so a model needs the edges.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quietgnn.datasets.base import Dataset
+from quietgnn.graph.disk import GraphWriter, row_chunks
+from quietgnn.graph.graph import Relation, Split
+from quietgnn.kernels.ids import id_dtype
+from quietgnn.kernels.random import derive_key
+
+_HOMOPHILY = 0.7
+_INFORMATIVE_DIRECTIONS = 16
+
+
+class Nodes(NamedTuple):
+    count: int
+    width: int = 0
+    """Zero for a featureless type."""
+    skew: float = 2.0
+    """The node of popularity rank r has a degree in proportion to r^(1 / skew - 1)."""
+
+
+class Links(NamedTuple):
+    relation: Relation
+    count: int
+    reverse: str | None = None
+    """The name of the opposite relation. The relation's own name makes it symmetric."""
+    self_loops: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Sizes at scale 1. The first type is the one to predict."""
+
+    nodes: Mapping[str, Nodes]
+    links: tuple[Links, ...]
+    classes: int
+    signal: float
+    """The spread of the class means, where the noise has spread 1."""
+    cuts: tuple[float, float] = (0.6, 0.8)
+    """Where, as a share of the ids, the training and the validation range end."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated(Dataset):
+    """The same graph for every `seed`."""
+
+    scale: float = 1.0
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    def write(self, writer: GraphWriter) -> None:
+        schema = self.schema
+        rng = np.random.default_rng(derive_key(type(self).__name__))
+        types = {
+            name: _Population(max(5, round(nodes.count * self.scale)), nodes.skew, schema, rng)
+            for name, nodes in schema.nodes.items()
+        }
+        for name, population in types.items():
+            writer.add_nodes(name, population.count)
+            if width := schema.nodes[name].width:
+                writer.add_features(name, width, population.features(width))
+        for links in schema.links:
+            _write_links(writer, links, round(links.count * self.scale), types)
+
+        name, population = next(iter(types.items()))
+        cuts = [round(cut * population.count) for cut in schema.cuts]
+        split = Split(*np.split(np.arange(population.count), cuts))
+        writer.set_task(name, population.labels, list(map(str, range(schema.classes))), split)
+
+
+class _Population:
+    """One type's nodes. The node of popularity rank r has the class r mod classes."""
+
+    def __init__(self, count: int, skew: float, schema: Schema, rng: np.random.Generator) -> None:
+        self.count = count
+        self._skew, self._schema, self._rng = skew, schema, rng
+        self._by_rank = rng.permutation(count).astype(id_dtype(count))
+        self.labels = np.empty(count, np.int32)
+        self.labels[self._by_rank] = np.arange(count) % schema.classes
+
+    def draw(self, size: int, near: np.ndarray | None = None) -> np.ndarray:
+        """Nodes by popularity. With the classes `near`, most are of their class."""
+        ranks = (self.count * self._rng.random(size) ** self._skew).astype(np.int64)
+        if near is not None:
+            alike = ranks - ranks % self._schema.classes + near
+            joins = (self._rng.random(size) < _HOMOPHILY) & (alike < self.count)
+            ranks = np.where(joins, alike, ranks)
+        return self._by_rank[ranks]
+
+    def features(self, width: int) -> Iterator[np.ndarray]:
+        means = self._schema.signal * self._rng.standard_normal((self._schema.classes, width))
+        means[:, _INFORMATIVE_DIRECTIONS:] = 0
+        spectrum = np.arange(1, width + 1) ** -0.5
+        rotation = np.linalg.qr(self._rng.standard_normal((width, width)))[0]
+        mixing = (2 * spectrum[:, None] * rotation).astype(np.float32)
+        for rows in row_chunks(self.count, width):
+            latent = self._rng.standard_normal((rows.stop - rows.start, width), np.float32)
+            latent += means[self.labels[rows]]
+            yield latent @ mixing
+
+
+def _write_links(
+    writer: GraphWriter, links: Links, count: int, types: Mapping[str, _Population]
+) -> None:
+    relation = links.relation
+    start, end = types[relation.source], types[relation.target]
+    sources = start.draw(count)
+    targets = end.draw(count, near=start.labels[sources])
+    if links.self_loops:
+        other, loops = sources != targets, np.arange(start.count, dtype=sources.dtype)
+        sources, targets = np.append(sources[other], loops), np.append(targets[other], loops)
+    if links.reverse == relation.name:
+        sources, targets = np.append(sources, targets), np.append(targets, sources)
+    writer.add_relation(relation, sources, targets)
+    if links.reverse not in (None, relation.name):
+        opposite = Relation(relation.target, str(links.reverse), relation.source)
+        writer.add_relation(opposite, targets, sources)

@@ -1,0 +1,25 @@
+"""The one place that imports DGL, which is optional and never on the hot path."""
+
+import os
+import sys
+from functools import cache
+from importlib import metadata
+from types import ModuleType
+
+from quietgnn.errors import QuietGNNError
+
+
+@cache
+def import_dgl() -> ModuleType:
+    os.environ["DGLBACKEND"] = "pytorch"
+    try:
+        if metadata.version("dgl").startswith("2."):
+            # GraphBolt loads a binary built for one old torch release. Nothing here uses it.
+            sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
+        import dgl
+    except (ImportError, OSError) as error:
+        raise QuietGNNError(
+            f"dataset=dgl and train.sampler=dgl need DGL, which failed to load: {error}. "
+            "Install dgl==1.1.3 on Python 3.11, or dgl==2.1.0 on Python 3.12."
+        ) from error
+    return dgl  # type: ignore[no-any-return]

@@ -1,0 +1,105 @@
+"""Folders under `work_dir` that are built once, and keyed by everything they depend on."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quietgnn.errors import QuietGNNError
+
+_MANIFEST = "manifest.json"
+_HASHED_BYTES = 1 << 28
+
+Manifest = dict[str, Any]
+
+
+def artifact_path(work_dir: Path, kind: str, label: str, inputs: Any) -> Path:
+    """Where the artifact made from `inputs` lies. `label` only helps people to tell it."""
+    digest = hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
+    return work_dir / kind / f"{re.sub(r'[^A-Za-z0-9_]', '_', label)[:48]}-{digest[:16]}"
+
+
+def fingerprint(path: Path) -> str:
+    """Changes whenever the file does: its hash, or for a large file its size and times."""
+    status = path.stat()
+    if status.st_size > _HASHED_BYTES:
+        return f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def build_once(folder: Path, version: int, build: Callable[[Path], Manifest]) -> Manifest:
+    """The manifest of `folder`, which `build` fills first if nobody has yet.
+
+    Of many processes one builds and the rest wait. The folder appears whole or not at all.
+    """
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.exists():
+                _build(folder, version, build)
+    return read_manifest(folder, version)
+
+
+def _build(folder: Path, version: int, build: Callable[[Path], Manifest]) -> None:
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)  # Left by a process that was killed.
+    draft.mkdir()
+    try:
+        manifest = {"format": version, **build(draft)}
+        (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1))
+        for path in draft.iterdir():
+            with path.open("rb") as file:
+                os.fsync(file)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_manifest(folder: Path, version: int) -> Manifest:
+    try:
+        manifest: Manifest = json.loads((folder / _MANIFEST).read_text())
+    except (OSError, ValueError) as error:
+        raise _damaged(folder / _MANIFEST, error) from error
+    if manifest.get("format") != version:
+        raise QuietGNNError(
+            f"{folder} has format {manifest.get('format')}, and this version of QuietGNN reads "
+            f"format {version}. Upgrade QuietGNN, or choose another work_dir."
+        )
+    return manifest
+
+
+def map_array(path: Path) -> np.ndarray:
+    """A read-only view of an artifact's array. All processes share its pages."""
+    try:
+        return np.asarray(np.load(path, mmap_mode="r"))
+    except (OSError, ValueError, EOFError) as error:
+        raise _damaged(path, error) from error
+
+
+def save_chunks(
+    path: Path, shape: tuple[int, int], dtype: np.dtype, chunks: Iterable[np.ndarray]
+) -> None:
+    """Write a matrix from consecutive runs of rows, so that it need not fit in memory."""
+    header = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    written = 0
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for chunk in chunks:
+            written += file.write(np.ascontiguousarray(chunk, dtype).data)
+    if written != shape[0] * shape[1] * dtype.itemsize:
+        raise ValueError(f"the chunks do not make up a matrix of shape {shape}")
+
+
+def _damaged(path: Path, error: Exception) -> QuietGNNError:
+    return QuietGNNError(
+        f"{path} is damaged ({error}). Delete the folder {path.parent} to have it made again."
+    )

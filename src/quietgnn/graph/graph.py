@@ -1,0 +1,105 @@
+"""The graph as training sees it: read-only arrays, mapped from disk and shared by all ranks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+UNLABELLED = -1
+
+
+class Relation(NamedTuple):
+    """Messages flow from `source` nodes to `target` nodes."""
+
+    source: str
+    name: str
+    target: str
+
+    def __str__(self) -> str:
+        return f"{self.source} -{self.name}-> {self.target}"
+
+
+class Adjacency(NamedTuple):
+    """Compressed columns: node v's in-neighbours are `indices[indptr[v]:indptr[v + 1]]`."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+
+    def degrees(self, nodes: np.ndarray) -> np.ndarray:
+        return self.indptr[nodes + 1] - self.indptr[nodes]  # type: ignore[no-any-return]
+
+
+class Split(NamedTuple):
+    """Disjoint, sorted ids of labelled nodes."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Task:
+    """Node classification on one type."""
+
+    node_type: str
+    labels: np.ndarray
+    """[nodes] of class numbers, or [nodes, classes] of 0 and 1. UNLABELLED fills a node's row."""
+    class_names: tuple[str, ...]
+    node_ids: np.ndarray
+    """Each node's id in the user's files."""
+    split: Split | None
+    """None where the data ships none and none has been chosen yet."""
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels.ndim == 2
+
+    def labelled(self) -> np.ndarray:
+        first = self.labels[:, 0] if self.multi_label else self.labels
+        return np.flatnonzero(first != UNLABELLED)
+
+
+class Hop(NamedTuple):
+    """The part of the schema that one layer touches."""
+
+    targets: tuple[str, ...]
+    relations: tuple[Relation, ...]
+    sources: tuple[str, ...]
+    """Starts with `targets`: a node's own row is one of its inputs."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    key: str
+    """Names the topology, labels and split, for whatever is derived from them."""
+    num_nodes: Mapping[str, int]
+    adjacency: Mapping[Relation, Adjacency]
+    features: Mapping[str, np.ndarray]
+    """[nodes, width] for each type that has features. The others learn embeddings."""
+    task: Task
+
+    @property
+    def featureless(self) -> list[str]:
+        return [name for name in self.num_nodes if name not in self.features]
+
+    @property
+    def num_edges(self) -> int:
+        return sum(len(adjacency.indices) for adjacency in self.adjacency.values())
+
+    @property
+    def split(self) -> Split:
+        if self.task.split is None:
+            raise ValueError("no split has been chosen for this graph")
+        return self.task.split
+
+    def hops(self, layers: int) -> list[Hop]:
+        """What can reach the predicted type in `layers` layers, the input layer first."""
+        hops: list[Hop] = []
+        targets: tuple[str, ...] = (self.task.node_type,)
+        for _ in range(layers):
+            relations = tuple(r for r in self.adjacency if r.target in targets)
+            sources = tuple(dict.fromkeys([*targets, *(r.source for r in relations)]))
+            hops.insert(0, Hop(targets, relations, sources))
+            targets = sources
+        return hops

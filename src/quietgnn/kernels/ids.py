@@ -1,0 +1,94 @@
+"""Numbering, grouping and finding ids, on the host and without sorting."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.kernels.jit import kernel
+from quietgnn.kernels.pointers import prefetch
+
+_IDS_AHEAD = 32
+
+
+def id_dtype(limit: int) -> type[np.signedinteger]:
+    """The narrower of int32 and int64 that holds every value up to `limit`."""
+    return np.int32 if limit < 2**31 else np.int64
+
+
+@kernel
+def relabel(ids: np.ndarray, scratch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids in order of first appearance, and each id's position among them.
+
+    `scratch` is an int32 array of zeros with an entry for every possible id. It is left so.
+    """
+    distinct = np.empty(len(ids) + 1, np.int64)
+    positions = np.empty(len(ids), np.int32)
+    base = np.int64(scratch.ctypes.data)
+    count = 0
+    for i in range(len(ids)):
+        prefetch(base + 4 * ids[min(i + _IDS_AHEAD, len(ids) - 1)], 1)
+        # Whether an id is new cannot be predicted, so this is written without a branch.
+        seen = scratch[ids[i]]
+        new = np.int64(seen == 0)
+        distinct[count] = ids[i]
+        count += new  # type: ignore[assignment]
+        number = seen + new * count
+        scratch[ids[i]] = number
+        positions[i] = number - 1
+    for i in range(count):
+        scratch[distinct[i]] = 0
+    return distinct[:count], positions
+
+
+def relabel_twin(ids: Tensor) -> tuple[Tensor, Tensor]:
+    distinct, inverse = torch.unique(ids, return_inverse=True)
+    first = torch.full_like(distinct, len(ids))
+    first.scatter_reduce_(0, inverse, torch.arange(len(ids), device=ids.device), "amin")
+    order = first.argsort()
+    return distinct[order], order.argsort()[inverse].int()
+
+
+@kernel
+def group_by(keys: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort of keys in [0, groups): each group's offset, and the order."""
+    offsets = np.zeros(groups + 2, np.int64)
+    for key in keys:
+        offsets[key + 2] += 1
+    for group in range(groups):
+        offsets[group + 2] += offsets[group + 1]
+    order = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        order[offsets[keys[i] + 1]] = i
+        offsets[keys[i] + 1] += 1
+    return offsets[:-1], order
+
+
+def group_by_twin(keys: Tensor, groups: int) -> tuple[Tensor, Tensor]:
+    counts = torch.bincount(keys, minlength=groups)
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)]), keys.argsort(stable=True)
+
+
+@kernel
+def find(keys: np.ndarray, bounds: np.ndarray, span: int, ids: np.ndarray) -> np.ndarray:
+    """Each id's position in the sorted, non-empty `keys`, or -1.
+
+    `bounds[b]` is the position of the first key that is at least `(b + 1) * span`, and every
+    id is below `(len(bounds) + 1) * span`.
+    """
+    found = np.empty(len(ids), np.int64)
+    for i in range(len(ids)):
+        bucket = ids[i] // span
+        low = np.int64(bounds[bucket - 1]) if bucket > 0 else np.int64(0)
+        size = (np.int64(bounds[bucket]) if bucket < len(bounds) else len(keys)) - low
+        while size > 1:
+            half = size >> 1
+            low += half * np.int64(keys[low + half] <= ids[i])
+            size -= half
+        hit = np.int64(keys[min(low, len(keys) - 1)] == ids[i])  # type: ignore[call-overload]
+        found[i] = hit * (low + 1) - 1
+    return found
+
+
+def find_twin(keys: Tensor, ids: Tensor) -> Tensor:
+    positions = torch.searchsorted(keys, ids).clamp(max=len(keys) - 1)
+    return torch.where(keys[positions] == ids, positions, -1)

@@ -1,0 +1,51 @@
+"""Counter-based random numbers: each is a pure function of a key and a counter.
+
+The mixer is SplitMix64's (Steele, Lea and Flood, 2014).
+"""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.kernels.jit import kernel
+
+_STRIDE, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+
+
+def derive_key(*parts: int | str) -> int:
+    """A 63-bit key that names one stream of numbers."""
+    digest = hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+@kernel
+def draw(key: int, counter: int) -> int:
+    """Number `counter` of the stream `key`: 63 random bits, which can serve as a key in turn."""
+    x = np.uint64(key) + np.uint64(counter) * np.uint64(_STRIDE)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(_FIRST)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(_SECOND)
+    return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+
+
+def draw_twin(key: int | Tensor, counter: Tensor) -> Tensor:
+    x = key + counter * _signed(_STRIDE)
+    x = (x ^ _shift(x, 30)) * _signed(_FIRST)
+    x = (x ^ _shift(x, 27)) * _signed(_SECOND)
+    return _shift(x ^ _shift(x, 31), 1)
+
+
+def shuffled(ids: np.ndarray, key: int) -> np.ndarray:
+    """`ids` in a random order that no library version or platform changes."""
+    ranks = draw_twin(key, torch.from_numpy(ids.astype(np.int64)))
+    return ids[torch.argsort(ranks, stable=True).numpy()]
+
+
+def _signed(word: int) -> int:
+    return word - (1 << 64)
+
+
+def _shift(x: Tensor, bits: int) -> Tensor:
+    """A logical shift: torch has only the arithmetic one."""
+    return (x >> bits) & ((1 << (64 - bits)) - 1)

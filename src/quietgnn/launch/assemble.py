@@ -1,0 +1,113 @@
+"""Turns a config into the typed objects that everything beneath takes."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from quietgnn.cache.budget import Budget
+from quietgnn.cache.policy import LinkSpeeds
+from quietgnn.cache.profile import Profiler, default_epochs
+from quietgnn.comm.host import HostLink
+from quietgnn.comm.peers import Peers
+from quietgnn.config.components import build
+from quietgnn.config.schema import Config
+from quietgnn.datasets.base import load_graph
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Graph
+from quietgnn.models.base import Model, Shape
+from quietgnn.parallel.algorithm import Runtime
+from quietgnn.parallel.minibatch.algorithm import Sampling
+from quietgnn.parallel.minibatch.caching import Caching
+from quietgnn.sampling.dgl import DGLSampler
+from quietgnn.sampling.native import NativeSampler
+from quietgnn.sampling.schedule import Schedule
+from quietgnn.tracking.console import Console
+from quietgnn.tracking.timers import Timers
+from quietgnn.training.loop import Trainer
+
+
+def select_device(choice: str) -> torch.device:
+    """A GPU of this rank's own, or the CPU."""
+    gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
+    needed = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if gpus >= needed:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+        return device
+    if choice == "cuda":
+        raise QuietGNNError(
+            f"device=cuda needs a GPU for each of this machine's {needed} rank(s), and torch "
+            f"{torch.__version__} sees {gpus}. Type device=cpu."
+        )
+    return torch.device("cpu")
+
+
+def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
+    link = HostLink(device, peers.ledger)
+    work_dir = Path(config.work_dir).expanduser()
+    return Runtime(peers, link, Timers(link.synchronize), Console(peers.rank == 0), work_dir)
+
+
+def make_graph(config: Config, runtime: Runtime) -> Graph:
+    dataset = config.dataset
+    graph = load_graph(build(dataset), runtime.work_dir, dataset.split, runtime.console)
+    if dataset.target not in (None, graph.task.node_type):
+        raise QuietGNNError(
+            f"dataset.target={dataset.target}, but in {dataset.name} only "
+            f"'{graph.task.node_type}' has labels."
+        )
+    return graph
+
+
+def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
+    """Collective."""
+    train = config.train
+    model = make_model(config, graph).to(runtime.link.device)
+    sampling = make_sampling(config, graph, runtime.peers.size)
+    caching = make_caching(config, graph, sampling, runtime)
+    algorithm = build(config.parallel).build(
+        graph, model, sampling, caching, train.sparse_lr, runtime
+    )
+    return Trainer(graph, algorithm, runtime, train.lr, train.weight_decay)
+
+
+def make_model(config: Config, graph: Graph) -> Model:
+    """On the host, so that it starts alike on every rank and device."""
+    settings = config.model
+    shape = Shape(
+        len(config.train.fanout), settings.hidden, settings.embedding_dim, settings.dropout
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed % 2**63)
+        model: Model = build(settings, graph, shape)
+    return model
+
+
+def make_sampling(config: Config, graph: Graph, ranks: int) -> Sampling:
+    train = config.train
+    sampler = DGLSampler(graph) if train.sampler == "dgl" else NativeSampler(graph)
+    schedule = Schedule(config.seed, ranks, train.batch_size, train.steps_per_epoch)
+    eval_fanout = train.eval_fanout or train.fanout
+    return Sampling(sampler, schedule, train.fanout, eval_fanout, train.prefetch)
+
+
+def make_caching(
+    config: Config, graph: Graph, sampling: Sampling, runtime: Runtime
+) -> Caching | None:
+    cache = config.cache
+    if (policy := build(cache)) is None:
+        return None
+    steps = sampling.schedule.training_steps(len(graph.split.train))
+    epochs = cache.profile_epochs or default_epochs(steps, config.train.epochs)
+    profiler = Profiler(
+        graph,
+        sampling.sampler,
+        sampling.schedule,
+        sampling.fanout,
+        epochs,
+        runtime.work_dir,
+        runtime.console,
+    )
+    host, peer = 1e9 * cache.host_gb_per_second, 1e9 * cache.peer_gb_per_second
+    return Caching(policy, Budget.parse(cache.budget), LinkSpeeds(host, host, peer), profiler)

@@ -1,0 +1,1 @@
+"""One model a file, each on the layer stack in `base`."""

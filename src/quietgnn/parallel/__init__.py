@@ -1,0 +1,1 @@
+"""Ways to spread training over ranks, each behind the interface in `algorithm`."""

@@ -1,0 +1,1 @@
+"""Sampled training. The variants differ only in where rows have their home."""

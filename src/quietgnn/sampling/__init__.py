@@ -1,0 +1,1 @@
+"""Which seeds form a batch, which neighbours they read, and preparing batches ahead of time."""

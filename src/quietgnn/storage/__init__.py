@@ -1,0 +1,1 @@
+"""Row tables (features, embeddings, optimizer state), their homes, and sparse Adam."""

@@ -1,0 +1,134 @@
+"""Learnable rows, trained by owner-routed lazy Adam.
+
+Any rank reads any row. Gradients go to the row's owner, which sums them and takes one Adam
+step, so W ranks update exactly the rows that one rank with the whole batch would.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.comm.host import HostLink
+from quietgnn.comm.peers import Peers
+from quietgnn.graph.disk import row_chunks
+from quietgnn.kernels.adam import adam_step
+from quietgnn.kernels.aggregate import Edges, aggregate
+from quietgnn.kernels.ids import group_by, id_dtype, relabel
+from quietgnn.kernels.random import derive_key
+from quietgnn.kernels.rows import Rows, gather
+from quietgnn.sampling.block import Block
+from quietgnn.storage.layout import EmbeddingLayout
+from quietgnn.storage.table import Lookup, Table
+
+INITIAL_RANGE = 0.1
+
+
+def initialize(data: Tensor, layout: EmbeddingLayout, seed: int, peers: Peers) -> None:
+    """Fill the shared table with values that do not depend on the rank count. Collective."""
+    for name, count in layout.num_nodes.items():
+        own_chunks = list(row_chunks(count, layout.width))[peers.rank :: peers.size]
+        for chunk in own_chunks:
+            generator = torch.Generator().manual_seed(derive_key(seed, name, chunk.start))
+            rows = data[layout.starts[name] :][chunk]
+            rows.uniform_(-INITIAL_RANGE, INITIAL_RANGE, generator=generator)
+    peers.barrier()
+
+
+@dataclass(frozen=True)
+class EmbeddingPlan:
+    counts: Mapping[str, int]
+    """How many of `ids` each type has."""
+    ids: np.ndarray
+    lookup: Lookup
+    kept: np.ndarray
+    """Positions in `ids` of the rows that this rank owns."""
+    sent: np.ndarray
+    """Positions of the others, by owner."""
+    sending: list[int]
+
+
+@dataclass
+class Embeddings:
+    layout: EmbeddingLayout
+    data: Tensor
+    """The shared host table behind `values`."""
+    values: Table
+    state: Table
+    peers: Peers
+    link: HostLink
+    lr: float
+
+    def __post_init__(self) -> None:
+        self._scratch = np.zeros(self.layout.num_rows // self.peers.size, np.int32)
+
+    def plan(self, block: Block) -> EmbeddingPlan:
+        nodes = {name: ids for name, ids in block.sources.items() if name in self.layout.starts}
+        ids = self.layout.rows(nodes)
+        offsets, order = group_by(ids % self.peers.size, self.peers.size)
+        start, stop = offsets[self.peers.rank : self.peers.rank + 2]
+        sending = np.diff(offsets).tolist()
+        sending[self.peers.rank] = 0
+        sent = np.concatenate([order[:start], order[stop:]])
+        counts = {name: len(part) for name, part in nodes.items()}
+        return EmbeddingPlan(counts, ids, self.values.plan(ids), order[start:stop], sent, sending)
+
+    def fetch(self, plan: EmbeddingPlan) -> dict[str, Rows]:
+        buffers = self.values.fetch(plan.lookup)
+        parts = self.link.send_index(plan.lookup.index).split(list(plan.counts.values()))
+        return {
+            name: Rows(buffers, index).learnable()
+            for name, index in zip(plan.counts, parts, strict=True)
+        }
+
+    def push(self, plan: EmbeddingPlan, rows: Mapping[str, Rows]) -> None:
+        """Apply the gradients that reached the fetched `rows`. Collective."""
+        local = Rows.of(*(rows[name].gradient() for name in plan.counts))
+        ids, gradients = (plan.ids, local) if self.peers.size == 1 else self._route(plan, local)
+
+        tables = (self.values, self.state)
+        lookups = [table.plan(ids) for table in tables]
+        values, state = (
+            Rows(table.fetch(lookup), self.link.send_index(lookup.index))
+            for table, lookup in zip(tables, lookups, strict=True)
+        )
+        adam_step(values, state, gradients, self.lr)
+        for table, lookup, changed in zip(tables, lookups, (values, state), strict=True):
+            table.write(lookup, changed.buffers)
+        self.peers.barrier()  # Nobody reads the next batch until every owner has written.
+
+    def _route(self, plan: EmbeddingPlan, local: Rows) -> tuple[np.ndarray, Rows]:
+        """The rows of this rank's that any rank read, and the sum of their gradients."""
+        peers = self.peers
+        # This exchange also tells an owner that every rank has finished reading.
+        counts = (plan.sending, peers.swap_counts(plan.sending))
+        sent_ids = torch.from_numpy(plan.ids[plan.sent].astype(id_dtype(self.layout.num_rows)))
+        arrived_ids = peers.all_to_all(sent_ids, *counts, "ids").numpy()
+        outgoing = gather(replace(local, index=self.link.send_index(plan.sent)))
+        arrived = peers.all_to_all(outgoing, *counts, "gradients")
+
+        ids = np.concatenate([plan.ids[plan.kept], arrived_ids])
+        distinct, numbers = relabel(ids // peers.size, self._scratch)
+        offsets, order = group_by(numbers.astype(np.int64), len(distinct))
+        positions = np.concatenate([plan.kept, len(local) + np.arange(len(arrived))])
+        repeats = Edges(
+            self.link.send_index(offsets),
+            self.link.send_index(positions[order]),
+            torch.ones(len(ids), device=self.link.device),
+        )
+        summed = aggregate(Rows.of(*local.buffers, arrived), repeats)
+        return distinct * peers.size + peers.rank, Rows.of(summed)
+
+    def snapshot(self) -> Tensor:
+        """A copy of the rows that this rank owns."""
+        self.values.flush()
+        return self.data[self.peers.rank :: self.peers.size].clone()
+
+    def restore(self, snapshot: Tensor) -> None:
+        """Put a snapshot back. Collective."""
+        self.peers.barrier()
+        self.data[self.peers.rank :: self.peers.size] = snapshot
+        self.peers.barrier()
+        self.values.refill()

@@ -1,0 +1,73 @@
+"""Progress bars on a terminal, and plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import rich.console
+import rich.progress
+from rich.cells import cell_len
+
+Item = TypeVar("Item")
+
+_LOG_INTERVAL_SECONDS = 30
+
+
+class Console:
+    """Only rank 0's is enabled. Text is printed as it is, never read as markup."""
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
+
+    def say(self, text: str) -> None:
+        if self._enabled:
+            print(text, flush=True)
+
+    def error(self, text: str) -> None:
+        if self._enabled:
+            print(f"Error: {text}", file=sys.stderr, flush=True)
+
+    def table(
+        self,
+        title: str,
+        header: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        text_columns: int = 1,
+    ) -> None:
+        """The first `text_columns` are aligned left, and the others right."""
+        lines = [line for line in (header, *rows) if line] if rows else []
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+        def aligned(column: int, cell: str) -> str:
+            padding = " " * (widths[column] - cell_len(cell))
+            return cell + padding if column < text_columns else padding + cell
+
+        body = ["  " + "  ".join(map(aligned, range(len(line)), line)).rstrip() for line in lines]
+        self.say("\n".join([title, *body]))
+
+    def track(self, items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+        """`items`, with a bar on a terminal, and elsewhere a line now and then if it is slow."""
+        if self._enabled and sys.stdout.isatty():
+            yield from _with_bar(items, description, total)
+            return
+        last = time.monotonic()
+        for done, item in enumerate(items, 1):
+            yield item
+            if time.monotonic() - last > _LOG_INTERVAL_SECONDS:
+                self.say(f"{description}: {done} of {total}")
+                last = time.monotonic()
+
+
+def _with_bar(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    columns = (
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TimeRemainingColumn(),
+    )
+    with rich.progress.Progress(*columns, console=rich.console.Console(), transient=True) as bar:
+        task = bar.add_task(description, total=total)
+        for item in items:
+            yield item
+            bar.advance(task)

@@ -1,0 +1,72 @@
+"""The log of record: one W&B run for each job (see docs/formats.md)."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from quietgnn.errors import QuietGNNError
+
+FORMAT = 1
+
+
+def flatten(tree: Mapping[str, Any], separator: str, prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, separator, f"{prefix}{key}{separator}"))
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+class RunLog:
+    def __init__(self, run: Any) -> None:
+        self._run = run
+
+    def epoch(self, number: int, record: Mapping[str, Any]) -> None:
+        self._run.log({"epoch": number, **flatten(record, "/")}, step=number, commit=True)
+
+    def result(self, summary: Mapping[str, Any]) -> None:
+        whole_run = {key: value for key, value in summary.items() if key != "epochs"}
+        self._run.summary.update(flatten(whole_run, "/", "result/"))
+
+
+@contextmanager
+def open_log(
+    folder: Path, name: str, config: Mapping[str, Any], mode: Any, project: str, entity: str | None
+) -> Iterator[RunLog]:
+    """The run is closed on leaving, and marked as failed if that is by an exception."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # It would call out even offline.
+    import wandb
+
+    settings = wandb.Settings(
+        silent=mode != "online",
+        console="off",
+        disable_git=True,
+        x_disable_stats=True,
+        x_disable_meta=True,
+        x_save_requirements=False,
+    )
+    try:
+        run = wandb.init(
+            dir=folder,
+            name=name,
+            config={"format": FORMAT, **config},
+            mode=mode,
+            project=project,
+            entity=entity,
+            settings=settings,
+            reinit="create_new",
+        )
+    except wandb.Error as error:
+        raise QuietGNNError(
+            f"W&B could not start a run: {error} (wandb.mode=offline needs no account.)"
+        ) from error
+    exit_code = 1
+    try:
+        yield RunLog(run)
+        exit_code = 0
+    finally:
+        run.finish(exit_code=exit_code)

@@ -1,0 +1,1 @@
+"""The one training loop, evaluation, and what a run leaves behind."""
