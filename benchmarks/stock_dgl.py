@@ -11,7 +11,7 @@ from quietgnn.config.schema import Config
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.memory import as_tensor
-from quietgnn.sampling.dgl import to_dgl
+from quietgnn.sampling.dgl import sample_blocks, to_dgl
 from quietgnn.sampling.schedule import Schedule
 
 dgl = import_dgl()
@@ -72,12 +72,11 @@ def steps(graph: Graph, config: Config) -> Iterator[int]:
     optimizers = [torch.optim.Adam(network.parameters(), train.lr)]
     if embeddings:
         optimizers.append(dgl.optim.SparseAdam(list(embeddings.values()), train.sparse_lr))
-    sampler = dgl.dataloading.NeighborSampler(train.fanout)
 
     for step in Schedule(config.seed, 1, train.batch_size).training(graph.split.train, 0):
         seeds = torch.from_numpy(step.seeds[0])
         nodes = {network.node_type: seeds.to(topology.idtype)}
-        sources, _, blocks = sampler.sample_blocks(topology, nodes)
+        sources, blocks = sample_blocks(topology, nodes, train.fanout)
         rows = {
             name: features[name][ids.long()] if name in features else embeddings[name](ids.long())
             for name, ids in sources.items()

@@ -18,9 +18,8 @@ class SortedIndex:
 
     def __init__(self, ids: np.ndarray, table_rows: int) -> None:
         self.keys = np.sort(ids).astype(id_dtype(table_rows))
-        buckets = len(ids) // _KEYS_PER_BUCKET + 1
-        self._span = table_rows // buckets + 1
-        edges = np.arange(1, buckets) * self._span
+        self._shift = (table_rows // (len(ids) // _KEYS_PER_BUCKET + 1)).bit_length()
+        edges = np.arange(1, (table_rows >> self._shift) + 1) << self._shift
         self._bounds = np.searchsorted(self.keys, edges).astype(self.keys.dtype)
 
     @property
@@ -31,7 +30,7 @@ class SortedIndex:
         """Each id's slot, or -1."""
         if len(self.keys) == 0:
             return np.full(len(ids), -1)
-        return find(self.keys, self._bounds, self._span, ids)
+        return find(self.keys, self._bounds, self._shift, ids)
 
     def ids(self, slots: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.keys[slots].astype(np.int64)

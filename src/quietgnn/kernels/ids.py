@@ -8,6 +8,7 @@ from quietgnn.kernels.jit import kernel
 from quietgnn.kernels.pointers import prefetch
 
 _IDS_AHEAD = 32
+_WINDOW = 16
 
 
 def id_dtype(limit: int) -> type[np.signedinteger]:
@@ -69,23 +70,30 @@ def group_by_twin(keys: Tensor, groups: int) -> tuple[Tensor, Tensor]:
 
 
 @kernel
-def find(keys: np.ndarray, bounds: np.ndarray, span: int, ids: np.ndarray) -> np.ndarray:
+def find(keys: np.ndarray, bounds: np.ndarray, shift: int, ids: np.ndarray) -> np.ndarray:
     """Each id's position in the sorted, non-empty `keys`, or -1.
 
-    `bounds[b]` is the position of the first key that is at least `(b + 1) * span`, and every
-    id is below `(len(bounds) + 1) * span`.
+    `bounds[b]` is the position of the first key that is at least `(b + 1) << shift`, and no
+    key is as large as `(len(bounds) + 1) << shift`.
     """
     found = np.empty(len(ids), np.int64)
+    last = len(keys) - 1
+    # In a pass of their own, the directory's reads overlap, and tell which keys to prefetch.
     for i in range(len(ids)):
-        bucket = ids[i] // span
-        low = np.int64(bounds[bucket - 1]) if bucket > 0 else np.int64(0)
-        size = (np.int64(bounds[bucket]) if bucket < len(bounds) else len(keys)) - low
-        while size > 1:
-            half = size >> 1
-            low += half * np.int64(keys[low + half] <= ids[i])
-            size -= half
-        hit = np.int64(keys[min(low, len(keys) - 1)] == ids[i])  # type: ignore[call-overload]
-        found[i] = hit * (low + 1) - 1
+        bucket = min(ids[i] >> shift, len(bounds))
+        found[i] = bounds[bucket - 1] if bucket > 0 else 0
+    base = np.int64(keys.ctypes.data)
+    for i in range(len(ids)):
+        prefetch(base + keys.itemsize * found[min(i + _IDS_AHEAD, len(ids) - 1)], _WINDOW * 4)
+        start, wanted = found[i], ids[i]
+        if start + _WINDOW <= last and keys[start + _WINDOW] >= wanted:
+            below = 0
+            for j in range(_WINDOW):  # Of fixed length and without a branch, so it vectorises.
+                below += keys[np.uint64(start + j)] < wanted
+            position = start + below
+        else:
+            position = min(start + np.searchsorted(keys[start:], wanted), last)
+        found[i] = np.int64(keys[position] == wanted) * (position + 1) - 1
     return found
 
 

@@ -1,6 +1,8 @@
 """Host buffers that are cheap to touch for the first time."""
 
+import ctypes
 import math
+import platform
 import warnings
 from collections.abc import Callable
 
@@ -9,6 +11,18 @@ import torch
 from torch import Tensor
 
 _ALIGNMENT = 64  # BLAS rounds differently at different alignments, and losses must not.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """From now on, have glibc reuse large blocks and not hand them back to the system.
+
+    Otherwise every step faults its temporaries in anew. With another C library, does nothing.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def empty(*shape: int) -> Tensor:

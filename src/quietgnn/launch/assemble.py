@@ -15,6 +15,7 @@ from quietgnn.config.schema import Config
 from quietgnn.datasets.base import load_graph
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
+from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.models.base import Model, Shape
 from quietgnn.parallel.algorithm import Runtime
 from quietgnn.parallel.minibatch.algorithm import Sampling
@@ -69,6 +70,7 @@ def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
     algorithm = build(config.parallel).build(
         graph, model, sampling, caching, train.sparse_lr, runtime
     )
+    keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
     return Trainer(graph, algorithm, runtime, train.lr, train.weight_decay)
 
 

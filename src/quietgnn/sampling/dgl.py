@@ -30,6 +30,14 @@ def to_dgl(graph: Graph) -> Any:
     return import_dgl().heterograph(relations, dict(graph.num_nodes), idtype=kind)
 
 
+def sample_blocks(topology: Any, seeds: Any, fanout: Sequence[int]) -> tuple[Any, list[Any]]:
+    """DGL's input nodes and blocks."""
+    # A sampler that is used twice on 32-bit ids returns edges that point outside their block.
+    sampler = import_dgl().dataloading.NeighborSampler(list(fanout))
+    sources, _, blocks = sampler.sample_blocks(topology, seeds)
+    return sources, blocks
+
+
 class DGLSampler:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -41,8 +49,7 @@ class DGLSampler:
         nodes = {self._graph.task.node_type: torch.tensor(seeds, dtype=self._topology.idtype)}
         with self._seeded:
             dgl.seed(key % 2**31)
-            sampler = dgl.dataloading.NeighborSampler(list(fanout))
-            *_, blocks = sampler.sample_blocks(self._topology, nodes)
+            _, blocks = sample_blocks(self._topology, nodes, fanout)
         return list(map(_convert, blocks, self._graph.hops(len(fanout))))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quietgnn.graph.graph import Task
+from quietgnn.tracking.csv_files import write_csv
 from quietgnn.training.loop import Trainer
 
 _SEPARATOR = "|"
@@ -23,7 +24,7 @@ def write_predictions(trainer: Trainer, path: Path) -> None:
             predicted, scores = (peers.gather(part, "control").numpy() for part in decided)
             if peers.rank == 0:
                 table = _table(task, task.node_ids[written:][: len(scores)], predicted, scores)
-                table.to_csv(draft, mode="a" if written else "w", header=not written, index=False)
+                write_csv(table, draft, append=written > 0)
                 written += len(scores)
     if peers.rank == 0:
         draft.replace(path)
@@ -37,7 +38,7 @@ def _table(task: Task, ids: np.ndarray, predicted: np.ndarray, scores: np.ndarra
         score_texts = _join(score_texts, predicted)
     else:
         labels = names[predicted]
-    return pd.DataFrame({"id": _as_text(ids), "prediction": _as_text(labels), "score": score_texts})
+    return pd.DataFrame({"id": ids, "prediction": labels, "score": score_texts})
 
 
 def _join(texts: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -45,10 +46,3 @@ def _join(texts: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     separators = np.where(chosen.cumsum(1) > 1, _SEPARATOR, "")
     parts = np.where(chosen, np.char.add(separators, texts), "")
     return np.asarray(parts.astype(object).sum(1))
-
-
-def _as_text(values: np.ndarray) -> pd.Series:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that stops it."""
-    cells = pd.Series(values).astype(str)
-    risky = cells.str.match(r"[=+\-@\t\r]") & ~cells.str.fullmatch(r"[+-]?\d+(\.\d+)?")
-    return cells.mask(risky, "'" + cells)
