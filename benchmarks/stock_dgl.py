@@ -11,7 +11,7 @@ from quietgnn.config.schema import Config
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.memory import as_tensor
-from quietgnn.sampling.dgl import sample_blocks, to_dgl
+from quietgnn.sampling.dgl import to_dgl
 from quietgnn.sampling.schedule import Schedule
 
 dgl = import_dgl()
@@ -76,7 +76,9 @@ def steps(graph: Graph, config: Config) -> Iterator[int]:
     for step in Schedule(config.seed, 1, train.batch_size).training(graph.split.train, 0):
         seeds = torch.from_numpy(step.seeds[0])
         nodes = {network.node_type: seeds.to(topology.idtype)}
-        sources, blocks = sample_blocks(topology, nodes, train.fanout)
+        # DGL's default, fused sampler returns broken blocks if it is used twice on 32-bit ids.
+        sampler = dgl.dataloading.NeighborSampler(train.fanout)
+        sources, _, blocks = sampler.sample_blocks(topology, nodes)
         rows = {
             name: features[name][ids.long()] if name in features else embeddings[name](ids.long())
             for name, ids in sources.items()

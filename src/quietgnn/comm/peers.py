@@ -131,9 +131,12 @@ def join_world(timeout_seconds: float) -> Iterator[Peers]:
     if not launched() or int(os.environ["WORLD_SIZE"]) == 1:
         yield Peers()
         return
+    timeout = timedelta(seconds=timeout_seconds)
     with _watching():
-        dist.init_process_group("gloo", timeout=timedelta(seconds=timeout_seconds))
-    world = Peers(dist.group.WORLD)
+        dist.init_process_group("gloo", timeout=timeout)
+        # Parts of torch keep the default group alive to the very end. If its threads still hold
+        # a tensor then, the process aborts on exit. So nothing is ever sent on that group.
+        world = Peers(dist.new_group(timeout=timeout))
     try:
         yield world
     finally:

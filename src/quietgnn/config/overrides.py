@@ -41,7 +41,7 @@ def parse(argument: str, groups: Mapping[str, Sequence[str]]) -> Override:
     key = override.key_or_group
     if key in groups:
         for option in _values(override):
-            if option.strip("'\"") not in (*groups[key], "null"):
+            if option.strip("'\"") not in groups[key]:
                 raise QuietGNNError(
                     f"There is no {key}={option}. {suggestion(option, groups[key])}"
                 )

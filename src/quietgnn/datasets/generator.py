@@ -7,7 +7,6 @@ law. Features have a decaying spectrum and only hint at the class, so a model ne
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +20,8 @@ _HOMOPHILY = 0.7
 _INFORMATIVE_DIRECTIONS = 16
 
 
-class Nodes(NamedTuple):
+@dataclass(frozen=True)
+class Nodes:
     count: int
     width: int = 0
     """Zero for a featureless type."""
@@ -29,7 +29,8 @@ class Nodes(NamedTuple):
     """The node of popularity rank r has a degree in proportion to r^(1 / skew - 1)."""
 
 
-class Links(NamedTuple):
+@dataclass(frozen=True)
+class Links:
     relation: Relation
     count: int
     reverse: str | None = None

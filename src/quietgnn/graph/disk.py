@@ -83,10 +83,10 @@ class GraphWriter:
         np.save(self._folder / "labels.npy", labels)
         np.save(self._folder / "node_ids.npy", node_ids)
         if split is not None:
-            parts = Split(*(np.intersect1d(part, labelled) for part in split))
+            parts = Split(*(np.intersect1d(part, labelled).astype(np.int64) for part in split))
             _check_disjoint(parts, node_ids)
             for name, part in parts._asdict().items():
-                np.save(self._folder / f"{name}.npy", part.astype(np.int64))
+                np.save(self._folder / f"{name}.npy", part)
         self._task = {"type": node_type, "classes": list(class_names), "split": split is not None}
 
     def manifest(self) -> Manifest:

@@ -27,7 +27,7 @@ class Adjacency(NamedTuple):
     indices: np.ndarray
 
     def degrees(self, nodes: np.ndarray) -> np.ndarray:
-        return self.indptr[nodes + 1] - self.indptr[nodes]  # type: ignore[no-any-return]
+        return self.indptr[nodes + 1] - self.indptr[nodes]
 
 
 class Split(NamedTuple):

@@ -22,7 +22,7 @@ def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int) -> Tensor
     """`values` is [len(nodes), width]. On the host it is overwritten with the result."""
     if values.device.type != "cpu":
         return relu_dropout_twin(values, nodes, rate, key)
-    return _ReluDropout.apply(values, nodes, rate, key)  # type: ignore[no-any-return]
+    return _ReluDropout.apply(values, nodes, rate, key)
 
 
 def relu_dropout_twin(values: Tensor, nodes: Tensor, rate: float, key: int) -> Tensor:

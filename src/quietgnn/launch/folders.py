@@ -1,6 +1,7 @@
 """Where each job's files go. One process decides, so that all ranks agree."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -23,6 +24,13 @@ def choose_folders(jobs: Sequence[Job]) -> list[Path]:
             if folder.exists() and not folder.is_dir():
                 raise QuietGNNError(f"{folder} is a file. Choose another run_dir.")
     return folders
+
+
+def remove_if_unused(jobs: Sequence[Job], folders: Sequence[Path]) -> None:
+    """Take back the default folder, if every job failed before it wrote anything."""
+    if jobs[0].config.run_dir is None:
+        with suppress(OSError):
+            (folders[0] if jobs[0].number is None else folders[0].parent).rmdir()
 
 
 def _new_folder() -> Path:

@@ -8,7 +8,7 @@ from quietgnn.comm.peers import PeerLostError, Peers, join_world, launched
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.folders import choose_folders
+from quietgnn.launch.folders import choose_folders, remove_if_unused
 from quietgnn.launch.sweep import attempt, together
 from quietgnn.launch.workers import run_on_workers
 from quietgnn.tracking.console import Console
@@ -64,6 +64,8 @@ def _run(jobs: Sequence[Job], folders: Sequence[Path], world: Peers) -> list[boo
             outcomes += [attempt(job, folder, world) for job, folder in batch]
         else:
             outcomes += run_on_workers(list(batch), ranks)
+    if world.rank == 0:
+        remove_if_unused(jobs, folders)
     return outcomes
 
 

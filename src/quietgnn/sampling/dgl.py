@@ -1,11 +1,12 @@
 """DGL's own neighbour sampler, behind our interface.
 
-It is seeded for each batch, but its choices also depend on the thread count and on the rest
-of the batch. So runs repeat, but do not match across rank counts.
+Its choices depend on the seed, on which threads draw them, and on the rest of the batch. Seeded
+for each batch and kept to one thread, runs repeat, but do not match across rank counts.
 """
 
-import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,27 +31,31 @@ def to_dgl(graph: Graph) -> Any:
     return import_dgl().heterograph(relations, dict(graph.num_nodes), idtype=kind)
 
 
-def sample_blocks(topology: Any, seeds: Any, fanout: Sequence[int]) -> tuple[Any, list[Any]]:
-    """DGL's input nodes and blocks."""
-    # A sampler that is used twice on 32-bit ids returns edges that point outside their block.
-    sampler = import_dgl().dataloading.NeighborSampler(list(fanout))
-    sources, _, blocks = sampler.sample_blocks(topology, seeds)
-    return sources, blocks
-
-
 class DGLSampler:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._topology = to_dgl(graph)
-        self._seeded = threading.Lock()
 
     def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
+        return _sampling_thread().submit(self._sample, seeds, fanout, key).result()
+
+    def _sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         dgl = import_dgl()
+        dgl.seed(key % 2**31)
         nodes = {self._graph.task.node_type: torch.tensor(seeds, dtype=self._topology.idtype)}
-        with self._seeded:
-            dgl.seed(key % 2**31)
-            _, blocks = sample_blocks(self._topology, nodes, fanout)
+        # The fused sampler does not always put a block's targets first among its sources.
+        sampler = dgl.dataloading.NeighborSampler(list(fanout), fused=False)
+        *_, blocks = sampler.sample_blocks(self._topology, nodes)
         return list(map(_convert, blocks, self._graph.hops(len(fanout))))
+
+
+@cache
+def _sampling_thread() -> ThreadPoolExecutor:
+    def use_one_thread() -> None:
+        torch.get_num_threads()  # Torch sets a new thread's count on first use: let it do so now.
+        import_dgl().utils.set_num_threads(1)
+
+    return ThreadPoolExecutor(1, "quietgnn-dgl", use_one_thread)
 
 
 def _convert(block: Any, hop: Hop) -> Block:

@@ -21,10 +21,11 @@ class DenseOptimizer:
         self._flat = parameters[0].new_zeros(sum(sizes) + 1)
         for parameter, gradient in zip(parameters, self._flat[:-1].split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
-        self._adam = torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay)
+        fused = self._flat.device.type in ("cpu", "cuda")
+        self._adam = torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=fused)
 
     def synchronize(self, loss: Tensor) -> float:
-        """Sum the gradients and `loss` over the ranks. The result is NaN if either is not finite."""
+        """Sum the gradients and `loss` over the ranks. NaN if either is not finite."""
         self._flat[-1] = loss.detach()
         self._peers.all_reduce(self._flat, "gradients")
         return self._flat[-1].item() if self._flat.sum().isfinite() else math.nan

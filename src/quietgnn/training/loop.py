@@ -91,7 +91,7 @@ class Trainer:
         logits = self.algorithm.forward(batch)
         with timers.phase("backward"):
             loss = self.objective.loss_sum(logits, batch.nodes) / batch.global_size
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
         with timers.phase("all_reduce"):
             mean_loss = self._optimizer.synchronize(loss)
         if math.isnan(mean_loss):

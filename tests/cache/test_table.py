@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from quietgnn.cache.budget import Budget
+from quietgnn.cache.index import SortedIndex, index_bytes_per_row
+from quietgnn.cache.table import CachedTable
+from quietgnn.comm.ledger import Traffic
+from quietgnn.comm.peers import Peers
+from quietgnn.errors import QuietGNNError
+from quietgnn.kernels.ids import find_twin
+from quietgnn.kernels.rows import Rows, gather
+from quietgnn.storage.host import HostTable
+from tests.support.graphs import cpu_runtime
+
+
+@given(
+    st.sampled_from([300, 1000, 2**31 + 5, 2**40]),
+    st.integers(1, 200),
+    st.integers(0, 99),
+    st.booleans(),
+)
+def test_the_index_finds_exactly_its_keys_within_its_stated_size(rows, count, seed, clustered):
+    rng = np.random.default_rng(seed)
+    keys = np.unique(rng.integers(250 if clustered else rows, size=count))
+    index = SortedIndex(rng.permutation(keys), rows)
+    wanted = np.concatenate([keys, keys + 1, rng.integers(rows, size=50), [0, rows - 1]])
+    assert (
+        index.slots(wanted).tolist() == find_twin(torch.tensor(keys), torch.tensor(wanted)).tolist()
+    )
+    assert index.nbytes <= len(keys) * index_bytes_per_row(rows)
+
+
+@pytest.mark.parametrize("width", [3, 128, 768])
+@pytest.mark.parametrize("held", [0, 1, 10, 50])
+def test_reads_are_exact_and_only_misses_are_charged(width, held):
+    rng, peers, data = np.random.default_rng(held), Peers(), torch.randn(50, width)
+    cached, wanted = rng.permutation(50)[:held], rng.permutation(50)[:30]
+    table = CachedTable(cached, HostTable(data, cpu_runtime(peers).link, "features"))
+    expected = data[wanted]
+    data[cached] = torch.nan  # A hit must not read the host.
+    lookup = table.plan(wanted)
+    assert torch.equal(gather(Rows(table.fetch(lookup), torch.tensor(lookup.index))), expected)
+    moved = held + len(set(wanted) - set(cached))
+    assert Traffic(peers.ledger.read()).bytes["host"]["features"] == 4 * width * moved
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("0", 0),
+        ("300", 300),
+        ("64MB", 64e6),
+        ("1.5 gb", 1.5e9),
+        ("2KiB", 2048),
+        ("5%", 50),
+        ("auto", 200),
+    ],
+)
+def test_budgets_are_read_as_people_write_them(text, size):
+    assert Budget.parse(text).resolve(stored_bytes=1000) == size
+
+
+@pytest.mark.parametrize("text", ["", "-1", "0.05", "5 percent", "MB", "1e", "5%%"])
+def test_other_budgets_are_refused(text):
+    with pytest.raises(QuietGNNError, match="64MB"):
+        Budget.parse(text)

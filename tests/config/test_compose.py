@@ -1,0 +1,100 @@
+import re
+
+import pytest
+
+from quietgnn.config.compose import compose_jobs, group_options
+from quietgnn.errors import QuietGNNError
+
+OPTIONS = [f"{group}={name}" for group, names in group_options().items() for name in names]
+
+
+def one(*arguments):
+    (job,) = compose_jobs(arguments)
+    return job.config
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_composes_alone(option):
+    group, name = option.split("=")
+    jobs = compose_jobs([option])
+    assert len(jobs) > 1 if group == "experiment" else getattr(jobs[0].config, group).name == name
+
+
+def test_a_dataset_brings_its_settings_and_what_is_typed_wins():
+    assert (one("dataset=cora").model.name, one("dataset=cora").train.epochs) == ("gcn", 200)
+    config = one("model=sage", "train.epochs=7", "dataset=cora")
+    assert (config.model.name, config.train.epochs) == ("sage", 7)
+
+
+def test_layers_and_fanouts_follow_whichever_is_typed():
+    assert one("train.fanout=[5,10,15]").model.layers == 3
+    assert one("model.layers=3").train.fanout == [10, 10, 10]
+    assert one("dataset=amazon_photo", "train.fanout=[1,2,3]").train.eval_fanout == [-1, -1, -1]
+
+
+def test_a_sweep_is_the_product_of_its_values():
+    jobs = compose_jobs(["train.fanout=[1],[2,2]", "seed=range(2)", "train.lr=1"], multirun=True)
+    found = [(job.number, job.config.train.fanout, job.config.seed) for job in jobs]
+    assert found == [(0, [1], 0), (1, [1], 1), (2, [2, 2], 0), (3, [2, 2], 1)]
+    assert jobs[1].label == "train.fanout=[1] seed=1"
+
+
+def test_typed_values_narrow_an_experiments_sweep():
+    jobs = compose_jobs(["experiment=cache_policies", "seed=5", "cache=none,miss_penalty"])
+    assert [(j.config.cache.name, j.config.seed) for j in jobs] == [
+        ("none", 5),
+        ("miss_penalty", 5),
+    ]
+
+
+@pytest.mark.parametrize("path", ["my runs/a", "données (2)/x=1", "2024", "it's"])
+def test_paths_need_no_hydra_quoting(path):
+    assert one(f"run_dir={path}").run_dir == path
+
+
+def test_options_can_come_from_the_users_folder(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text(
+        "# @package _global_\ntrain:\n  epochs: 77\n"
+    )
+    assert compose_jobs(["experiment=mine"], config_dir=tmp_path)[0].config.train.epochs == 77
+
+
+@pytest.mark.parametrize("multirun", [False, True])
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("reduction.level=32,8", "reduction.level=[32,8]"),
+        ("reduction.level=32_8", "reduction.level=[32,8]"),
+        ("train.fanout=5,10,15", "train.fanout=[5,10,15]"),
+        ("cache=miss_penality", "Did you mean miss_penalty?"),
+        ("dataset=dblp", "hgb_dblp"),
+        ("train.epoch=3", "Did you mean train.epochs?"),
+        ("+train.epoch=3", "Did you mean train.epochs?"),
+        ("epochs=3", "Did you mean train.epochs?"),
+        ("modle=gcn", "Did you mean model?"),
+        ("train.sampler=dlg", "Did you mean dgl?"),
+        ("train.epochs=many", "train.epochs=many"),
+        ("train.epochs=0", "above 0"),
+        ("train.lr=nan", "0 or more"),
+        ("model.dropout=1", "below 1"),
+        ("train.fanout=[0,5]", "-1 for all"),
+        ("train.fanout=[]", "-1 for all"),
+        ("train.fanout=[5,5] model.layers=3", "train.fanout=[5,5,5]"),
+        ("cache.budget=lots", "64MB"),
+        ("dataset=cora dataset.scale=2", "takes no dataset.scale"),
+        ("cache=null", "none"),
+        ("hydra.run.dir=x", "run_dir"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_mistakes_are_refused_with_what_to_type(arguments, message, multirun):
+    with pytest.raises(QuietGNNError, match=re.escape(message)):
+        compose_jobs(arguments.split(), multirun)
+
+
+def test_a_sweep_needs_the_flag_and_one_bad_value_refuses_it_whole():
+    with pytest.raises(QuietGNNError, match="--multirun"):
+        compose_jobs(["seed=0,1"])
+    with pytest.raises(QuietGNNError, match="miss_penalty"):
+        compose_jobs(["cache=none,miss_penality"], multirun=True)

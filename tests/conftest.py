@@ -1,0 +1,103 @@
+import itertools
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from quietgnn.config.compose import compose_jobs
+from quietgnn.datasets.base import load_graph
+from quietgnn.dgl_adapter import import_dgl
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.job import run_job
+from tests.support.graphs import Awkward
+from tests.support.ranks import Ranks
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+DATASETS = {
+    "small": ["dataset.scale=0.05", "train.batch_size=48", "train.fanout=[4,4]"],
+    "awkward": [
+        "dataset._target_=tests.support.graphs.Awkward",
+        "dataset.name=awkward",
+        "dataset.scale=null",
+        "train.batch_size=4",
+        "train.fanout=[2,3]",
+    ],
+    "as typed": [],
+}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(scope="session")
+def work_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("work")
+
+
+@pytest.fixture(scope="session")
+def awkward(work_dir):
+    return load_graph(Awkward(), work_dir)
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    if "QUIETGNN_DATA" not in os.environ:
+        pytest.skip("QUIETGNN_DATA does not point to the published datasets")
+    return Path(os.environ["QUIETGNN_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def dgl():
+    try:
+        return import_dgl()
+    except QuietGNNError:
+        pytest.skip("DGL is not installed")
+
+
+@pytest.fixture(scope="session")
+def ranks():
+    groups = Ranks()
+    yield groups
+    groups.close()
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def configure(work_dir):
+    def configure(*overrides, dataset="small"):
+        quiet = [f"work_dir={work_dir}", "wandb.mode=disabled", "device=cpu"]
+        short = [] if dataset == "as typed" else ["train.epochs=3"]
+        return compose_jobs([*quiet, *short, *DATASETS[dataset], *overrides])[0].config
+
+    return configure
+
+
+def _run_job(peers, config, folder):
+    return run_job(config, folder, peers, torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def train(ranks, configure, tmp_path_factory):
+    """Runs a whole job, and returns its summary with `folder` and `losses` added."""
+    root, numbers = tmp_path_factory.mktemp("runs"), itertools.count()
+
+    def train(*overrides, size=1, dataset="small"):
+        folder = root / str(next(numbers))
+        summary = ranks(size, _run_job, configure(*overrides, dataset=dataset), folder)[0]
+        return {**summary, "folder": folder, "losses": [e["loss"] for e in summary["epochs"]]}
+
+    return train

@@ -1,0 +1,41 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from quietgnn.kernels import ids as kernels
+from quietgnn.kernels.random import draw, draw_twin, shuffled
+
+id_lists = st.lists(st.integers(0, 49), max_size=120).map(lambda ids: np.array(ids, np.int64))
+
+
+@given(id_lists)
+def test_relabel_numbers_ids_in_order_of_appearance(ids):
+    scratch = np.zeros(50, np.int32)
+    distinct, positions = kernels.relabel(ids, scratch)
+    assert distinct.tolist() == list(dict.fromkeys(ids.tolist()))
+    assert np.array_equal(distinct[positions], ids)
+    assert not scratch.any()
+    twin = kernels.relabel_twin(torch.from_numpy(ids))
+    assert [part.tolist() for part in twin] == [distinct.tolist(), positions.tolist()]
+
+
+@given(id_lists)
+def test_group_by_is_a_stable_sort(keys):
+    twin = kernels.group_by_twin(torch.from_numpy(keys), 50)
+    assert [part.tolist() for part in kernels.group_by(keys, 50)] == [p.tolist() for p in twin]
+
+
+@given(st.integers(0, 2**63 - 1), st.integers(0, 2**40))
+def test_draw_equals_its_twin(key, counter):
+    assert draw(key, counter) == draw_twin(key, torch.tensor(counter)).item()
+
+
+def test_draw_is_splitmix64():
+    assert draw(0, 1) == 0xE220A8397B1DCDAF >> 1
+
+
+def test_shuffling_permutes_and_depends_on_the_key():
+    ids = np.arange(100, 200)
+    assert sorted(shuffled(ids, 1)) == ids.tolist()
+    assert shuffled(ids, 1).tolist() not in (ids.tolist(), shuffled(ids, 2).tolist())

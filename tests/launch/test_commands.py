@@ -1,0 +1,162 @@
+"""The commands as users type them."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from quietgnn.cli import main
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, TRAIN, run, torchrun
+
+
+def losses(folder):
+    return [epoch["loss"] for epoch in json.loads((folder / "summary.json").read_text())["epochs"]]
+
+
+def launcher_script(folder, prelude):
+    """src/train.py, after some mischief."""
+    script = folder / "mischief.py"
+    start = f"runpy.run_path({TRAIN!r}, run_name='__main__')"
+    script.write_text(
+        f"import os, runpy, time\nrank = int(os.environ['RANK'])\n{prelude}\n{start}\n"
+    )
+    return script
+
+
+def test_a_late_rank_shares_the_one_folder(tmp_path):
+    script = launcher_script(tmp_path, "time.sleep(2 * rank)")
+    done = run([*torchrun(2, script), *TINY, "cache=miss_penalty"], tmp_path)
+    assert done.returncode == 0, done.stderr
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert {p.name for p in folder.iterdir()} == {
+        "config.yaml",
+        "predictions.csv",
+        "summary.json",
+        "wandb",
+    }
+    assert len(list(folder.glob("wandb/offline-run-*"))) == done.stdout.count("Saved in") == 1
+
+
+def test_each_job_of_a_torchrun_sweep_equals_its_solo_run(tmp_path, train):
+    done = run([*torchrun(2), "-m", *TINY, "model=rgcn,gcn", "seed=0,1", "run_dir=out"], tmp_path)
+    assert done.returncode == 0, done.stderr
+    for number, (model, seed) in enumerate([("rgcn", 0), ("rgcn", 1), ("gcn", 0), ("gcn", 1)]):
+        solo = train(*TINY, f"model={model}", f"seed={seed}", size=2, dataset="as typed")
+        assert losses(tmp_path / "out" / str(number)) == solo["losses"]
+
+
+def test_three_jobs_on_two_ranks_leave_three_wandb_runs(tmp_path, train):
+    done = run([*PYTHON, "--multirun", *TINY, "ranks=2", "seed=0,1,2", "run_dir=out"], tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(list(tmp_path.glob("**/offline-run-*/*.wandb"))) == 3
+    assert losses(tmp_path / "out/0") == train(*TINY, size=2, dataset="as typed")["losses"]
+
+
+FAIL_ON_RANK_ONE = """
+from quietgnn.sampling.native import NativeSampler
+sample, calls = NativeSampler.sample, []
+def failing(self, seeds, fanout, key):
+    calls.append(key)
+    if rank == 1 and len(calls) == 3:
+        raise LookupError("the sampler broke")
+    return sample(self, seeds, fanout, key)
+NativeSampler.sample = failing
+"""
+
+
+def test_jobs_that_fail_on_one_rank_or_on_all_do_not_stop_the_others(tmp_path):
+    script = launcher_script(tmp_path, FAIL_ON_RANK_ONE)
+    done = run(
+        [*torchrun(2, script), "-m", *TINY, "train.lr=0.01,1e30,0.02", "run_dir=out"], tmp_path
+    )
+    assert done.returncode != 0
+    assert done.stderr.count("LookupError: the sampler broke") == done.stderr.count("NaN") == 1
+    assert "Job 0 failed" in done.stderr and "Job 1 failed" in done.stderr
+    assert "Lost contact" not in done.stderr
+    assert [path.parent.name for path in tmp_path.glob("out/*/summary.json")] == ["2"]
+
+
+def test_a_misspelt_option_refuses_the_whole_sweep_once(tmp_path):
+    done = run([*torchrun(2), "-m", "cache=none,miss_penality"], tmp_path)
+    assert done.returncode != 0 and done.stderr.count("Did you mean miss_penalty?") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def start_endless(command, folder):
+    """Returns the process once it is training, and all that it has started."""
+    process = subprocess.Popen(
+        [*command, *TINY, "train.epochs=100000", "train.prefetch=4"],
+        cwd=folder,
+        env=ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    assert any(line.startswith("Epoch") for line in process.stdout)
+    return process, psutil.Process(process.pid).children(recursive=True)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_ctrl_c_while_prefetching_leaves_nothing_behind(tmp_path, size):
+    shared = set(Path("/dev/shm").glob("*"))
+    process, children = start_endless([*PYTHON, f"ranks={size}"], tmp_path)
+    try:
+        os.killpg(process.pid, signal.SIGINT)
+        _, errors = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert process.returncode == 130 and "Traceback" not in errors
+    _, alive = psutil.wait_procs(children, timeout=10)
+    assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+    assert set(Path("/dev/shm").glob("*")) <= shared
+
+
+def test_a_killed_worker_fails_its_job_and_the_next_job_runs(tmp_path):
+    sweep = [*PYTHON, "-m", *TINY, "ranks=2", "train.epochs=100000,1", "run_dir=out"]
+    with subprocess.Popen(
+        sweep,
+        cwd=tmp_path,
+        env=ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        assert any(line.startswith("Epoch") for line in process.stdout)
+        psutil.Process(process.pid).children()[-1].kill()
+        _, errors = process.communicate(timeout=120)
+    assert process.returncode == 1 and "killed by SIGKILL" in errors
+    assert len(losses(tmp_path / "out/1")) == 1
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    reader, terminal = pty.openpty()
+    environment = {**ENVIRONMENT, "TERM": "xterm"}
+    with subprocess.Popen(
+        [*PYTHON, *TINY], cwd=tmp_path, env=environment, stdout=terminal
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"Saved in" not in shown:
+            shown += os.read(reader, 4096)
+    os.close(reader)
+    assert process.returncode == 0 and "━" in shown.decode()
+
+
+def test_errors_are_one_line_and_lose_nothing(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "dataset=hgb_dblp", "data_root=nowhere"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "DBLP.zip" in line and str(tmp_path / "nowhere" / "hgb_dblp") in line
+    assert not list(tmp_path.glob("runs/*"))
+
+    assert main(["train", *TINY, "run_dir=out", "wandb.mode=disabled"]) == 0
+    before = (tmp_path / "out/summary.json").read_bytes()
+    assert main(["train", *TINY, "run_dir=out"]) == 1
+    assert "holds a run" in capsys.readouterr().err
+    assert (tmp_path / "out/summary.json").read_bytes() == before

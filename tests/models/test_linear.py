@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from torch.testing import assert_close
+
+from quietgnn.datasets.base import load_graph
+from quietgnn.datasets.synthetic import Social
+from quietgnn.kernels.aggregate import aggregate_twin
+from quietgnn.kernels.rows import Rows
+from quietgnn.models.base import Shape
+from quietgnn.models.gcn import GCN
+from quietgnn.models.rgcn import RGCN
+from quietgnn.models.sage import GraphSAGE
+from quietgnn.sampling.native import NativeSampler
+from tests.support.oracles import assert_equals_oracle, call, dgl_block
+
+
+@pytest.fixture(scope="module")
+def social(work_dir):
+    return load_graph(Social(name="social", scale=0.0001), work_dir)
+
+
+@pytest.fixture(params=["awkward", "social"])
+def graph(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=[8, 5], ids=["embeddings as wide as hidden", "narrower embeddings"])
+def shape(request):
+    return Shape(layers=2, hidden=8, embedding_dim=request.param, dropout=0.5)
+
+
+def test_rgcn_equals_dgls_relgraphconv(dgl, graph, shape):
+    def oracle(layer, block, rows):
+        starts = dict(zip(rows, np.cumsum([0, *map(len, rows.values())]), strict=False))
+        edges = [(r, block.edges[r]) for r in layer.relations]
+        sources = torch.cat([e.sources + starts[r.source] for r, e in edges]).long()
+        targets = torch.cat([e.targets() + starts[r.target] for r, e in edges])
+        kinds = torch.cat([torch.full((len(e.sources),), i) for i, (_, e) in enumerate(edges)])
+        norm = torch.cat([1 / e.offsets.diff()[e.targets()] for _, e in edges])[:, None]
+        stacked = torch.cat(list(rows.values()))
+        module = dgl.nn.RelGraphConv(*layer.self_weight.shape, len(edges))
+        weights = {
+            "linear_r.W": layer.relation_weights,
+            "loop_weight": layer.self_weight,
+            "h_bias": layer.bias,
+        }
+        flat = dgl.graph((sources, targets), num_nodes=len(stacked))
+        out = call(module, weights, flat, stacked, kinds, norm)
+        return {name: out[starts[name] :][: len(ids)] for name, ids in block.targets.items()}
+
+    assert_equals_oracle(RGCN(graph, shape), graph, oracle)
+
+
+def test_sage_equals_dgls_sageconv(dgl, graph, shape):
+    def oracle(layer, block, rows):
+        module, theirs, out = (
+            dgl.nn.SAGEConv(*layer.weight.shape, "mean"),
+            dgl_block(dgl, block),
+            {},
+        )
+        for relation in block.edges:
+            first = relation.target not in out  # The self term and the bias count once.
+            weights = {
+                "fc_neigh.weight": layer.weight.T,
+                "fc_self.weight": first * layer.self_weight.T,
+                "fc_self.bias": first * layer.bias,
+            }
+            pair = (
+                rows[relation.source],
+                rows[relation.target][: len(block.targets[relation.target])],
+            )
+            part = call(module, weights, theirs[tuple(relation)], pair)
+            out[relation.target] = out.get(relation.target, 0) + part
+        for name in set(block.targets) - set(out):
+            out[name] = rows[name][: len(block.targets[name])] @ layer.self_weight + layer.bias
+        return out
+
+    assert_equals_oracle(GraphSAGE(graph, shape), graph, oracle)
+
+
+def test_gcn_equals_dgls_graphconv_with_edge_weights(dgl, graph, shape):
+    own = {r: torch.tensor(np.diff(a.indptr)) for r, a in graph.adjacency.items()}
+    degrees = {
+        name: sum((d for r, d in own.items() if r.target == name), torch.ones(count))
+        for name, count in graph.num_nodes.items()
+    }
+
+    def oracle(layer, block, rows):
+        module = dgl.nn.GraphConv(*layer.weight.shape, "none", False, False, None, True)
+        theirs = dgl_block(dgl, block)
+        out = {
+            name: rows[name][: len(ids)] / degrees[name][ids, None] @ layer.weight + layer.bias
+            for name, ids in block.targets.items()
+        }
+        for r in block.edges:
+            part = theirs[tuple(r)]
+            start, end = part.edges()
+            u, v = torch.tensor(block.sources[r.source])[start], block.targets[r.target][end]
+            weights = (
+                own[r][v]
+                / part.in_degrees()[end]
+                / (degrees[r.source][u] * degrees[r.target][v]).sqrt()
+            )
+            pair = rows[r.source], None
+            out[r.target] = out[r.target] + module(part, pair, layer.weight, edge_weight=weights)
+        return out
+
+    assert_equals_oracle(GCN(graph, shape), graph, oracle)
+
+
+def test_gcn_without_sampling_is_the_textbook_formula(social):
+    model = GCN(social, Shape(2, 8, 8, 0.0))
+    ((indptr, indices),) = social.adjacency.values()
+    dense = scipy.sparse.csr_matrix((np.ones(len(indices)), indices, indptr)).toarray() + np.eye(
+        100
+    )
+    norm = torch.tensor(dense / np.sqrt(np.outer(dense.sum(1), dense.sum(1)))).float()
+    features = torch.tensor(social.features["user"])
+    first, second = (layer.weight for layer in model.layers)
+    blocks = list(map(model.prepare, NativeSampler(social).sample(np.arange(100), [-1, -1], 0)))
+    expected = norm @ (norm @ features @ first).relu() @ second
+    assert_close(model(blocks, {"user": Rows.of(features)}, 0), expected)
+
+
+def test_gcns_sampled_sum_is_unbiased(social):
+    model, sampler = GCN(social, Shape(1, 8, 8, 0.0)), NativeSampler(social)
+
+    def sums(fanout, key):
+        block = model.prepare(sampler.sample(np.arange(100), [fanout], key)[0])
+        return sum(aggregate_twin(torch.ones(100, 1), edges) for edges in block.edges.values())
+
+    assert_close(sum(sums(3, key) for key in range(300)) / 300, sums(-1, 0), rtol=0.05, atol=0)

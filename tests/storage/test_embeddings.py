@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from quietgnn.cache.policy import RowClass, Shelf
+from quietgnn.kernels.rows import gather, gather_twin
+from quietgnn.parallel.minibatch.data import host_embeddings
+from quietgnn.sampling.block import Block
+from quietgnn.storage.layout import EmbeddingLayout
+from tests.support.graphs import cpu_runtime
+
+COUNTS, WIDTH, STEPS = {"a": 11, "b": 4}, 6, 6
+EVERY_TIER = {
+    Shelf(RowClass.EMBEDDINGS, "a"): np.array([0, 3, 4]),
+    Shelf(RowClass.OWNED_EMBEDDINGS, "a"): np.array([1, 5, 9]),
+    Shelf(RowClass.OWNED_EMBEDDINGS, "b"): np.array([0]),
+    Shelf(RowClass.OPTIMIZER, "a"): np.array([0, 1, 2, 7]),
+}
+
+
+def lookups(rank, step):
+    """All ranks read row 0 twice in the first step. Later, some read nothing of a type."""
+    if step == 0:
+        return {"a": np.array([0, 0, rank + 1]), "b": np.array([0])}
+    rng = np.random.default_rng([rank, step])
+    return {name: rng.integers(n, size=rng.choice([0, 2, 7])) for name, n in COUNTS.items()}
+
+
+def loss_of(rows, rank):
+    return (rows - rank - 1).square().sum()
+
+
+def _train(peers, contents):
+    store = host_embeddings(
+        EmbeddingLayout(COUNTS, WIDTH, peers.size), contents, 0, 0.1, cpu_runtime(peers)
+    )
+
+    def read_all():
+        plan = store.plan(Block({name: np.arange(n) for name, n in COUNTS.items()}, {}, {}))
+        return {name: gather(rows).numpy() for name, rows in store.fetch(plan).items()}
+
+    history = [read_all()]
+    for step in range(STEPS):
+        wanted = {
+            t: np.unique(ids, return_inverse=True) for t, ids in lookups(peers.rank, step).items()
+        }
+        plan = store.plan(Block({name: ids for name, (ids, _) in wanted.items()}, {}, {}))
+        rows = store.fetch(plan)
+        sum(
+            loss_of(gather_twin(rows[t])[at], peers.rank) for t, (_, at) in wanted.items()
+        ).backward()
+        store.push(plan, rows)
+        history.append(read_all())
+        if step == 2:
+            snapshot = store.snapshot()
+    store.restore(snapshot)
+    return [*history, read_all()]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("contents", [{}, EVERY_TIER], ids=["uncached", "cached"])
+def test_updates_equal_one_process_adam_on_the_summed_gradient(ranks, size, contents):
+    histories = ranks(size, _train, contents)
+    tables = {
+        t: [torch.tensor(row, requires_grad=True) for row in x] for t, x in histories[0][0].items()
+    }
+    oracle = torch.optim.Adam([row for table in tables.values() for row in table], lr=0.1)
+    for step in range(STEPS):
+        oracle.zero_grad()
+        for rank in range(size):
+            for name, ids in lookups(rank, step).items():
+                for node in ids:
+                    loss_of(tables[name][node], rank).backward()
+        oracle.step()
+        expected = {name: torch.stack(table).detach().numpy() for name, table in tables.items()}
+        for history in histories:
+            assert_close(history[step + 1], expected)
+    for history in histories:
+        assert_close(history[-1], history[3], rtol=0, atol=0)

@@ -1,0 +1,52 @@
+"""Small graphs with awkward corners, and the parts that train on them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from quietgnn.comm.host import HostLink
+from quietgnn.datasets.base import Dataset
+from quietgnn.graph.graph import Relation, Split
+from quietgnn.parallel.algorithm import Runtime
+from quietgnn.tracking.console import Console
+from quietgnn.tracking.timers import Timers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Awkward(Dataset):
+    """Nine training nodes, widths 3, 128 and 768, a type with one node, a relation with one
+    edge and one with none, repeated edges, self-loops and isolated nodes."""
+
+    name: str = "awkward"
+
+    def write(self, writer):
+        rng = np.random.default_rng(0)
+        counts = {"item": 40, "shop": 9, "text": 12, "user": 25, "rare": 1}
+        widths = {"item": 3, "shop": 128, "text": 768}
+        for name, count in counts.items():
+            features = rng.normal(size=(count, widths[name])) if name in widths else None
+            writer.add_nodes(name, count, features)
+        edges = {
+            ("item", "like", "item"): 90,
+            ("shop", "sells", "item"): 30,
+            ("text", "about", "item"): 25,
+            ("user", "buys", "item"): 120,
+            ("user", "rates", "item"): 40,
+            ("item", "bought", "user"): 60,
+            ("user", "visits", "shop"): 20,
+            ("user", "never", "item"): 0,
+        }
+        for (source, name, target), count in edges.items():
+            ends = (rng.integers(counts[end] - 3, size=count) for end in (source, target))
+            writer.add_relation(Relation(source, name, target), *ends)
+        writer.add_relation(Relation("rare", "once", "item"), np.array([0]), np.array([2]))
+        split = Split(*np.split(np.arange(40), [9, 20]))
+        names = ["=SUM(A1)", 'a, "b"', "né"]
+        writer.set_task("item", rng.integers(3, size=40), names, split, np.arange(40) * 7 - 14)
+
+
+def cpu_runtime(peers, work_dir=Path()):
+    link = HostLink(torch.device("cpu"), peers.ledger)
+    return Runtime(peers, link, Timers(), Console(enabled=False), work_dir)

@@ -1,0 +1,55 @@
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.tracking.wandb_reader import read_epochs
+from tests.support.commands import ROOT, run
+
+
+@pytest.fixture(scope="module")
+def runs(train):
+    return [
+        train("wandb.mode=offline", f"cache={cache}", f"seed={seed}")
+        for cache in ("none", "miss_penalty")
+        for seed in (0, 1)
+    ]
+
+
+def test_the_log_holds_every_epoch_the_config_and_the_result(train):
+    run = train("wandb.mode=offline", "train.epochs=60", dataset="awkward")
+    (log,) = run["folder"].glob("wandb/offline-run-*/*.wandb")
+    assert log.stat().st_size > 2 * 32768  # So records cross the log's blocks.
+    epochs = read_epochs(run["folder"])
+    assert epochs["loss"].tolist() == run["losses"] and epochs["finished"].all()
+    assert epochs["bytes/host/features"][7] == run["epochs"][7]["bytes"]["host"]["features"]
+    assert epochs["result/test_accuracy"][0] == run["test_accuracy"]
+    assert epochs["train.fanout"][0] == [2, 3]
+
+    log.write_bytes(log.read_bytes()[:40_000])
+    cut = read_epochs(run["folder"])
+    assert 0 < len(cut) < 60 and not cut["finished"].any()
+    assert cut["loss"].tolist() == run["losses"][: len(cut)]
+
+
+def test_a_folder_without_logs_is_named(tmp_path):
+    with pytest.raises(QuietGNNError, match=tmp_path.name):
+        read_epochs(tmp_path)
+
+
+def test_the_plot_shows_the_runs_numbers_from_the_logs_alone(runs, tmp_path):
+    for number, job in enumerate(runs):
+        shutil.copytree(
+            job["folder"] / "wandb", tmp_path / str(number) / "wandb", ignore_dangling_symlinks=True
+        )
+    done = run([sys.executable, ROOT / "plots" / "cache_policies.py", tmp_path], tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    table = pd.read_csv(tmp_path / "cache_policies.csv").sort_values(
+        ["cache", "seed"], ascending=[False, True]
+    )
+    expected = [sum(sum(e["bytes"]["host"].values()) for e in job["epochs"]) / 3 for job in runs]
+    assert table["host_bytes"].tolist() == pytest.approx(expected)
+    assert table["setting"].nunique() == 1
+    assert (tmp_path / "cache_policies.png").read_bytes().startswith(b"\x89PNG")
