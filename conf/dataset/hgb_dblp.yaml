@@ -4,6 +4,5 @@ dataset:
   name: hgb_dblp
   path: ${data_root}/${dataset.name}
 train:
-  epochs: 30
+  epochs: 20
   batch_size: 256
-  sparse_lr: 0.01
