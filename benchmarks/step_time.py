@@ -21,7 +21,7 @@ import torch
 
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
 from quietgnn.parallel.minibatch.algorithm import SampledBatch
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Trainer
@@ -124,6 +124,7 @@ def serve(arm: str, overrides: list[str]) -> None:
 
         steps = stock_dgl.steps(graph, config)
     else:
+        graph, _ = make_reduced(config, graph, 1, runtime)
         steps = _our_steps(make_trainer(config, graph, runtime))
     for _ in sys.stdin:
         start = time.perf_counter()

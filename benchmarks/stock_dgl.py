@@ -1,5 +1,6 @@
 """The peer: our models and our step, written the usual way with DGL's own parts."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,6 +37,19 @@ class RGCNLayer(nn.Module):
         return {name: self.own(values) + received.get(name, 0) for name, values in own.items()}
 
 
+class RGATLayer(nn.Module):
+    def __init__(self, hop: Hop, width: int, heads: int) -> None:
+        super().__init__()
+        convolutions = {
+            r.name: dgl.nn.GATConv(width, width // heads, heads, allow_zero_in_degree=True)
+            for r in hop.relations
+        }
+        self.relations = dgl.nn.HeteroGraphConv(convolutions, aggregate="sum")
+
+    def forward(self, block: Any, rows: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: heads.flatten(1) for name, heads in self.relations(block, rows).items()}
+
+
 class Network(nn.Module):
     def __init__(self, graph: Graph, config: Config) -> None:
         super().__init__()
@@ -44,15 +58,23 @@ class Network(nn.Module):
         self.maps = nn.ModuleDict(
             {name: nn.Linear(rows.shape[1], hidden) for name, rows in graph.features.items()}
         )
-        sizes = [hidden] * len(hops) + [len(graph.task.class_names)]
-        self.layers = nn.ModuleList(map(RGCNLayer, hops, sizes, sizes[1:]))
         self.dropout = nn.Dropout(config.model.dropout)
+        classes = len(graph.task.class_names)
+        self.classifier: nn.Module = nn.Identity()
+        if config.model.name == "rgcn":
+            sizes = [hidden] * len(hops) + [classes]
+            self.layers = nn.ModuleList(map(RGCNLayer, hops, sizes, sizes[1:]))
+        elif config.model.name == "rgat":
+            self.layers = nn.ModuleList(RGATLayer(hop, hidden, config.model.heads) for hop in hops)
+            self.classifier = nn.Sequential(nn.ReLU(), self.dropout, nn.Linear(hidden, classes))
+        else:
+            sys.exit("The DGL arm has model=rgcn and model=rgat.")
 
     def forward(self, blocks: list[Any], rows: dict[str, Tensor]) -> Tensor:
         rows = {name: self.maps[name](x) if name in self.maps else x for name, x in rows.items()}
         for layer, block in zip(self.layers[:-1], blocks, strict=False):
             rows = {name: self.dropout(x.relu()) for name, x in layer(block, rows).items()}
-        logits: Tensor = self.layers[-1](blocks[-1], rows)[self.node_type]
+        logits: Tensor = self.classifier(self.layers[-1](blocks[-1], rows)[self.node_type])
         return logits
 
 

@@ -13,6 +13,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.launch.job import run_job
 from tests.support.graphs import Awkward
 from tests.support.ranks import Ranks
+from tests.support.stand_in import stand_in_device
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None
@@ -86,8 +87,13 @@ def configure(work_dir):
     return configure
 
 
-def _run_job(peers, config, folder):
-    return run_job(config, folder, peers, torch.device("cpu"))
+def _run_job(peers, config, folder, device):
+    if device == "stand-in":
+        return run_job(config, folder, peers, stand_in_device())
+    if device == "cpu":
+        return run_job(config, folder, peers, torch.device("cpu"))
+    torch.cuda.set_device(peers.rank)
+    return run_job(config, folder, peers, torch.device("cuda", peers.rank))
 
 
 @pytest.fixture(scope="session")
@@ -95,9 +101,10 @@ def train(ranks, configure, tmp_path_factory):
     """Runs a whole job, and returns its summary with `folder` and `losses` added."""
     root, numbers = tmp_path_factory.mktemp("runs"), itertools.count()
 
-    def train(*overrides, size=1, dataset="small"):
+    def train(*overrides, size=1, dataset="small", device="cpu"):
         folder = root / str(next(numbers))
-        summary = ranks(size, _run_job, configure(*overrides, dataset=dataset), folder)[0]
+        config = configure(*overrides, dataset=dataset)
+        summary = ranks(size, _run_job, config, folder, device, device=device)[0]
         return {**summary, "folder": folder, "losses": [e["loss"] for e in summary["epochs"]]}
 
     return train

@@ -4,7 +4,7 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      cache: none,miss_penalty
+      cache: none,degree,heta,miss_penalty
       seed: 0,1,2
 
 train:

@@ -16,7 +16,8 @@ _EPILOG = """examples:
   quietgnn train cache=miss_penalty
   quietgnn train ranks=2 dataset=hgb_dblp cache=miss_penalty cache.budget=64MB
   quietgnn train -m cache=none,miss_penalty seed=0,1,2
-  quietgnn train dataset=cora --cfg job      # every key, with its value"""
+  quietgnn train dataset=cora --cfg job      # every key, with its value
+  quietgnn prepare ranks=4 reduction=meta cache=miss_penalty    # all that is made once, ahead"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         compose = partial(
             compose_jobs, arguments.overrides, arguments.multirun, arguments.config_dir
         )
-        return _show(compose) if arguments.cfg else _train(compose)
+        return _show(compose) if arguments.cfg else _COMMANDS[arguments.command](compose)
     except QuietGNNError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
@@ -44,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", choices=["train"])
+    parser.add_argument("command", choices=list(_COMMANDS))
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="run a sweep over key=a,b,c")
     parser.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
@@ -59,8 +60,18 @@ def _train(compose: Callable[[], list["Job"]]) -> int:
     return train(compose)
 
 
+def _prepare(compose: Callable[[], list["Job"]]) -> int:
+    from quietgnn.launch.prepare import prepare
+
+    prepare(compose())
+    return 0
+
+
 def _show(compose: Callable[[], list["Job"]]) -> int:
     from omegaconf import OmegaConf
 
     print("---\n".join(OmegaConf.to_yaml(job.config) for job in compose()), end="")
     return 0
+
+
+_COMMANDS = {"train": _train, "prepare": _prepare}

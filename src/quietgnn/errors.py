@@ -11,5 +11,8 @@ class QuietGNNError(Exception):
 def suggestion(typed: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `typed`, or else lists them all."""
     names = sorted(valid)
-    nearest = get_close_matches(typed.lower(), names, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+    by_lower = {name.lower(): name for name in names}
+    nearest = get_close_matches(typed.lower(), by_lower, n=1)
+    if nearest:
+        return f"Did you mean {by_lower[nearest[0]]}?"
+    return f"Choose from: {', '.join(names)}."

@@ -63,6 +63,10 @@ def test_budgets_are_read_as_people_write_them(text, size):
     assert Budget.parse(text).resolve(stored_bytes=1000) == size
 
 
+def test_only_the_automatic_budget_follows_the_devices_free_memory():
+    assert [Budget.parse(text).resolve(1000, 900) for text in ("auto", "5%", "7")] == [600, 50, 7]
+
+
 @pytest.mark.parametrize("text", ["", "-1", "0.05", "5 percent", "MB", "1e", "5%%"])
 def test_other_budgets_are_refused(text):
     with pytest.raises(QuietGNNError, match="64MB"):

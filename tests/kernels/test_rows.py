@@ -116,3 +116,14 @@ def test_each_row_follows_torch_adam_on_its_own_steps(step):
             expected[row].grad = gradient
         oracle.step()
     assert_close(gather(values), torch.stack(expected).detach())
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int8])
+@pytest.mark.parametrize("width", [1, 37])
+def test_narrow_rows_read_exactly_as_their_float32_values(dtype, width):
+    matrix = (torch.randn(30, width) * torch.logspace(-7, 1.5, 30)[:, None]).to(dtype)
+    rows, edges = scattered(matrix), random_edges(20, 30)
+    assert torch.equal(gather(rows), matrix.float()) and torch.equal(
+        gather_twin(rows), matrix.float()
+    )
+    assert torch.equal(aggregate(rows, edges), aggregate(Rows.of(matrix.float()), edges))

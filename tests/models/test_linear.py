@@ -1,11 +1,8 @@
 import numpy as np
-import pytest
 import scipy.sparse
 import torch
 from torch.testing import assert_close
 
-from quietgnn.datasets.base import load_graph
-from quietgnn.datasets.synthetic import Social
 from quietgnn.kernels.aggregate import aggregate_twin
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.base import Shape
@@ -14,21 +11,6 @@ from quietgnn.models.rgcn import RGCN
 from quietgnn.models.sage import GraphSAGE
 from quietgnn.sampling.native import NativeSampler
 from tests.support.oracles import assert_equals_oracle, call, dgl_block
-
-
-@pytest.fixture(scope="module")
-def social(work_dir):
-    return load_graph(Social(name="social", scale=0.0001), work_dir)
-
-
-@pytest.fixture(params=["awkward", "social"])
-def graph(request):
-    return request.getfixturevalue(request.param)
-
-
-@pytest.fixture(params=[8, 5], ids=["embeddings as wide as hidden", "narrower embeddings"])
-def shape(request):
-    return Shape(layers=2, hidden=8, embedding_dim=request.param, dropout=0.5)
 
 
 def test_rgcn_equals_dgls_relgraphconv(dgl, graph, shape):

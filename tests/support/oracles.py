@@ -20,7 +20,7 @@ def call(module, weights, *arguments, **options):
     return torch.func.functional_call(module, weights, arguments, options)
 
 
-def assert_equals_oracle(model, graph, oracle_layer, between=torch.relu, head=None, fanout=(2, 3)):
+def assert_equals_oracle(model, graph, oracle_layer, fanout=(2, 3)):
     """`oracle_layer(layer, block, rows)` computes one of the model's layers another way."""
     torch.manual_seed(0)
     for parameter in model.parameters():
@@ -40,10 +40,11 @@ def assert_equals_oracle(model, graph, oracle_layer, between=torch.relu, head=No
     hidden = {name: maps[name](x) if name in maps else x for name, x in inputs.items()}
     for depth, (layer, block) in enumerate(zip(model.layers, blocks, strict=True)):
         if depth:
-            hidden = {name: between(x) for name, x in hidden.items()}
+            hidden = {name: x.relu() for name, x in hidden.items()}
         hidden = oracle_layer(layer, block, hidden)
     expected = hidden[graph.task.node_type]
-    expected = head(expected) if head else expected
+    if model.classifier:
+        expected = model.classifier(expected.relu())
     assert_close(ours, expected, rtol=1e-4, atol=1e-4)
 
     leaves = [*model.parameters(), *(x for x in inputs.values() if x.requires_grad)]

@@ -20,15 +20,16 @@ class Ranks:
     def __init__(self):
         self._groups = {}
 
-    def __call__(self, size, function, *arguments):
-        if size == 1:
+    def __call__(self, size, function, *arguments, device="cpu"):
+        """Each device gets processes of its own, since the stand-in cannot be uninstalled."""
+        if (size, device) == (1, "cpu"):
             return [function(Peers(), *arguments)]
-        if size not in self._groups:
-            self._groups[size] = _Group(size)
+        if (size, device) not in self._groups:
+            self._groups[size, device] = _Group(size, device)
         try:
-            return self._groups[size].run(function, arguments)
+            return self._groups[size, device].run(function, arguments)
         except BaseException:
-            self._groups.pop(size).close()
+            self._groups.pop((size, device)).close()
             raise
 
     def close(self):
@@ -37,12 +38,13 @@ class Ranks:
 
 
 class _Group:
-    def __init__(self, size):
+    def __init__(self, size, device):
         self._store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
         self._pipes, self._processes = [], []
         for rank in range(size):
             ours, theirs = _CONTEXT.Pipe()
-            process = _CONTEXT.Process(target=_serve, args=(rank, size, self._store.port, theirs))
+            arguments = (rank, size, self._store.port, theirs, device)
+            process = _CONTEXT.Process(target=_serve, args=arguments)
             process.start()
             theirs.close()
             self._pipes.append(ours)
@@ -67,7 +69,8 @@ class _Group:
             process.kill()
 
 
-def _serve(rank, size, port, pipe):
+def _serve(rank, size, port, pipe, device):
+    device = torch.device("cuda" if device == "cuda" else "cpu")
     torch.set_num_threads(1)
     os.environ.update(
         RANK=str(rank),
@@ -83,7 +86,7 @@ def _serve(rank, size, port, pipe):
             except EOFError:
                 return
             try:
-                with world.channel(torch.device("cpu"), TIMEOUT_SECONDS) as peers:
+                with world.channel(device, TIMEOUT_SECONDS) as peers:
                     result = function(peers, *arguments)
                     peers.barrier()
                 pipe.send((result, None))

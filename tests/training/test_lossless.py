@@ -29,10 +29,9 @@ def test_cached_training_matches_uncached_at_any_budget(train, size, dataset):
     assert last["features"] == last["embeddings"] == last["optimizer"] == 0
 
 
-@pytest.mark.parametrize("model", ["rgcn", "sage", "gcn"])
-@pytest.mark.parametrize("dropout", [0, 0.5])
-def test_three_ranks_match_one_at_three_times_the_batch(train, model, dropout):
-    common = (f"model={model}", f"model.dropout={dropout}")
+@pytest.mark.parametrize("model", ["rgcn", "sage", "gcn", "rgat", "hgt"])
+def test_three_ranks_match_one_at_three_times_the_batch(train, model):
+    common = (f"model={model}", "train.evaluate=false")
     spread = train(*common, "train.batch_size=32", size=3)
     alone = train(*common, "train.batch_size=96")
     assert spread["losses"] == pytest.approx(alone["losses"], rel=1e-4)

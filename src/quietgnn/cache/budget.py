@@ -9,6 +9,7 @@ from quietgnn.units import BYTE_UNITS
 _UNITS = {"": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _UNITS |= {name.lower(): size for name, size in BYTE_UNITS.items()}
 _AUTO_SHARE = 0.2
+_DEVICE_SHARE = 2 / 3  # The rest is for the batches in flight and the activations.
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Budget:
             "a share of all row tables (5%), or auto."
         )
 
-    def resolve(self, stored_bytes: int) -> int:
+    def resolve(self, stored_bytes: int, free_bytes: int | None = None) -> int:
+        """`free_bytes` is the device's unused memory, if it has memory of its own."""
         if self.size is not None:
             return self.size
+        if self.share is None and free_bytes is not None:
+            return int(free_bytes * _DEVICE_SHARE)
         return int(stored_bytes * (_AUTO_SHARE if self.share is None else self.share))

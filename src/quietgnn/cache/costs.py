@@ -4,11 +4,12 @@ f is the number of batches that read a row, u the number of steps that update it
 number of ranks. See docs/mecache.md.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from quietgnn.cache.policy import Problem, RowClass, Shelf
+from quietgnn.cache.policy import Contents, Problem, RowClass, Shelf
 
 
 class Transfers(NamedTuple):
@@ -32,7 +33,9 @@ def saved_transfers(row_class: RowClass, f: np.ndarray, u: np.ndarray, ranks: in
             return Transfers(u, u)
 
 
-def frequencies(problem: Problem, node_type: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def frequencies(
+    problem: Problem, node_type: str, ids: np.ndarray | slice
+) -> tuple[np.ndarray, np.ndarray]:
     """f and u of the nodes `ids`."""
     profile = problem.profile
     return (
@@ -47,3 +50,42 @@ def exact_gain(problem: Problem, shelf: Shelf, ids: np.ndarray) -> np.ndarray:
     saved = saved_transfers(shelf.row_class, f, u, problem.ranks)
     seconds_a_byte = sum(n / speed for n, speed in zip(saved, problem.speeds, strict=True))
     return problem.row_bytes(shelf) * np.asarray(seconds_a_byte)
+
+
+def published_gain(problem: Problem, shelf: Shelf, ids: np.ndarray) -> np.ndarray:
+    """The gain as MeCache's artifact has it, with u estimated from f."""
+    f, _ = frequencies(problem, shelf.node_type, ids)
+    ranks, steps = problem.ranks, problem.profile.steps
+    u = steps * (1 - (1 - f / (steps * ranks)) ** ranks)
+    is_feature = shelf.row_class is RowClass.FEATURES
+    size = problem.row_bytes(shelf) if is_feature else 4 * problem.layout.width
+    r, w = size / problem.speeds.host_read, size / problem.speeds.host_write
+    if is_feature:
+        return r * f
+    if shelf.row_class is RowClass.OPTIMIZER:
+        return (r + w) * u / ranks
+    return (r * f + r * u + w * u / ranks) / ranks
+
+
+def predict_bytes(problem: Problem, contents: Contents) -> dict[str, dict[str, int]]:
+    """The bytes of rows that an epoch moves with `contents` cached, and that filling takes once.
+
+    Keys are the ledger's link/purpose. Gradients and ids, which no policy chooses, are left out.
+    """
+    epoch, fill = Counter[str](), Counter[str]()
+    for shelf in problem.shelves():
+        row_class, size = shelf.row_class, problem.row_bytes(shelf)
+        host, held = f"host/{row_class.purpose}", contents.get(shelf, np.empty(0, int))
+        f, u = (x.sum(keepdims=True) for x in frequencies(problem, shelf.node_type, held))
+        saved = saved_transfers(row_class, f, u, problem.ranks)
+        epoch[host] -= round(size * np.sum(saved.host_reads + saved.host_writes))
+        epoch["peer/embeddings"] -= round(size * np.sum(saved.peer_sends))
+        fill[host] += size * len(held) * (problem.ranks if row_class.replicated else 1)
+        if row_class is not RowClass.OWNED_EMBEDDINGS:
+            # Without a cache, the host moves all that caching every row would spare it.
+            f, u = (
+                x.sum(keepdims=True) for x in frequencies(problem, shelf.node_type, slice(None))
+            )
+            plain = saved_transfers(row_class, f, u, problem.ranks)
+            epoch[host] += round(size * np.sum(plain.host_reads + plain.host_writes))
+    return {"epoch": {key: max(0, size) for key, size in epoch.items()}, "fill": dict(fill)}

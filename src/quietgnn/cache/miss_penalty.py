@@ -5,26 +5,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quietgnn.cache.costs import exact_gain
+from quietgnn.cache.costs import exact_gain, published_gain
 from quietgnn.cache.knapsack import Offer, fill
 from quietgnn.cache.policy import Contents, Problem, RowClass, Shelf
+
+_PREFERENCE = 2.0**100
+"""Lifts a priority above all others, and keeps the order among those lifted."""
 
 
 @dataclass(frozen=True)
 class MissPenalty:
+    costs: str = "exact"
+    """`exact` or `published`."""
+    prefer: str = ""
+    """The letters of the classes that go first, whatever the costs say."""
+
     def choose(self, problem: Problem) -> Contents:
-        return fill(problem, list(_exact_offers(problem)))
+        offers = [
+            Offer(
+                shelf, ids, rank * (_PREFERENCE if shelf.row_class.value[0] in self.prefer else 1)
+            )
+            for shelf, ids, rank in self._offers(problem)
+        ]
+        return fill(problem, offers)
 
-
-def _exact_offers(problem: Problem) -> Iterator[Offer]:
-    for shelf in problem.shelves():
-        ids = np.flatnonzero(problem.profile.reads[shelf.node_type])
-        if shelf.row_class is RowClass.EMBEDDINGS:
-            yield from _embedding_offers(problem, shelf, ids)
-        elif shelf.row_class is not RowClass.OWNED_EMBEDDINGS:
-            copies = problem.ranks if shelf.row_class.replicated else 1
-            gain = exact_gain(problem, shelf, ids)
-            yield Offer(shelf, ids, gain / (copies * problem.slot_bytes(shelf)))
+    def _offers(self, problem: Problem) -> Iterator[Offer]:
+        gain = exact_gain if self.costs == "exact" else published_gain
+        for shelf in problem.shelves():
+            ids = np.flatnonzero(problem.profile.reads[shelf.node_type])
+            if shelf.row_class is RowClass.EMBEDDINGS and gain is exact_gain:
+                yield from _embedding_offers(problem, shelf, ids)
+            elif shelf.row_class is not RowClass.OWNED_EMBEDDINGS:
+                copies = problem.ranks if shelf.row_class.replicated else 1
+                size = copies * problem.slot_bytes(shelf)
+                yield Offer(shelf, ids, gain(problem, shelf, ids) / size)
 
 
 def _embedding_offers(problem: Problem, everywhere: Shelf, ids: np.ndarray) -> Iterator[Offer]:

@@ -31,6 +31,11 @@ class RowClass(Enum):
     def replicated(self) -> bool:
         return self in (RowClass.FEATURES, RowClass.EMBEDDINGS)
 
+    @property
+    def purpose(self) -> str:
+        """What the ledger calls these rows."""
+        return {"R": "features", "E": "embeddings", "O": "optimizer"}[self.value[0]]
+
 
 class Shelf(NamedTuple):
     """One class of rows of one node type."""
@@ -62,15 +67,18 @@ class Problem:
     profile: Profile
 
     def shelves(self) -> list[Shelf]:
+        """Of the types that the model reads."""
         learnable = [c for c in RowClass if c is not RowClass.FEATURES]
-        return [
+        shelves = [
             *(Shelf(RowClass.FEATURES, name) for name in self.graph.features),
             *(Shelf(row_class, name) for name in self.layout.num_nodes for row_class in learnable),
         ]
+        return [shelf for shelf in shelves if shelf.node_type in self.profile.reads]
 
     def row_bytes(self, shelf: Shelf) -> int:
         if shelf.row_class is RowClass.FEATURES:
-            return int(self.graph.features[shelf.node_type][:1].nbytes)
+            rows = self.graph.features[shelf.node_type]
+            return int(rows.shape[1] * rows.itemsize)
         width = self.layout.width
         return 4 * (state_width(width) if shelf.row_class is RowClass.OPTIMIZER else width)
 

@@ -23,6 +23,8 @@ _MOST_THREADS = 8
 @dataclass(frozen=True)
 class Profile:
     epochs: int
+    steps: int
+    """In each epoch."""
     reads: Mapping[str, np.ndarray]
     """For each node, the batches that read it, over all ranks and profiled epochs."""
     updates: Mapping[str, np.ndarray]
@@ -49,8 +51,8 @@ class Profiler:
     @cached_property
     def profile(self) -> Profile:
         sampling = [type(self.sampler).__name__, asdict(self.schedule), list(self.fanout)]
-        inputs = [FORMAT, self.graph.key, sampling, self.epochs]
-        folder = artifact_path(self.work_dir, "profiles", self.graph.key.split("-")[0], inputs)
+        inputs = [FORMAT, self.graph.key, self.graph.task.split_name, sampling, self.epochs]
+        folder = artifact_path(self.work_dir, "profiles", self.graph.label, inputs)
         if not folder.exists():
             self.console.say(f"Profiling row accesses over {self.epochs} epoch(s), once")
         types = build_once(folder, FORMAT, self._count)["types"]
@@ -58,10 +60,12 @@ class Profiler:
             {name: map_array(folder / f"{kind}_{i}.npy") for i, name in enumerate(types)}
             for kind in ("reads", "updates")
         )
-        return Profile(self.epochs, reads, updates)
+        steps = self.schedule.training_steps(len(self.graph.split.train))
+        return Profile(self.epochs, steps, reads, updates)
 
     def _count(self, folder: Path) -> Manifest:
-        reads = {name: np.zeros(count, np.int32) for name, count in self.graph.num_nodes.items()}
+        types = self.graph.hops(len(self.fanout))[0].sources
+        reads = {name: np.zeros(self.graph.num_nodes[name], np.int32) for name in types}
         updates = {name: np.zeros_like(counts) for name, counts in reads.items()}
         nodes = self.graph.split.train
         steps = (step for n in range(self.epochs) for step in self.schedule.training(nodes, n))

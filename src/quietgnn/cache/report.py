@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from quietgnn.cache.costs import predict_bytes
 from quietgnn.cache.policy import Contents, Problem, RowClass
 from quietgnn.tracking.console import Console
 from quietgnn.units import format_bytes
@@ -38,6 +39,8 @@ def report_contents(problem: Problem, contents: Contents, console: Console) -> d
         "budget_bytes": problem.budget_bytes,
         "used_bytes": used,
         "profiled_epochs": problem.profile.epochs,
+        "bytes_per_second": problem.speeds._asdict(),
+        "predicted_bytes": predict_bytes(problem, contents),
         "contents": [
             {"type": s.node_type, "class": s.row_class.value, "rows": len(ids), "bytes": sizes[s]}
             for s, ids in held.items()

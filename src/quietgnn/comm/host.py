@@ -69,6 +69,13 @@ class HostLink:
             yield
         self._copy_stream.synchronize()
 
+    def free_bytes(self) -> int | None:
+        """The device memory that this process could still take. None on CPU."""
+        if not self._cuda:
+            return None
+        pooled = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + pooled
+
     def synchronize(self) -> None:
         """Wait for the device work that the calling thread has queued."""
         if self._cuda:

@@ -6,15 +6,29 @@ from operator import attrgetter
 from typing import Any
 
 from quietgnn.cache.budget import Budget
-from quietgnn.config.components import parameters
+from quietgnn.config.components import build, parameters
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.reduction.encoding import DTYPES
 
 _CHOICES = {
     "device": ("auto", "cpu", "cuda"),
     "dataset.split": ("standard", "full", "random"),
+    "cache.prefer": ("R", "E", "O", "EO"),
+    "cache.costs": ("exact", "published"),
+    "reduction.dtype": DTYPES,
     "train.sampler": ("native", "dgl"),
     "wandb.mode": ("offline", "online", "disabled"),
+}
+
+# Keys that only some options take, with what to do about the others.
+_OPTION_KEYS = {
+    "dataset.path": "Remove it.",
+    "dataset.scale": "Remove it.",
+    "reduction.level": "Type reduction=meta, or remove it.",
+    "reduction.ratio": "Type reduction=auto, or remove it.",
+    "cache.prefer": "Type cache=miss_penalty, or remove it.",
+    "cache.costs": "Type cache=miss_penalty, or remove it.",
 }
 
 
@@ -22,17 +36,12 @@ def _is_fanout(value: list[Any]) -> bool:
     return bool(value) and all(isinstance(n, int) and (0 < n < 2**31 or n == -1) for n in value)
 
 
-def _is_level(value: Any) -> bool:
-    return (
-        isinstance(value, list) and len(value) == 2 and all(type(n) is int and n > 0 for n in value)
-    )
-
-
 _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
     "above 0": (
         lambda value: 0 < value < math.inf,
         (
             *("ranks", "dataset.scale", "model.hidden", "model.layers", "model.embedding_dim"),
+            *("model.heads", "reduction.ratio"),
             *("cache.profile_epochs", "cache.host_gb_per_second", "cache.peer_gb_per_second"),
             *("train.epochs", "train.batch_size", "train.steps_per_epoch", "train.timeout_seconds"),
         ),
@@ -45,10 +54,6 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
     "a list with a count above 0, or -1 for all, for each layer, as in [10,10]": (
         _is_fanout,
         ("train.fanout", "train.eval_fanout"),
-    ),
-    "two widths above 0, for the predicted type and for the other types, as in [32,8]": (
-        _is_level,
-        ("reduction.level",),
     ),
 }
 
@@ -77,11 +82,41 @@ def check_config(config: Config) -> None:
     Budget.parse(config.cache.budget)
     for section in (config.model, config.cache, config.reduction, config.parallel):
         parameters(section)
-    for key in ("path", "scale"):
-        if getattr(config.dataset, key) is not None and key not in parameters(config.dataset):
-            raise QuietGNNError(f"dataset={config.dataset.name} takes no dataset.{key}. Remove it.")
-    if config.reduction.level is not None and "level" not in parameters(config.reduction):
-        raise QuietGNNError(f"reduction={config.reduction.name} takes no reduction.level.")
+    if config.reduction.level is not None:
+        _check_level(config.reduction.level)
+    for key in _OPTION_KEYS:
+        group, name = key.split(".")
+        section = getattr(config, group)
+        if getattr(section, name) is not None and name not in parameters(section):
+            raise QuietGNNError(f"{group}={section.name} takes no {key}. {_OPTION_KEYS[key]}")
+    if "level" in parameters(config.reduction) and config.reduction.level is None:
+        raise QuietGNNError(
+            f"reduction={config.reduction.name} needs a reduction.level, as in [32,8]."
+        )
+    build(config.reduction)
+    model = config.model
+    if "heads" in parameters(model) and model.hidden % model.heads:
+        raise QuietGNNError(
+            f"model={model.name} splits model.hidden={model.hidden} among model.heads="
+            f"{model.heads}. Type model.hidden={model.hidden + -model.hidden % model.heads}."
+        )
+
+
+def _check_level(level: Any) -> None:
+    typed = f"reduction.level={_typed(level)}"
+    if not isinstance(level, list) or len(level) != 2:
+        raise QuietGNNError(
+            f"{typed} is not two widths. Give the predicted type's, then that of the other "
+            "featured types, as in [32,8]."
+        )
+    for whose, width in zip(("the predicted type", "the other types"), level, strict=True):
+        if type(width) is not int or width <= 0:
+            cause = (
+                "not a whole number" if type(width) is not int else "negative" if width else "zero"
+            )
+            raise QuietGNNError(
+                f"{typed}: the width for {whose} is {cause}. Each must be 1 or more, as in [32,8]."
+            )
 
 
 def _check_values(config: Config) -> None:

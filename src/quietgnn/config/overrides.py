@@ -85,7 +85,9 @@ def _check_is_list(override: Override, typed: str) -> None:
     key = override.key_or_group
     meant = all(part.strip().lstrip("-").isdigit() for part in parts)
     if key == "reduction.level" and not (meant and len(parts) == 2):
-        parts = ["32", "8"]
+        usable = len(parts) == 1 and parts[0].isdigit() and int(parts[0]) > 0
+        parts = 2 * parts if usable else ["32", "8"]
     elif not meant:
         parts = ["10", "10"]
-    raise QuietGNNError(f"{key}={typed} is not a list. Use brackets: {key}=[{','.join(parts)}]")
+    wanted = "two widths, the predicted type's and the others'" if "level" in key else "a list"
+    raise QuietGNNError(f"{key}={typed} is not {wanted}. Use brackets: {key}=[{','.join(parts)}]")

@@ -36,6 +36,8 @@ class ModelConfig(Component):
     """The share of hidden values dropped between layers."""
     embedding_dim: int = 64
     """The width of the row that is learned for each node of a featureless type."""
+    heads: int = 4
+    """Attention heads, in rgat and hgt. They share model.hidden evenly."""
 
 
 @dataclass
@@ -44,16 +46,24 @@ class CacheConfig(Component):
     """For each rank: bytes (64MB), a share of all row tables (5%), or auto."""
     profile_epochs: int | None = None
     """Epochs to presample. By default enough for 256 steps, and at most train.epochs."""
-    host_gb_per_second: float = 6.0
-    """The cost model's speed between host and device. MeCache's measurement with 4 GPUs."""
-    peer_gb_per_second: float = 30.0
-    """The same between devices."""
+    prefer: str | None = None
+    """R, E, O or EO: the classes that miss_penalty takes first, whatever their gain."""
+    costs: str | None = None
+    """miss_penalty's cost model: exact (the default) or published."""
+    host_gb_per_second: float | None = None
+    """The cost model's speed between host and device. By default measured, and 6 on CPU."""
+    peer_gb_per_second: float | None = None
+    """The same between ranks. By default measured, and 30 on CPU."""
 
 
 @dataclass
 class ReductionConfig(Component):
     level: Any = None
     """Two widths, as in [32,8]: the predicted type's, and every other featured type's."""
+    ratio: float | None = None
+    """auto's target for feature bytes before over after. By default 32, 64 or 128, by dtype."""
+    dtype: str = "float32"
+    """float32, float16 or int8: how feature rows are stored, cached and sent."""
 
 
 @dataclass

@@ -57,8 +57,8 @@ def load_graph(
     build_once(folder, FORMAT, build)
     graph = open_graph(folder)
     split = split or ("random" if graph.task.split is None else "standard")
-    task = replace(graph.task, split=choose_split(graph.task, split))
-    return replace(graph, key=f"{graph.key}-{split}", task=task)
+    task = replace(graph.task, split=choose_split(graph.task, split), split_name=split)
+    return replace(graph, task=task)
 
 
 def require_files(name: str, paths: list[Path], origin: str) -> list[Path]:

@@ -1,7 +1,7 @@
 """The graph as training sees it: read-only arrays, mapped from disk and shared by all ranks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,7 @@ class Task:
     """Each node's id in the user's files."""
     split: Split | None
     """None where the data ships none and none has been chosen yet."""
+    split_name: str = "standard"
 
     @property
     def multi_label(self) -> bool:
@@ -69,15 +70,29 @@ class Hop(NamedTuple):
     """Starts with `targets`: a node's own row is one of its inputs."""
 
 
+class Decoding(NamedTuple):
+    """An int8 row stands for `row * scale + offset`. Both are float32, [width]."""
+
+    scale: np.ndarray
+    offset: np.ndarray
+
+
 @dataclass(frozen=True)
 class Graph:
     key: str
-    """Names the topology, labels and split, for whatever is derived from them."""
+    """Names the prepared graph, before any split or reduction, for whatever is derived from it."""
     num_nodes: Mapping[str, int]
     adjacency: Mapping[Relation, Adjacency]
     features: Mapping[str, np.ndarray]
     """[nodes, width] for each type that has features. The others learn embeddings."""
     task: Task
+    decodings: Mapping[str, Decoding] = field(default_factory=dict)
+    """For the types whose features are int8."""
+
+    @property
+    def label(self) -> str:
+        """The part of the key that is for people."""
+        return self.key.split("-")[0]
 
     @property
     def featureless(self) -> list[str]:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from quietgnn.kernels import memory
 from quietgnn.kernels.jit import kernel, run_split
-from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch
+from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch, widen
 from quietgnn.kernels.rows import Rows, gather_twin
 
 _NO_WEIGHTS = np.empty(0, np.float32)
@@ -87,7 +87,7 @@ def aggregate_into(
     A `total_column` receives the sum of each target's weights in the same way.
     """
     elements = (len(edges.sources) + edges.num_targets) * rows.width
-    source = (rows.addresses, rows.width, *edges.arrays())
+    source = (rows.addresses, rows.like, rows.width, *edges.arrays())
     place = (out.numpy(), column, total_column, add)
     run_split(_aggregate, edges.num_targets, elements, *source, *place)
 
@@ -103,6 +103,7 @@ def _aggregate(
     start: int,
     stop: int,
     addresses: np.ndarray,
+    like: np.ndarray,
     width: int,
     offsets: np.ndarray,
     sources: np.ndarray,
@@ -123,12 +124,12 @@ def _aggregate(
         total = np.float32(0)
         for e in range(offsets[v], offsets[v + 1]):
             prefetch(table + 8 * sources[min(e + 3 * AHEAD, last)], 1)
-            prefetch(addresses[sources[min(e + AHEAD, last)]], 4 * width)
+            prefetch(addresses[sources[min(e + AHEAD, last)]], like.itemsize * width)
             weight = weights[e] if len(weights) else mean
             total += weight
-            row = floats_at(addresses[sources[e]])
+            row = addresses[sources[e]]
             for j in range(width):
-                target[j] += weight * row[j]
+                target[j] += weight * widen(row, j, like)
         if total_column >= 0:
             out[v, total_column] = total + out[v, total_column] if add else total
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -12,6 +13,7 @@ from quietgnn.kernels.jit import kernel
 AHEAD = 8
 """How many rows ahead a loop asks for the row it will need. Random rows miss every cache."""
 
+_LANES = 8
 _CACHE_LINE = 64
 _PREFETCH_LIMIT = 576  # Further into a row, the processor's own prefetcher has caught on.
 
@@ -25,6 +27,53 @@ def floats_at(typing_context: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(pointer))
 
     return pointer(types.int64), build
+
+
+@intrinsic
+def widen(typing_context: Any, address: Any, position: Any, like: Any) -> Any:
+    """Number `position` of the row at `address`, as float32.
+
+    The row has the type of the array `like`. Numba has no float16, so uint16 stands for it.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = ir.HalfType() if like.dtype == types.uint16 else context.get_data_type(like.dtype)
+        row = builder.inttoptr(arguments[0], stored.as_pointer())
+        value = builder.load(builder.gep(row, [arguments[1]]))
+        if like.dtype == types.float32:
+            return value
+        convert = builder.sitofp if like.dtype == types.int8 else builder.fpext
+        return convert(value, ir.FloatType())
+
+    return types.float32(types.int64, types.int64, like), build
+
+
+@kernel
+def dot(left: int, right: int, size: int) -> np.float32:
+    """The dot product of the `size` floats at two addresses. Its lanes add in a fixed order."""
+    total = np.float32(0)
+    whole = size - size % _LANES
+    for j in range(0, whole, _LANES):
+        total += _dot_lanes(left + 4 * j, right + 4 * j)
+    for j in range(whole, size):
+        total += floats_at(left)[j] * floats_at(right)[j]
+    return total
+
+
+@intrinsic
+def _dot_lanes(typing_context: Any, left: Any, right: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = ir.VectorType(ir.FloatType(), _LANES).as_pointer()
+        lanes = builder.fmul(
+            *(builder.load(builder.inttoptr(a, pointer), align=4) for a in arguments)
+        )
+        while (half := lanes.type.count // 2) > 0:
+            order = ir.VectorType(ir.IntType(32), half)
+            halves = (order(list(range(start, start + half))) for start in (0, half))
+            lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, h) for h in halves))
+        return builder.extract_element(lanes, ir.IntType(32)(0))
+
+    return types.float32(types.int64, types.int64), build
 
 
 @intrinsic

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from quietgnn.kernels import memory
 from quietgnn.kernels.jit import kernel, run_split
-from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch
+from quietgnn.kernels.pointers import AHEAD, prefetch, widen
+
+_KERNEL_TYPES = {torch.float32: np.float32, torch.float16: np.uint16, torch.int8: np.int8}
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Rows:
     """Row i is row `index[i]` of the buffers laid end to end."""
 
     buffers: tuple[Tensor, ...]
-    """Contiguous matrices of one width and type, on one device."""
+    """Contiguous matrices of one width and type, on one device. They are read as float32."""
     index: Tensor
     sink: Tensor | None = None
     """Where autograd delivers the rows' gradient, shaped like them. Its values are never read."""
@@ -59,6 +61,11 @@ class Rows:
     def on_host(self) -> bool:
         return self.device.type == "cpu"
 
+    @property
+    def like(self) -> np.ndarray:
+        """Tells a kernel the stored number type, as `widen` takes it."""
+        return np.empty(0, _KERNEL_TYPES[self.buffers[0].dtype])
+
     @cached_property
     def addresses(self) -> np.ndarray:
         """Where each row starts in host memory. Valid while this object lives."""
@@ -78,8 +85,13 @@ def gather(rows: Rows) -> Tensor:
     if not rows.on_host:
         return gather_twin(rows).detach()
     out = memory.empty(len(rows), rows.width)
-    run_split(_gather, len(rows), out.numel(), rows.addresses, out.numpy())
+    gather_into(out, rows, rows.addresses)
     return out
+
+
+def gather_into(out: Tensor, rows: Rows, addresses: np.ndarray) -> None:
+    """Copy those of the host's `rows` that lie at `addresses`."""
+    run_split(_gather, len(out), out.numel(), addresses, rows.like, out.numpy())
 
 
 def gather_twin(rows: Rows) -> Tensor:
@@ -88,7 +100,7 @@ def gather_twin(rows: Rows) -> Tensor:
     local = rows.index
     for buffer in filter(len, rows.buffers):
         # Selecting by mask would make the host wait for the device.
-        part = buffer.index_select(0, local.clamp(0, len(buffer) - 1))
+        part = buffer.index_select(0, local.clamp(0, len(buffer) - 1)).float()
         out = torch.where(local[:, None] >= 0, part, out)
         local = local - len(buffer)
     return out if rows.sink is None else out + (rows.sink - rows.sink.detach())
@@ -119,10 +131,12 @@ def _resolve(index: np.ndarray, bases: np.ndarray, sizes: np.ndarray, stride: in
 
 
 @kernel
-def _gather(start: int, stop: int, addresses: np.ndarray, out: np.ndarray) -> None:
+def _gather(
+    start: int, stop: int, addresses: np.ndarray, like: np.ndarray, out: np.ndarray
+) -> None:
     width = out.shape[1]
     for i in range(start, stop):
-        prefetch(addresses[min(i + AHEAD, stop - 1)], 4 * width)
-        row, target = floats_at(addresses[i]), out[i]
+        prefetch(addresses[min(i + AHEAD, stop - 1)], like.itemsize * width)
+        row, target = addresses[i], out[i]
         for j in range(width):
-            target[j] = row[j]
+            target[j] = widen(row, j, like)

@@ -1,12 +1,13 @@
 """Turns a config into the typed objects that everything beneath takes."""
 
 import os
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from quietgnn.cache.budget import Budget
-from quietgnn.cache.policy import LinkSpeeds
 from quietgnn.cache.profile import Profiler, default_epochs
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
@@ -20,6 +21,9 @@ from quietgnn.models.base import Model, Shape
 from quietgnn.parallel.algorithm import Runtime
 from quietgnn.parallel.minibatch.algorithm import Sampling
 from quietgnn.parallel.minibatch.caching import Caching
+from quietgnn.reduction.reduce import Request, reduce_graph
+from quietgnn.reduction.store import ReductionStore
+from quietgnn.reduction.usage import measure_usage
 from quietgnn.sampling.dgl import DGLSampler
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
@@ -59,6 +63,15 @@ def make_graph(config: Config, runtime: Runtime) -> Graph:
             f"'{graph.task.node_type}' has labels."
         )
     return graph
+
+
+def make_reduced(
+    config: Config, graph: Graph, ranks: int, runtime: Runtime
+) -> tuple[Graph, dict[str, Any]]:
+    """The graph as it is trained on, and what the summary says of its reduction."""
+    store = ReductionStore(graph, runtime.work_dir, runtime.console)
+    usage = partial(measure_usage, graph, config.train.fanout, ranks * config.train.batch_size)
+    return reduce_graph(build(config.reduction), Request(store, config.reduction.dtype, usage))
 
 
 def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
@@ -111,5 +124,5 @@ def make_caching(
         runtime.work_dir,
         runtime.console,
     )
-    host, peer = 1e9 * cache.host_gb_per_second, 1e9 * cache.peer_gb_per_second
-    return Caching(policy, Budget.parse(cache.budget), LinkSpeeds(host, host, peer), profiler)
+    host, peer = (gb and 1e9 * gb for gb in (cache.host_gb_per_second, cache.peer_gb_per_second))
+    return Caching(policy, Budget.parse(cache.budget), host, peer, profiler)

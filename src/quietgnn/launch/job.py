@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from quietgnn.comm.peers import Peers
 from quietgnn.config.schema import Config
 from quietgnn.graph.graph import Graph
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
 from quietgnn.tracking.wandb_writer import open_log
 from quietgnn.training.loop import Record
 from quietgnn.training.predictions import write_predictions
@@ -38,6 +38,7 @@ def run_job(config: Config, folder: Path, peers: Peers, device: torch.device) ->
         f"{g}={getattr(config, g).name}" for g in ("model", "cache", "reduction", "parallel")
     ]
     console.say(f"{' '.join(choices)}, on {peers.size} {device.type} rank(s)")
+    graph, reduction = make_reduced(config, graph, peers.size, runtime)
     trainer = make_trainer(config, graph, runtime)
 
     with ExitStack() as stack:
@@ -58,6 +59,7 @@ def run_job(config: Config, folder: Path, peers: Peers, device: torch.device) ->
         if train.evaluate and train.predict:
             write_predictions(trainer, folder / "predictions.csv")
         summary = summarize(trainer, fit, test_accuracy, time.perf_counter() - start)
+        summary["reduction"] = reduction
         if log:
             log.result(summary)
             write_summary(summary, folder / "summary.json")

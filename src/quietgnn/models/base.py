@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,7 @@ from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.aggregate import Edges
 from quietgnn.kernels.convolve import Term, convolve
 from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.project import Projection
 from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.block import Block
@@ -28,20 +31,36 @@ class Shape:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A layer's input rows by node type, some with an affine map still to be applied.
+    """A layer's input rows by node type, some with a decoding and an affine map still to come.
 
-    A layer folds the map into its own weights, so mapped rows are never materialised.
+    A layer folds both into its own weights, so mapped rows are never materialised.
     """
 
     rows: Mapping[str, Rows]
-    maps: Mapping[str, nn.Linear]
+    maps: Mapping[str, nn.Linear] = field(default_factory=dict)
+    decodings: Mapping[str, Tensor] = field(default_factory=dict)
+    """The scale and the offset of int8 rows, [2, width]."""
 
     def fold(self, node_type: str, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The matrix and shift that take a raw row to (mapped row) @ `matrix`."""
-        if node_type not in self.maps:
-            return matrix, None
-        affine = self.maps[node_type]
-        return affine.weight.T @ matrix, affine.bias @ matrix
+        """The matrix and shift that take a stored row to (mapped row) @ `matrix`."""
+        shift = None
+        if node_type in self.maps:
+            affine = self.maps[node_type]
+            matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix
+        if node_type in self.decodings:
+            scale, offset = self.decodings[node_type]
+            shift = offset @ matrix if shift is None else offset @ matrix + shift
+            matrix = scale[:, None] * matrix
+        return matrix, shift
+
+    def projection(self, node_type: str, picks: Tensor, *matrices: Tensor) -> Projection:
+        return Projection(node_type, picks, [self.fold(node_type, m) for m in matrices])
+
+
+def own_rows(block: Block, target: str) -> Tensor:
+    """The positions of the targets among the sources of their type."""
+    ids = block.targets[target]
+    return torch.arange(len(ids), dtype=torch.int32, device=ids.device)
 
 
 def weight_matrix(*shape: int) -> nn.Parameter:
@@ -90,24 +109,35 @@ class Model(nn.Module, ABC):
     embeddings of another width. With one type, the first layer reads the rows as they are.
     """
 
+    linear: ClassVar[bool] = True
+    """Whether the layers are `LinearLayer`s. Other layers are followed by an affine classifier."""
+    needs_hidden_inputs: ClassVar[bool] = False
+    """Whether even a lone type is mapped to `hidden`."""
+
     def __init__(self, graph: Graph, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
         self.node_type = graph.task.node_type
-        hops = graph.hops(shape.layers)
+        hops, classes = graph.hops(shape.layers), len(graph.task.class_names)
         widths = {
             name: graph.features[name].shape[1] if name in graph.features else shape.embedding_dim
             for name in hops[0].sources
         }
+        mapping = len(widths) > 1 or self.needs_hidden_inputs
         self.mapped_types = [
             name
             for name, width in widths.items()
-            if len(widths) > 1 and (name in graph.features or width != shape.hidden)
+            if mapping and (name in graph.features or width != shape.hidden)
         ]
         self.maps = nn.ModuleList(nn.Linear(widths[t], shape.hidden) for t in self.mapped_types)
-        first = shape.hidden if len(widths) > 1 else widths[self.node_type]
-        sizes = [first, *[shape.hidden] * (shape.layers - 1), len(graph.task.class_names)]
+        first = shape.hidden if mapping else widths[self.node_type]
+        last = classes if self.linear else shape.hidden
+        sizes = [first, *[shape.hidden] * (shape.layers - 1), last]
         self.layers = nn.ModuleList(map(self.make_layer, hops, sizes, sizes[1:]))
+        self.classifier = None if self.linear else nn.Linear(last, classes)
+        self._decoded_types = list(graph.decodings)
+        for number, decoding in enumerate(graph.decodings.values()):
+            self.register_buffer(f"decoding_{number}", torch.from_numpy(np.stack(decoding)))
 
     @abstractmethod
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
@@ -120,12 +150,20 @@ class Model(nn.Module, ABC):
     def forward(self, blocks: Sequence[Block], rows: Mapping[str, Rows], key: int) -> Tensor:
         """The seeds' logits, [seeds, classes]. `key` fixes the dropout masks."""
         rate = self.shape.dropout if self.training else 0.0
-        inputs = Inputs(rows, dict(zip(self.mapped_types, self.maps, strict=True)))  # type: ignore[arg-type]
+
+        def activate(depth: int, name: str, values: Tensor) -> Tensor:
+            nodes = blocks[depth].targets[name]
+            return relu_dropout(values, nodes, rate, derive_key(key, depth, name))
+
+        inputs = Inputs(
+            rows,
+            dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
+            dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
+        )
         for depth, (layer, block) in enumerate(zip(self.layers[:-1], blocks[:-1], strict=True)):
-            hidden = {
-                name: relu_dropout(values, block.targets[name], rate, derive_key(key, depth, name))
-                for name, values in layer(block, inputs).items()
-            }
-            inputs = Inputs({name: Rows.tracking(values) for name, values in hidden.items()}, {})
-        logits: Tensor = self.layers[-1](blocks[-1], inputs)[self.node_type]
-        return logits
+            hidden = layer(block, inputs)
+            inputs = Inputs({t: Rows.tracking(activate(depth, t, x)) for t, x in hidden.items()})
+        out: Tensor = self.layers[-1](blocks[-1], inputs)[self.node_type]
+        if self.classifier is None:
+            return out
+        return self.classifier(activate(len(blocks) - 1, self.node_type, out))

@@ -1,7 +1,7 @@
 """One layer's share of a batch, and the interface of whatever samples it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -23,12 +23,15 @@ class Block:
     targets: Mapping[str, Tensor]
     edges: Mapping[Relation, Edges]
     """In positions within `sources` and `targets`."""
+    picks: Mapping[Relation, Tensor] = field(default_factory=dict)
+    """Where a model has set them: the sources that each relation reads, which its edges index."""
 
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Block":
         return Block(
             self.sources,
             {name: move(ids) for name, ids in self.targets.items()},
             {relation: edges.moved(move) for relation, edges in self.edges.items()},
+            {relation: move(positions) for relation, positions in self.picks.items()},
         )
 
 

@@ -16,7 +16,12 @@ from quietgnn.tracking.csv_files import write_csv
 from quietgnn.tracking.wandb_reader import read_epochs
 
 _COLORS = sns.color_palette("colorblind")
-_METHOD_COLORS = {"none": _COLORS[7], "miss_penalty": _COLORS[0]}
+_METHOD_COLORS = {
+    "none": _COLORS[7],
+    "miss_penalty": _COLORS[0],
+    "heta": _COLORS[1],
+    "degree": _COLORS[5],
+}
 
 
 def method_palette(methods: Iterable[str]) -> dict[str, Any]:

@@ -44,7 +44,9 @@ class Trainer:
         """Train, and end with the model of the best validation epoch."""
         records = []
         best_epoch, best_accuracy, best_state = epochs - 1, -math.inf, None
-        before: Counter[str] = Counter()  # From zero: filling caches is part of the first epoch.
+        # Filling caches is part of the first epoch. The rest of the set-up is not.
+        set_up = self.runtime.peers.ledger.read()
+        before = Counter({key: n for key, n in set_up.items() if key.endswith("/control")})
         for epoch in range(epochs):
             record = self.train_epoch(epoch, before)
             accuracy = self.accuracy(self.graph.split.validation) if validate else None

@@ -1,0 +1,2 @@
+_target_: quietgnn.cache.degree.Degree
+name: degree

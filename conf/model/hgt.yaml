@@ -1,0 +1,6 @@
+# @package _global_
+model:
+  _target_: quietgnn.models.hgt.HGT
+  name: hgt
+train:
+  lr: 0.001  # At the usual 0.01, some seeds diverge.

@@ -1,0 +1,2 @@
+_target_: quietgnn.models.rgat.RGAT
+name: rgat

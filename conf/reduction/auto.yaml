@@ -1,0 +1,2 @@
+_target_: quietgnn.reduction.auto.Auto
+name: auto

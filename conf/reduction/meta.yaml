@@ -1,0 +1,3 @@
+_target_: quietgnn.reduction.meta.Meta
+name: meta
+level: [128, 8]

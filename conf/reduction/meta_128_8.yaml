@@ -1,0 +1,3 @@
+_target_: quietgnn.reduction.meta.Meta
+name: meta_128_8
+level: [128, 8]

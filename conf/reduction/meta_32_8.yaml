@@ -1,0 +1,3 @@
+_target_: quietgnn.reduction.meta.Meta
+name: meta_32_8
+level: [32, 8]

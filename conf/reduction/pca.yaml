@@ -1,0 +1,3 @@
+_target_: quietgnn.reduction.meta.PCA
+name: pca
+level: [64, 64]

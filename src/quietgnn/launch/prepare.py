@@ -1,0 +1,29 @@
+"""The `prepare` command: everything that training would make once, in one process and no GPU."""
+
+import os
+from collections.abc import Sequence
+
+import torch
+
+from quietgnn.comm.peers import Peers
+from quietgnn.config.compose import Job
+from quietgnn.launch.assemble import (
+    make_caching,
+    make_graph,
+    make_reduced,
+    make_runtime,
+    make_sampling,
+)
+from quietgnn.launch.job import describe
+
+
+def prepare(jobs: Sequence[Job]) -> None:
+    for config in (job.config for job in jobs):
+        ranks = config.ranks or int(os.environ.get("WORLD_SIZE", 1))
+        runtime = make_runtime(config, Peers(), torch.device("cpu"))
+        graph = make_graph(config, runtime)
+        runtime.console.say(describe(config.dataset.name, graph))
+        graph, _ = make_reduced(config, graph, ranks, runtime)
+        if caching := make_caching(config, graph, make_sampling(config, graph, ranks), runtime):
+            _ = caching.profiler.profile
+        runtime.console.say(f"Ready for {ranks} rank(s), in {runtime.work_dir}")

@@ -1,0 +1,96 @@
+"""The Heterogeneous Graph Transformer (Hu et al., 2020), in the form of DGL's `HGTConv`.
+
+For each head, along an edge from u to v under relation r, with matrices K, Q, V and A by type:
+    score   = (h(u) K R_key) . (h(v) Q) * prior_r / sqrt(head size)
+    message = h(u) V R_message
+    h'(v)   = LayerNorm(g * (sum of softmax(score) * message) A + (1 - g) * h(v))
+The softmax runs over all of v's edges, whatever their relation, and g is a learned gate by type.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from quietgnn.graph.graph import Hop, Relation
+from quietgnn.kernels.aggregate import Edges
+from quietgnn.kernels.attention import attend, edge_dot
+from quietgnn.kernels.ids import group_by
+from quietgnn.kernels.project import project
+from quietgnn.models.attention import AttentionModel
+from quietgnn.models.base import Inputs, own_rows, weight_matrix
+from quietgnn.sampling.block import Block
+
+
+class HGTLayer(nn.Module):
+    def __init__(self, hop: Hop, width: int, heads: int) -> None:
+        super().__init__()
+        self.hop, self.heads = hop, heads
+        self.keys, self.values = (weight_matrix(len(hop.sources), width, width) for _ in "kv")
+        self.queries, self.outputs = (weight_matrix(len(hop.targets), width, width) for _ in "qa")
+        per_head = (len(hop.relations), heads, width // heads, width // heads)
+        self.relation_keys, self.relation_messages = (weight_matrix(*per_head) for _ in "km")
+        self.priors = nn.Parameter(torch.ones(len(hop.relations), heads))
+        self.gates = nn.Parameter(torch.ones(len(hop.targets)))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, block: Block, inputs: Inputs) -> dict[str, Tensor]:
+        hop = self.hop
+        identity = torch.eye(self.keys.shape[1], device=self.keys.device)
+        at_targets = [
+            inputs.projection(name, own_rows(block, name), self.queries[i], identity)
+            for i, name in enumerate(hop.targets)
+        ]
+        at_sources = [
+            inputs.projection(r.source, block.picks[r], *self._key_and_message(i))
+            for i, r in enumerate(hop.relations)
+        ]
+        projected = project(inputs.rows, [*at_targets, *at_sources])
+        by_relation = dict(zip(hop.relations, projected[len(at_targets) :], strict=True))
+
+        out = {}
+        for i, name in enumerate(hop.targets):
+            queries, own = projected[i]
+            gate = self.gates[i].sigmoid()
+            mixed = (1 - gate) * own
+            if incoming := [pair for r, pair in by_relation.items() if r.target == name]:
+                keys, messages = map(torch.cat, zip(*incoming, strict=True))
+                edges = block.edges[_all_into(name)]
+                received = attend(edge_dot(queries, keys, edges, self.heads), messages, edges)
+                mixed = mixed + received @ (gate * self.outputs[i])
+            out[name] = self.norm(mixed)
+        return out
+
+    def _key_and_message(self, relation: int) -> tuple[Tensor, Tensor]:
+        """The matrices from a source's row straight to its key and its message."""
+        source = self.hop.sources.index(self.hop.relations[relation].source)
+        scale = self.priors[relation] / self.relation_keys.shape[-1] ** 0.5
+        key_blocks = self.relation_keys[relation] * scale[:, None, None]
+        return (
+            self.keys[source] @ torch.block_diag(*key_blocks),
+            self.values[source] @ torch.block_diag(*self.relation_messages[relation]),
+        )
+
+
+class HGT(AttentionModel):
+    needs_hidden_inputs = True
+
+    def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
+        return HGTLayer(hop, outputs, self.heads)
+
+    def prepare(self, block: Block) -> Block:
+        """Merge the edges into each type. Their sources are the relations' picks, end to end."""
+        block, merged = super().prepare(block), {}
+        for name, ids in block.targets.items():
+            if relations := [r for r in block.edges if r.target == name]:
+                starts = np.cumsum([0, *(len(block.picks[r]) for r in relations)]).tolist()
+                parts = [block.edges[r] for r in relations]
+                sources = torch.cat([e.sources + n for e, n in zip(parts, starts, strict=False)])
+                offsets, order = group_by(torch.cat([e.targets() for e in parts]).numpy(), len(ids))
+                merged[_all_into(name)] = Edges(torch.from_numpy(offsets).int(), sources[order])
+        return replace(block, edges=merged)
+
+
+def _all_into(node_type: str) -> Relation:
+    return Relation("", "all", node_type)

@@ -1,0 +1,57 @@
+"""Chooses each type's width for a target ratio, from its spectrum and its use.
+
+A component is worth its share of the type's variance times the type's influence on the seeds.
+It costs a column of the stored table, and a column of every row that a batch reads. Components
+are taken by worth over cost while both the stored and the read bytes meet the ratio.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.reduction.reduce import Request
+
+_DEFAULT_NARROWING = 32
+"""Without a target, rows get this much narrower, and the number type's saving comes on top."""
+
+
+@dataclass(frozen=True)
+class Auto:
+    ratio: float | None = None
+    """Feature bytes before over feature bytes after, number type included."""
+
+    def widths(self, request: Request) -> dict[str, int]:
+        tables = {name: rows for name, rows in request.graph.features.items() if len(rows)}
+        if not tables:
+            return {}
+        usage = request.usage()
+        packing = 4 / np.dtype(request.dtype).itemsize
+        narrowing = self.ratio / packing if self.ratio else _DEFAULT_NARROWING
+        raw_widths = np.array([rows.shape[1] for rows in tables.values()])
+        if narrowing <= 1:
+            return {}
+
+        # [types, 2]: what one column takes of all stored bytes, and of all bytes read.
+        costs = np.array([(len(rows), usage[name].reads) for name, rows in tables.items()], float)
+        costs /= np.maximum(raw_widths @ costs, 1)
+        free = 1 / narrowing - costs.sum(0)  # Every type keeps one column.
+        if free.min() < 0 and self.ratio:
+            raise QuietGNNError(
+                f"reduction.ratio={self.ratio:g} is out of reach: with one {request.dtype} column "
+                f"for each of {', '.join(tables)}, it is {packing / costs.sum(0).max():.1f}."
+            )
+
+        offers = []
+        for number, (name, raw_width) in enumerate(zip(tables, raw_widths.tolist(), strict=True)):
+            if usage[name].influence > 0:
+                most = min(raw_width, int(2 * raw_width / narrowing) + 1)
+                shares = request.store.spectrum(name, most).shares[1 : len(tables[name])]
+                bargains = usage[name].influence * shares / costs[number].sum()
+                offers += [(-bargain, number) for bargain in bargains if bargain > 0]
+        widths = np.ones(len(tables), int)
+        for _, number in sorted(offers):
+            if (costs[number] <= free).all():
+                free -= costs[number]
+                widths[number] += 1
+        return dict(zip(tables, widths.tolist(), strict=True))

@@ -1,0 +1,76 @@
+"""Applies a method's widths and a number type to a graph, and reports what that kept."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from quietgnn.graph.graph import Graph
+from quietgnn.reduction.store import ReductionStore
+from quietgnn.reduction.usage import Usage
+from quietgnn.tracking.console import Console
+from quietgnn.units import format_bytes
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a method may consult."""
+
+    store: ReductionStore
+    dtype: str
+    usage: Callable[[], Mapping[str, Usage]]
+    """Samples a few batches."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.store.graph
+
+
+class Method(Protocol):
+    def widths(self, request: Request) -> Mapping[str, int]:
+        """For each featured type. A type that is no wider than that is left alone."""
+
+
+def reduce_graph(method: Method | None, request: Request) -> tuple[Graph, dict[str, Any]]:
+    """The graph with its smaller features, and their description for the summary."""
+    graph, store = request.graph, request.store
+    widths = method.widths(request) if method else {}
+    features, decodings, types = dict(graph.features), {}, {}
+    for name, raw in graph.features.items():
+        if len(raw) == 0:
+            continue
+        width = min(widths.get(name, raw.shape[1]), raw.shape[1])
+        features[name], decoding = store.rows(name, width, request.dtype)
+        if decoding:
+            decodings[name] = decoding
+        whole = width == raw.shape[1]
+        types[name] = {
+            "raw_width": raw.shape[1],
+            "width": width,
+            "variance_kept": 1.0
+            if whole
+            else float(store.spectrum(name, width).shares[:width].sum()),
+            "bytes": features[name].nbytes,
+            "ratio": raw.nbytes / features[name].nbytes,
+        }
+    before, after = (
+        sum(t.nbytes for t in tables.values()) for tables in (graph.features, features)
+    )
+    details = {"dtype": request.dtype, "ratio": before / after if after else 1.0, "types": types}
+    if method or request.dtype != "float32":
+        _print(details, store.console)
+    return replace(graph, features=features, decodings=decodings), details
+
+
+def _print(details: Mapping[str, Any], console: Console) -> None:
+    rows = [
+        [
+            name,
+            f"{own['raw_width']} to {own['width']}",
+            f"{own['variance_kept']:.1%}",
+            format_bytes(own["bytes"]),
+            f"{own['ratio']:.1f}",
+        ]
+        for name, own in details["types"].items()
+    ]
+    title = f"Reduction: {details['dtype']} rows, compression ratio {details['ratio']:.1f}"
+    console.table(title, ["type", "width", "variance kept", "size", "ratio"], rows)

@@ -1,0 +1,20 @@
+import pytest
+
+from quietgnn.datasets.base import load_graph
+from quietgnn.datasets.synthetic import Social
+from quietgnn.models.base import Shape
+
+
+@pytest.fixture(scope="module")
+def social(work_dir):
+    return load_graph(Social(name="social", scale=0.0001), work_dir)
+
+
+@pytest.fixture(params=["awkward", "social"])
+def graph(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=[8, 5], ids=["embeddings as wide as hidden", "narrower embeddings"])
+def shape(request):
+    return Shape(layers=2, hidden=8, embedding_dim=request.param, dropout=0.5)
