@@ -51,7 +51,9 @@ def main() -> None:
     epochs = run_arms(POLICIES, *_SETTING, *sys.argv[1:])
     runs = epochs.groupby(["ranks", "cache.budget", "arm"], sort=False).apply(_measure)
     rows = []
-    for (ranks, budget), own in runs.groupby(level=[0, 1], sort=False):
+    for (ranks, budget), own in runs.sort_index(
+        level=0, sort_remaining=False, kind="stable"
+    ).groupby(level=[0, 1], sort=False):
         ms, errors = (own[column].droplevel([0, 1]) for column in ("ms", "error"))
         best_other = ms.drop(["miss_penalty", "published"]).min()
         verdict = [f"{ms['miss_penalty'] / best_other:.3f}", f"{errors['miss_penalty']:+.1%}"]

@@ -4,21 +4,23 @@ python -m benchmarks.kernel_bytes ranks=3 cache=miss_penalty
 """
 
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-ISOLATED = [
-    "unshare",
-    "-rn",
-    "sh",
-    "-c",
-    'ip link set lo up && "$@" >&2 && cat /proc/net/dev',
-    "sh",
-]
+
+def isolated(rate: str | None = None) -> list[str]:
+    """Runs the command that follows on a loopback of its own, and then prints its counters."""
+    steps = ["ip link set lo up", '"$@" >&2', "cat /proc/net/dev"]
+    if rate:
+        steps.insert(
+            1, f"tc qdisc add dev lo root tbf rate {shlex.quote(rate)} burst 256kb latency 100ms"
+        )
+    return ["unshare", "-rn", "sh", "-c", " && ".join(steps), "sh"]
 
 
 class Comparison(NamedTuple):
@@ -33,12 +35,19 @@ class Comparison(NamedTuple):
         return 0.95 * self.ledger <= self.kernel <= 1.05 * self.ledger + framing
 
 
-def compare(overrides: Sequence[str]) -> Comparison:
+def run_alone(overrides: Sequence[str], rate: str | None = None) -> tuple[dict[str, Any], int]:
+    """A job's summary, and the bytes that the kernel carried for it."""
     with tempfile.TemporaryDirectory() as folder:
         job = [sys.executable, "-m", "quietgnn", "train", *overrides, f"run_dir={folder}"]
-        counters = subprocess.run([*ISOLATED, *job], check=True, stdout=subprocess.PIPE, text=True)
+        counters = subprocess.run(
+            [*isolated(rate), *job], check=True, stdout=subprocess.PIPE, text=True
+        )
         summary = json.loads((Path(folder) / "summary.json").read_text())
-    received = int(counters.stdout.split("lo:")[1].split()[0])
+    return summary, int(counters.stdout.split("lo:")[1].split()[0])
+
+
+def compare(overrides: Sequence[str]) -> Comparison:
+    summary, received = run_alone(overrides)
     return Comparison(summary["bytes"]["peer"], summary["messages"], received)
 
 

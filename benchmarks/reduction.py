@@ -5,6 +5,7 @@ python -m benchmarks.reduction dataset=hgb_dblp data_root=DIR
 
 import sys
 
+import pandas as pd
 import torch
 
 from benchmarks.sweep import run_arms
@@ -14,31 +15,34 @@ from quietgnn.graph.graph import Graph
 from quietgnn.launch.assemble import make_graph, make_runtime
 from quietgnn.tracking.console import Console
 
-_RATIO = 128
 _META_TILT = 4
 """The predicted type's width over the others', as in the level [32,8]."""
+_SEEDS, _INT8 = "seed=0,1,2,3,4", "reduction.dtype=int8"
 
 
-def _level(graph: Graph, tilt: int) -> str:
-    """The widest int8 level of that tilt that meets the ratio."""
-    allowed = sum(rows.nbytes for rows in graph.features.values()) / _RATIO
-    columns = sum(
-        len(rows) * (tilt if t == graph.task.node_type else 1) for t, rows in graph.features.items()
-    )
-    width = int(allowed / columns)
+def _level(graph: Graph, tilt: int, ratio: float) -> str:
+    """The int8 level of that tilt whose ratio is nearest to `ratio`."""
+    raw = sum(rows.nbytes for rows in graph.features.values())
+
+    def distance(width: int) -> float:
+        tilts = {t: tilt if t == graph.task.node_type else 1 for t in graph.features}
+        size = sum(len(x) * min(x.shape[1], tilts[t] * width) for t, x in graph.features.items())
+        return abs(raw / size - ratio)
+
+    width = min(range(1, 512), key=distance)
     return f"reduction.level=[{tilt * width},{width}]"
 
 
 def main() -> None:
     config = compose_jobs(sys.argv[1:])[0].config
     graph = make_graph(config, make_runtime(config, Peers(), torch.device("cpu")))
-    arms = {
-        "none": [],
-        "auto": ["reduction=auto", "reduction.dtype=int8"],
-        "meta": ["reduction=meta", "reduction.dtype=int8", _level(graph, _META_TILT)],
-        "pca": ["reduction=pca", "reduction.dtype=int8", _level(graph, 1)],
+    first = run_arms({"none": [], "auto": ["reduction=auto", _INT8]}, _SEEDS, *sys.argv[1:])
+    ratio = first["result/reduction/ratio"].max()
+    equals = {
+        "meta": ["reduction=meta", _INT8, _level(graph, _META_TILT, ratio)],
+        "pca": ["reduction=pca", _INT8, _level(graph, 1, ratio)],
     }
-    epochs = run_arms(arms, "seed=0,1,2,3,4", *sys.argv[1:])
+    epochs = pd.concat([first, run_arms(equals, _SEEDS, *sys.argv[1:])])
     moved = epochs.groupby("arm")["bytes/host/features"].mean()
     rows = [
         [

@@ -44,10 +44,12 @@ class RGATLayer(nn.Module):
             r.name: dgl.nn.GATConv(width, width // heads, heads, allow_zero_in_degree=True)
             for r in hop.relations
         }
+        self.hop = hop
         self.relations = dgl.nn.HeteroGraphConv(convolutions, aggregate="sum")
 
     def forward(self, block: Any, rows: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {name: heads.flatten(1) for name, heads in self.relations(block, rows).items()}
+        own = {name: rows[name][: block.num_dst_nodes(name)] for name in self.hop.targets}
+        return {name: x.flatten(1) for name, x in self.relations(block, (rows, own)).items()}
 
 
 class Network(nn.Module):

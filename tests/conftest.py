@@ -1,11 +1,14 @@
 import itertools
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import hypothesis
 import pytest
 import torch
 
+from benchmarks.kernel_bytes import isolated
 from quietgnn.config.compose import compose_jobs
 from quietgnn.datasets.base import load_graph
 from quietgnn.dgl_adapter import import_dgl
@@ -61,6 +64,15 @@ def dgl():
         return import_dgl()
     except QuietGNNError:
         pytest.skip("DGL is not installed")
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*isolated(), "true"], capture_output=True).returncode
+    ):
+        pytest.skip("network namespaces are not available")
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quietgnn.cache.costs import exact_gain
+from quietgnn.cache.fixed import FixedCache
 from quietgnn.cache.miss_penalty import MissPenalty
 from quietgnn.cache.policy import LinkSpeeds, Problem, RowClass, Shelf
 from quietgnn.cache.profile import Profiler
@@ -97,7 +98,9 @@ def _bytes_really_held(peers, config):
     def held():
         gc.collect()
         return sum(
-            found.nbytes for found in gc.get_objects() if issubclass(type(found), CachedTable)
+            found.nbytes
+            for found in gc.get_objects()
+            if issubclass(type(found), CachedTable | FixedCache)
         )
 
     runtime, before = make_runtime(config, peers, torch.device("cpu")), held()

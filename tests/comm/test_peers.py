@@ -1,11 +1,10 @@
-import shutil
-import subprocess
 
 import pytest
 import torch
 
-from benchmarks.kernel_bytes import ISOLATED, compare
+from benchmarks.kernel_bytes import compare
 from quietgnn.comm.ledger import Traffic
+from quietgnn.comm.peers import Parcel
 
 
 def _exchange(peers):
@@ -28,19 +27,34 @@ def test_collectives_deliver_and_charge_only_what_leaves_a_rank(ranks):
     assert (sent["gradients"], sent["features"], sent["ids"]) == (4 * 1000, 6 * 40, 2 * 3 * 4)
 
 
+def _parcels(rank):
+    kinds = [(torch.int8, 3), (torch.float32, 2), (torch.float16, 5)]
+    for number, (dtype, width) in enumerate(kinds):
+        sending = [(rank * other + number) % 3 for other in range(3)]
+        rows = (torch.arange(sum(sending) * width) + 20 * rank).to(dtype).view(-1, width)
+        yield Parcel(rows, sending, sending)
+
+
+def _mixed_exchange(peers):
+    return [part.numpy() for part in peers.exchange(list(_parcels(peers.rank)), "features")]
+
+
+def test_one_exchange_delivers_parcels_of_any_width_and_type(ranks):
+    for rank, arrived in enumerate(ranks(3, _mixed_exchange)):
+        for part, parcels in zip(arrived, zip(*map(_parcels, range(3)), strict=True), strict=True):
+            expected = torch.cat([p.rows.split(p.sending)[rank] for p in parcels])
+            assert torch.equal(torch.from_numpy(part), expected)
+
+
 @pytest.mark.parametrize(
     "overrides",
     [
         "ranks=3 cache=miss_penalty train.epochs=3",
         "ranks=2 dataset.scale=0.05 train.batch_size=2 model.hidden=4 model.embedding_dim=4",
+        "ranks=3 parallel=partitioned parallel.pushdown=true cache=rapid train.epochs=3",
     ],
-    ids=["large messages", "tiny messages"],
+    ids=["large messages", "tiny messages", "partitioned"],
 )
-def test_the_ledger_agrees_with_the_kernel(work_dir, overrides):
-    if (
-        not shutil.which("unshare")
-        or subprocess.run([*ISOLATED, "true"], capture_output=True).returncode
-    ):
-        pytest.skip("network namespaces are not available")
+def test_the_ledger_agrees_with_the_kernel(namespaces, work_dir, overrides):
     result = compare(["train.epochs=8", *overrides.split(), "device=cpu", f"work_dir={work_dir}"])
     assert result.agrees, result

@@ -1,13 +1,19 @@
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 from quietgnn.cache.policy import RowClass, Shelf
+from quietgnn.graph.partition import Partition
 from quietgnn.kernels.rows import gather, gather_twin
 from quietgnn.parallel.minibatch.data import host_embeddings
 from quietgnn.sampling.block import Block
 from quietgnn.storage.layout import EmbeddingLayout
+from quietgnn.storage.sharded import ShardedHome
+from quietgnn.storage.sharded_embeddings import ShardedEmbeddings, initial_shard
 from tests.support.graphs import cpu_runtime
 
 COUNTS, WIDTH, STEPS = {"a": 11, "b": 4}, 6, 6
@@ -31,10 +37,28 @@ def loss_of(rows, rank):
     return (rows - rank - 1).square().sum()
 
 
-def _train(peers, contents):
-    store = host_embeddings(
-        EmbeddingLayout(COUNTS, WIDTH, peers.size), contents, 0, 0.1, cpu_runtime(peers)
-    )
+def _open(peers, home):
+    runtime = cpu_runtime(peers)
+    if home == "sharded":
+        owners = {name: np.arange(n) // 2 % peers.size for name, n in COUNTS.items()}
+        positions = {
+            t: np.array([(o[:i] == o[i]).sum() for i in range(len(o))]) for t, o in owners.items()
+        }
+        partition = Partition(peers.size, owners, positions, 0)
+        shards = {
+            t: initial_shard(t, partition.members(t, peers.rank), n, WIDTH, 0)
+            for t, n in COUNTS.items()
+        }
+        sharded = ShardedHome(shards, partition, peers.rank, runtime.link, "embeddings")
+        return ShardedEmbeddings(sharded, peers, peers, 0.1, pushdown=False)
+    with mock.patch.dict(os.environ, GROUP_RANK=str(peers.rank % 2 * ("machines" in home))):
+        assert len(peers.machines) == min(peers.size, 1 + ("machines" in home))
+    contents = EVERY_TIER if home.startswith("cached") else {}
+    return host_embeddings(EmbeddingLayout(COUNTS, WIDTH, peers.size), contents, 0, 0.1, runtime)
+
+
+def _train(peers, home):
+    store = _open(peers, home)
 
     def read_all():
         plan = store.plan(Block({name: np.arange(n) for name, n in COUNTS.items()}, {}, {}))
@@ -59,9 +83,11 @@ def _train(peers, contents):
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])
-@pytest.mark.parametrize("contents", [{}, EVERY_TIER], ids=["uncached", "cached"])
-def test_updates_equal_one_process_adam_on_the_summed_gradient(ranks, size, contents):
-    histories = ranks(size, _train, contents)
+@pytest.mark.parametrize(
+    "home", ["host", "cached", "two machines", "cached on two machines", "sharded"]
+)
+def test_updates_equal_one_process_adam_on_the_summed_gradient(ranks, size, home):
+    histories = ranks(size, _train, home)
     tables = {
         t: [torch.tensor(row, requires_grad=True) for row in x] for t, x in histories[0][0].items()
     }

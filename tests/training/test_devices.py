@@ -6,15 +6,22 @@ import torch
 from tests.support.stand_in import stand_in_device
 
 DEVICES = ["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)]
-CACHED = "cache=miss_penalty cache.budget=30% cache.host_gb_per_second=6 cache.peer_gb_per_second=9"
+CACHED = "cache=miss_penalty cache.host_gb_per_second=6 cache.peer_gb_per_second=9"
 
 
-def on_both(train, device, options, size):
+def on_both(train, device, options, size, budget="30%"):
     """The job on the CPU and on the device, after checking that they learn the same."""
     if device == "cuda" and torch.cuda.device_count() < size:
         pytest.skip(f"needs {size} GPUs")
     host, there = (
-        train(*options.split(), "train.epochs=2", size=size, dataset="awkward", device=name)
+        train(
+            *options.split(),
+            "train.epochs=2",
+            f"cache.budget={budget}",
+            size=size,
+            dataset="awkward",
+            device=name,
+        )
         for name in ("cpu", device)
     )
     assert there["hardware"]["device"] != "cpu"
@@ -41,9 +48,12 @@ def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
         ("model=rgcn", 1),
         (f"model=rgcn {CACHED}", 2),
         (f"model=gcn reduction.dtype=float16 {CACHED}", 1),
-        ("model=sage cache=heta cache.budget=30% cache.host_gb_per_second=6", 2),
+        ("model=sage cache=heta cache.host_gb_per_second=6", 2),
         (f"model=rgat reduction=meta reduction.dtype=int8 {CACHED}", 2),
         ("model=hgt", 2),
+        ("cache=lookahead reduction.dtype=int8", 1),
+        ("parallel=partitioned parallel.pushdown=true cache=lookahead model=gcn", 2),
+        ("parallel=partitioned parallel.pushdown=true cache=rapid reduction.dtype=int8", 2),
     ],
 )
 def test_a_device_learns_and_moves_what_the_cpu_does(train, device, options, size):
@@ -65,5 +75,5 @@ def test_link_speeds_are_measured_on_a_device_only(train, device):
 
 @pytest.mark.cuda
 def test_the_automatic_budget_comes_from_free_gpu_memory(train):
-    budget = on_both(train, "cuda", "cache=miss_penalty", 1)[1]["cache"]["budget_bytes"]
+    budget = on_both(train, "cuda", "cache=miss_penalty", 1, "auto")[1]["cache"]["budget_bytes"]
     assert 1e8 < budget < torch.cuda.mem_get_info(0)[1]

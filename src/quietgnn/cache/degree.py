@@ -14,6 +14,8 @@ class Degree:
         for shelf in problem.shelves():
             if shelf.row_class.replicated:
                 degrees = _out_degrees(problem.graph, shelf.node_type)
+                if shelf.node_type in problem.near:
+                    degrees[problem.near[shelf.node_type]] = 0
                 offers.append(Offer(shelf, np.arange(len(degrees)), degrees))
         return fill(problem, offers)
 

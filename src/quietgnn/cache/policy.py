@@ -1,7 +1,7 @@
 """What a cache policy is told, and what it answers. A policy moves nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -65,6 +65,8 @@ class Problem:
     """For each rank, index included."""
     speeds: LinkSpeeds
     profile: Profile
+    near: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By type, a mask of the rows that never cross the link, and so are not worth caching."""
 
     def shelves(self) -> list[Shelf]:
         """Of the types that the model reads."""
@@ -110,4 +112,4 @@ class Problem:
 
 class Policy(Protocol):
     def choose(self, problem: Problem) -> Contents:
-        """The rows to hold for the whole run. Called on rank 0 alone."""
+        """The rows to hold for the whole run."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -47,10 +47,12 @@ class Profiler:
     epochs: int
     work_dir: Path
     console: Console
+    rank: int | None = None
+    """Whose batches count. By default all ranks'."""
 
     @cached_property
     def profile(self) -> Profile:
-        sampling = [type(self.sampler).__name__, asdict(self.schedule), list(self.fanout)]
+        sampling = [type(self.sampler).__name__, self.schedule.key, list(self.fanout), self.rank]
         inputs = [FORMAT, self.graph.key, self.graph.task.split_name, sampling, self.epochs]
         folder = artifact_path(self.work_dir, "profiles", self.graph.label, inputs)
         if not folder.exists():
@@ -60,7 +62,7 @@ class Profiler:
             {name: map_array(folder / f"{kind}_{i}.npy") for i, name in enumerate(types)}
             for kind in ("reads", "updates")
         )
-        steps = self.schedule.training_steps(len(self.graph.split.train))
+        steps = self.schedule.training_steps(self.graph.split.train)
         return Profile(self.epochs, steps, reads, updates)
 
     def _count(self, folder: Path) -> Manifest:
@@ -69,9 +71,9 @@ class Profiler:
         updates = {name: np.zeros_like(counts) for name, counts in reads.items()}
         nodes = self.graph.split.train
         steps = (step for n in range(self.epochs) for step in self.schedule.training(nodes, n))
-        total = self.epochs * self.schedule.training_steps(len(nodes))
-        # The machine's other ranks are waiting for this one, so their cores are free.
-        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        total = self.epochs * self.schedule.training_steps(nodes)
+        # For a joint profile the machine's other ranks are waiting, so their cores are free.
+        threads = min(os.cpu_count() or 1, _MOST_THREADS) if self.rank is None else 1
         with prefetched(self._inputs, steps, threads, threads) as sampled:
             for batches in self.console.track(sampled, "Profiling", total):
                 for name in batches[0]:
@@ -85,4 +87,5 @@ class Profiler:
         return {"types": list(reads), "epochs": self.epochs}
 
     def _inputs(self, step: Step) -> list[Mapping[str, np.ndarray]]:
-        return [self.sampler.sample(own, self.fanout, step.key)[0].sources for own in step.seeds]
+        seeds = step.seeds if self.rank is None else [step.seeds[self.rank]]
+        return [self.sampler.sample(own, self.fanout, step.key)[0].sources for own in seeds]

@@ -38,6 +38,9 @@ class CachedTable:
     def nbytes(self) -> int:
         return self._buffer.nbytes + self._index.nbytes
 
+    def lacks(self, ids: np.ndarray) -> np.ndarray:
+        return self._index.slots(ids) < 0
+
     def plan(self, ids: np.ndarray) -> Lookup:
         slots = self._index.slots(ids)
         missed = np.flatnonzero(slots < 0)

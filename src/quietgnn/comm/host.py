@@ -51,6 +51,13 @@ class HostLink:
         torch.index_select(table, 0, torch.from_numpy(ids), out=staged)
         return self.to_device(staged, purpose)
 
+    def read_rows(self, table: Tensor, ids: np.ndarray, purpose: str) -> tuple[Tensor, np.ndarray]:
+        """The distinct rows `ids` on the device, as a buffer and their positions in it."""
+        if not self.in_place:
+            return self.copy_rows(table, ids, purpose), np.arange(len(ids))
+        self.charge_rows(table, len(ids), purpose)
+        return table, ids
+
     def store_rows(self, table: Tensor, ids: np.ndarray, rows: Tensor, purpose: str) -> None:
         """Write the device's `rows` to `table[ids]`."""
         table.index_copy_(0, torch.from_numpy(ids), self.to_host(rows, purpose))

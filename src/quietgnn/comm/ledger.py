@@ -29,6 +29,11 @@ class Ledger:
         with self._lock:
             self._counts.update({f"hits/{purpose}": hits, f"misses/{purpose}": misses})
 
+    def count(self, name: str, number: int) -> None:
+        """Count requests, rows or the like, under a name such as features/rows."""
+        with self._lock:
+            self._counts[f"fetches/{name}"] += number
+
     def read(self) -> Counter[str]:
         """The totals so far. Readings can be subtracted, added and sent as JSON."""
         with self._lock:
@@ -60,6 +65,11 @@ class Traffic:
     @property
     def messages(self) -> int:
         return self.counts.get("messages", 0)
+
+    @property
+    def fetches(self) -> dict[str, int]:
+        own = (key for key in sorted(self.counts) if key.startswith("fetches/"))
+        return {key.removeprefix("fetches/"): self.counts[key] for key in own}
 
     @property
     def hit_rates(self) -> dict[str, float]:

@@ -7,10 +7,12 @@ call it, in the same order.
 import json
 import math
 import os
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,11 +29,22 @@ class PeerLostError(QuietGNNError):
     """Another rank left, or did not answer in time. Its own error, if any, is the cause."""
 
 
+class Parcel(NamedTuple):
+    """Rows in order of destination, with the number that goes to and comes from each rank."""
+
+    rows: Tensor
+    sending: Sequence[int]
+    receiving: Sequence[int]
+
+
 class Peers:
     """This rank's link to the others. `Peers()` is a process on its own."""
 
-    def __init__(self, group: dist.ProcessGroup | None = None) -> None:
-        self._group = group
+    def __init__(
+        self, group: dist.ProcessGroup | None = None, timeout: timedelta | None = None
+    ) -> None:
+        self._group, self._timeout = group, timeout
+        self._branches: list[Peers] = []
         self.rank: int = 0 if group is None else group.rank()
         self.size: int = 1 if group is None else group.size()
         self.ledger = Ledger()
@@ -47,13 +60,40 @@ class Peers:
             yield Peers()
             return
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        timeout = timedelta(seconds=timeout_seconds)
         with _watching():
-            job = Peers(dist.new_group(backend=backend, timeout=timedelta(seconds=timeout_seconds)))
+            job = Peers(dist.new_group(backend=backend, timeout=timeout), timeout)
         try:
             yield job
         finally:
-            dist.destroy_process_group(job._group)
-            job._group = None  # The sockets close with the last reference.
+            for peers in (*job._branches, job):
+                dist.destroy_process_group(peers._group)
+                peers._group = None  # The sockets close with the last reference.
+
+    def branch(self) -> "Peers":
+        """Connections for another thread's host tensors. They share this job's ledger and life."""
+        if self.size == 1:
+            return self
+        with _watching():
+            branch = Peers(dist.new_group(backend="gloo", timeout=self._timeout))
+        branch.ledger = self.ledger
+        self._branches.append(branch)
+        return branch
+
+    @cached_property
+    def machines(self) -> list[list[int]]:
+        """The ranks of each machine. Each launcher counts as one. Collective at its first use."""
+        ranks: dict[str, list[int]] = {}
+        for rank, name in enumerate(
+            self.share(f"{socket.gethostname()} {os.getenv('GROUP_RANK')}")
+        ):
+            ranks.setdefault(name, []).append(rank)
+        return list(ranks.values())
+
+    @property
+    def neighbors(self) -> list[int]:
+        """The ranks of this machine, this one included."""
+        return next(ranks for ranks in self.machines if self.rank in ranks)
 
     def all_reduce(self, tensor: Tensor, purpose: str) -> None:
         """Sum `tensor` over the ranks, in place."""
@@ -80,6 +120,43 @@ class Peers:
         kept = sending[self.rank] * math.prod(rows.shape[1:]) * rows.element_size()
         self.ledger.record("peer", purpose, rows.nbytes - kept, self.size - 1)
         return out
+
+    def exchange(self, parcels: Sequence[Parcel], purpose: str) -> list[Tensor]:
+        """An `all_to_all` for each of several matrices of any width and type, made as one."""
+        if self.size == 1 or not parcels:
+            return [parcel.rows for parcel in parcels]
+        row_bytes = np.array([[p.rows.shape[1] * p.rows.element_size()] for p in parcels])
+        # Bytes, [parcels, ranks].
+        sending = row_bytes * [p.sending for p in parcels]
+        receiving = row_bytes * [p.receiving for p in parcels]
+        data = [parcel.rows.reshape(-1).view(torch.uint8) for parcel in parcels]
+        if len(filled := [own for own in data if len(own)]) == 1:
+            packed = filled[0]
+        else:
+            pieces = [own.split(sizes.tolist()) for own, sizes in zip(data, sending, strict=True)]
+            packed = torch.cat([own[rank] for rank in range(self.size) for own in pieces])
+        arrived = self.all_to_all(
+            packed, sending.sum(0).tolist(), receiving.sum(0).tolist(), purpose
+        )
+
+        parts, out = arrived.split(receiving.T.ravel().tolist()), []
+        for number, (rows, _, counts) in enumerate(parcels):
+            if receiving[number].sum() == 0:
+                out.append(rows.new_empty(0, rows.shape[1]))
+                continue
+            alone = receiving[number].sum() == len(arrived)
+            own = arrived if alone else torch.cat(parts[number :: len(parcels)])
+            out.append(own.view(rows.dtype).view(sum(counts), rows.shape[1]))
+        return out
+
+    def swap_bytes(self, messages: Sequence[np.ndarray], purpose: str) -> list[np.ndarray]:
+        """Send rank k `messages[k]`, and return what each rank sent this one."""
+        sending = list(map(len, messages))
+        receiving = self.swap_counts(sending)
+        arrived = self.all_to_all(
+            torch.from_numpy(np.concatenate(messages)), sending, receiving, purpose
+        )
+        return np.split(arrived.numpy(), np.cumsum(receiving[:-1], dtype=int))
 
     def swap_counts(self, counts: Sequence[int]) -> list[int]:
         """Tell rank k `counts[k]`, and return what each rank told this one."""

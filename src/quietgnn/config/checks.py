@@ -6,9 +6,10 @@ from operator import attrgetter
 from typing import Any
 
 from quietgnn.cache.budget import Budget
-from quietgnn.config.components import build, parameters
+from quietgnn.config.components import build, parameters, target
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.graph.partition import PARTITIONERS
 from quietgnn.reduction.encoding import DTYPES
 
 _CHOICES = {
@@ -16,6 +17,7 @@ _CHOICES = {
     "dataset.split": ("standard", "full", "random"),
     "cache.prefer": ("R", "E", "O", "EO"),
     "cache.costs": ("exact", "published"),
+    "parallel.partitioner": PARTITIONERS,
     "reduction.dtype": DTYPES,
     "train.sampler": ("native", "dgl"),
     "wandb.mode": ("offline", "online", "disabled"),
@@ -28,6 +30,9 @@ _OPTION_KEYS = {
     "reduction.level": "Type reduction=meta, or remove it.",
     "reduction.ratio": "Type reduction=auto, or remove it.",
     "cache.prefer": "Type cache=miss_penalty, or remove it.",
+    "cache.window": "Type cache=lookahead, or remove it.",
+    "parallel.partitioner": "Type parallel=partitioned, or remove it.",
+    "parallel.pushdown": "Type parallel=partitioned, or remove it.",
     "cache.costs": "Type cache=miss_penalty, or remove it.",
 }
 
@@ -41,7 +46,7 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
         lambda value: 0 < value < math.inf,
         (
             *("ranks", "dataset.scale", "model.hidden", "model.layers", "model.embedding_dim"),
-            *("model.heads", "reduction.ratio"),
+            *("model.heads", "reduction.ratio", "cache.window"),
             *("cache.profile_epochs", "cache.host_gb_per_second", "cache.peer_gb_per_second"),
             *("train.epochs", "train.batch_size", "train.steps_per_epoch", "train.timeout_seconds"),
         ),
@@ -87,7 +92,9 @@ def check_config(config: Config) -> None:
     for key in _OPTION_KEYS:
         group, name = key.split(".")
         section = getattr(config, group)
-        if getattr(section, name) is not None and name not in parameters(section):
+        if getattr(section, name) != getattr(type(section), name) and name not in parameters(
+            section
+        ):
             raise QuietGNNError(f"{group}={section.name} takes no {key}. {_OPTION_KEYS[key]}")
     if "level" in parameters(config.reduction) and config.reduction.level is None:
         raise QuietGNNError(
@@ -95,6 +102,11 @@ def check_config(config: Config) -> None:
         )
     build(config.reduction)
     model = config.model
+    if config.parallel.pushdown and not target(model).linear:
+        raise QuietGNNError(
+            f"parallel.pushdown needs a first layer that sums, and model={model.name} weighs each "
+            "row by attention. Type model=rgcn, sage or gcn, or remove parallel.pushdown."
+        )
     if "heads" in parameters(model) and model.hidden % model.heads:
         raise QuietGNNError(
             f"model={model.name} splits model.hidden={model.hidden} among model.heads="

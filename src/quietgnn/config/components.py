@@ -11,7 +11,7 @@ from quietgnn.errors import QuietGNNError
 
 
 def parameters(section: Component) -> Collection[str]:
-    return () if section._target_ is None else inspect.signature(_target(section)).parameters
+    return () if section._target_ is None else inspect.signature(target(section)).parameters
 
 
 def build(section: Component, *arguments: Any) -> Any:
@@ -20,10 +20,10 @@ def build(section: Component, *arguments: Any) -> Any:
         return None
     accepted = parameters(section)
     keys = {k: v for k, v in asdict(section).items() if k in accepted and v is not None}
-    return _target(section)(*arguments, **keys)
+    return target(section)(*arguments, **keys)
 
 
-def _target(section: Component) -> Any:
+def target(section: Component) -> Any:
     try:
         return resolve_name(str(section._target_))
     except (ImportError, AttributeError, ValueError) as error:

@@ -50,6 +50,8 @@ class CacheConfig(Component):
     """R, E, O or EO: the classes that miss_penalty takes first, whatever their gain."""
     costs: str | None = None
     """miss_penalty's cost model: exact (the default) or published."""
+    window: int | None = None
+    """The steps that lookahead sees. By default an epoch, and at least 32."""
     host_gb_per_second: float | None = None
     """The cost model's speed between host and device. By default measured, and 6 on CPU."""
     peer_gb_per_second: float | None = None
@@ -64,6 +66,14 @@ class ReductionConfig(Component):
     """auto's target for feature bytes before over after. By default 32, 64 or 128, by dtype."""
     dtype: str = "float32"
     """float32, float16 or int8: how feature rows are stored, cached and sent."""
+
+
+@dataclass
+class ParallelConfig(Component):
+    partitioner: str | None = None
+    """metis, random or block."""
+    pushdown: bool = False
+    """Whether owners send partial sums where that is cheaper than rows. For partitioned."""
 
 
 @dataclass
@@ -124,6 +134,6 @@ class Config:
     model: ModelConfig = field(default_factory=ModelConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)
     reduction: ReductionConfig = field(default_factory=ReductionConfig)
-    parallel: Component = field(default_factory=Component)
+    parallel: ParallelConfig = field(default_factory=ParallelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)

@@ -3,9 +3,11 @@
 import fcntl
 import hashlib
 import json
+import mmap
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -83,6 +85,21 @@ def map_array(path: Path) -> np.ndarray:
         return np.asarray(np.load(path, mmap_mode="r"))
     except (OSError, ValueError, EOFError) as error:
         raise _damaged(path, error) from error
+
+
+def release_pages(array: np.ndarray) -> None:
+    """Stop counting a mapped array's pages as this process's. They come back when read."""
+    if isinstance(mapping := getattr(array.base, "base", None), mmap.mmap):
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def checksum(*paths: Path) -> str:
+    value = 0
+    for path in paths:
+        with path.open("rb") as file:
+            while data := file.read(1 << 22):
+                value = zlib.crc32(data, value)
+    return f"{value:08x}"
 
 
 def save_chunks(

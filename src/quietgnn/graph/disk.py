@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import Manifest, map_array, read_manifest, save_chunks
+from quietgnn.graph.artifacts import Manifest, checksum, map_array, read_manifest, save_chunks
 from quietgnn.graph.graph import Adjacency, Graph, Relation, Split, Task
 from quietgnn.kernels.ids import group_by, id_dtype
 
@@ -90,7 +90,19 @@ class GraphWriter:
         self._task = {"type": node_type, "classes": list(class_names), "split": split is not None}
 
     def manifest(self) -> Manifest:
+        parts = {
+            f"the '{name}' features": [f"features_{i}"] for i, name in enumerate(self._featured)
+        }
+        parts |= {
+            f"the edges {r}": [f"indptr_{i}", f"indices_{i}"] for i, r in enumerate(self._relations)
+        }
+        parts["the labels"] = ["labels"]
+        parts["the split"] = list(Split._fields) if self._task["split"] else []
         return {
+            "checksums": {
+                part: checksum(*(self._folder / f"{name}.npy" for name in names))
+                for part, names in parts.items()
+            },
             "nodes": self._counts,
             "features": self._featured,
             "relations": self._relations,
@@ -115,6 +127,7 @@ def open_graph(folder: Path) -> Graph:
         },
         features={name: array(f"features_{i}") for i, name in enumerate(manifest["features"])},
         task=Task(task["type"], array("labels"), tuple(task["classes"]), array("node_ids"), split),
+        checksums=manifest["checksums"],
     )
 
 

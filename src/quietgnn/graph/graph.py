@@ -88,6 +88,8 @@ class Graph:
     task: Task
     decodings: Mapping[str, Decoding] = field(default_factory=dict)
     """For the types whose features are int8."""
+    checksums: Mapping[str, str] = field(default_factory=dict)
+    """Of each part as it was prepared. Unlike the key, they are equal on all machines."""
 
     @property
     def label(self) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from quietgnn.cache.budget import Budget
-from quietgnn.cache.profile import Profiler, default_epochs
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build
@@ -19,8 +18,7 @@ from quietgnn.graph.graph import Graph
 from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.models.base import Model, Shape
 from quietgnn.parallel.algorithm import Runtime
-from quietgnn.parallel.minibatch.algorithm import Sampling
-from quietgnn.parallel.minibatch.caching import Caching
+from quietgnn.parallel.setup import Caching, Sampling, Setup
 from quietgnn.reduction.reduce import Request, reduce_graph
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.reduction.usage import measure_usage
@@ -35,9 +33,12 @@ from quietgnn.training.loop import Trainer
 def select_device(choice: str) -> torch.device:
     """A GPU of this rank's own, or the CPU."""
     gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
-    needed = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    number = int(os.environ.get("LOCAL_RANK", 0))
+    needed = int(os.environ.get("LOCAL_WORLD_SIZE", number + 1))
+    if gpus == 1 and "LOCAL_WORLD_SIZE" not in os.environ:
+        number, needed = 0, 1  # Slurm can show each task its own GPU alone.
     if gpus >= needed:
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device("cuda", number)
         torch.cuda.set_device(device)
         return device
     if choice == "cuda":
@@ -76,15 +77,16 @@ def make_reduced(
 
 def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
     """Collective."""
+    algorithm = build(config.parallel).build(make_setup(config, graph, runtime.peers.size, runtime))
+    keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
+    return Trainer(graph, algorithm, runtime, config.train.lr, config.train.weight_decay)
+
+
+def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:
     train = config.train
     model = make_model(config, graph).to(runtime.link.device)
-    sampling = make_sampling(config, graph, runtime.peers.size)
-    caching = make_caching(config, graph, sampling, runtime)
-    algorithm = build(config.parallel).build(
-        graph, model, sampling, caching, train.sparse_lr, runtime
-    )
-    keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
-    return Trainer(graph, algorithm, runtime, train.lr, train.weight_decay)
+    sampling, caching = make_sampling(config, graph, ranks), make_caching(config)
+    return Setup(graph, model, sampling, caching, train.sparse_lr, train.epochs, runtime)
 
 
 def make_model(config: Config, graph: Graph) -> Model:
@@ -107,22 +109,9 @@ def make_sampling(config: Config, graph: Graph, ranks: int) -> Sampling:
     return Sampling(sampler, schedule, train.fanout, eval_fanout, train.prefetch)
 
 
-def make_caching(
-    config: Config, graph: Graph, sampling: Sampling, runtime: Runtime
-) -> Caching | None:
+def make_caching(config: Config) -> Caching | None:
     cache = config.cache
     if (policy := build(cache)) is None:
         return None
-    steps = sampling.schedule.training_steps(len(graph.split.train))
-    epochs = cache.profile_epochs or default_epochs(steps, config.train.epochs)
-    profiler = Profiler(
-        graph,
-        sampling.sampler,
-        sampling.schedule,
-        sampling.fanout,
-        epochs,
-        runtime.work_dir,
-        runtime.console,
-    )
     host, peer = (gb and 1e9 * gb for gb in (cache.host_gb_per_second, cache.peer_gb_per_second))
-    return Caching(policy, Budget.parse(cache.budget), host, peer, profiler)
+    return Caching(policy, Budget.parse(cache.budget), cache.profile_epochs, host, peer)

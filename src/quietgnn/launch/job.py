@@ -11,7 +11,9 @@ from omegaconf import OmegaConf
 from quietgnn.comm.peers import Peers
 from quietgnn.config.schema import Config
 from quietgnn.graph.graph import Graph
+from quietgnn.launch.agreement import agree_on_data
 from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
+from quietgnn.tracking.energy import metering
 from quietgnn.tracking.wandb_writer import open_log
 from quietgnn.training.loop import Record
 from quietgnn.training.predictions import write_predictions
@@ -39,6 +41,7 @@ def run_job(config: Config, folder: Path, peers: Peers, device: torch.device) ->
     ]
     console.say(f"{' '.join(choices)}, on {peers.size} {device.type} rank(s)")
     graph, reduction = make_reduced(config, graph, peers.size, runtime)
+    agree_on_data(peers, graph)
     trainer = make_trainer(config, graph, runtime)
 
     with ExitStack() as stack:
@@ -54,11 +57,12 @@ def run_job(config: Config, folder: Path, peers: Peers, device: torch.device) ->
             if log:
                 log.epoch(epoch, record)
 
-        fit = trainer.fit(train.epochs, train.evaluate, on_epoch)
+        with metering(device, whole_machine=peers.rank == peers.neighbors[0]) as energy:
+            fit = trainer.fit(train.epochs, train.evaluate, on_epoch)
         test_accuracy = trainer.accuracy(graph.split.test) if train.evaluate else None
         if train.evaluate and train.predict:
             write_predictions(trainer, folder / "predictions.csv")
-        summary = summarize(trainer, fit, test_accuracy, time.perf_counter() - start)
+        summary = summarize(trainer, fit, test_accuracy, time.perf_counter() - start, energy)
         summary["reduction"] = reduction
         if log:
             log.result(summary)

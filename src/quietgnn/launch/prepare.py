@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import torch
 
 from quietgnn.comm.peers import Peers
+from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.launch.assemble import (
-    make_caching,
     make_graph,
     make_reduced,
     make_runtime,
-    make_sampling,
+    make_setup,
 )
 from quietgnn.launch.job import describe
 
@@ -24,6 +24,5 @@ def prepare(jobs: Sequence[Job]) -> None:
         graph = make_graph(config, runtime)
         runtime.console.say(describe(config.dataset.name, graph))
         graph, _ = make_reduced(config, graph, ranks, runtime)
-        if caching := make_caching(config, graph, make_sampling(config, graph, ranks), runtime):
-            _ = caching.profiler.profile
+        build(config.parallel).prepare(make_setup(config, graph, ranks, runtime))
         runtime.console.say(f"Ready for {ranks} rank(s), in {runtime.work_dir}")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from quietgnn.comm.agreement import agree
 from quietgnn.comm.peers import PeerLostError, Peers
 from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
@@ -22,6 +23,7 @@ def attempt(job: Job, folder: Path, world: Peers) -> bool:
         console.say(f"\nJob {job.number}: {job.label}")
     try:
         device = together(world, lambda: select_device(job.config.device))
+        agree(world, {"the device": device.type}, "Type device=cpu or device=cuda.")
     except QuietGNNError as error:
         console.error(str(error))
         return False

@@ -1,5 +1,6 @@
 """The `train` command, under any launcher."""
 
+import os
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -8,7 +9,9 @@ from quietgnn.comm.peers import PeerLostError, Peers, join_world, launched
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
+from quietgnn.launch.agreement import agree_on_jobs
 from quietgnn.launch.folders import choose_folders, remove_if_unused
+from quietgnn.launch.slurm import adopt_slurm
 from quietgnn.launch.sweep import attempt, together
 from quietgnn.launch.workers import run_on_workers
 from quietgnn.tracking.console import Console
@@ -27,10 +30,12 @@ def train(compose: Callable[[], list[Job]]) -> int:
         (job.config.train.timeout_seconds for job in jobs), default=TrainConfig.timeout_seconds
     )
 
+    adopt_slurm(os.environ)
     with join_world(timeout) as world:
         console = Console(world.rank == 0)
         try:
             own = together(world, lambda: _check(jobs, refusal, world))
+            agree_on_jobs(world, jobs)
             outcomes = _run(jobs, list(map(Path, world.share(own)[0])), world)
         except PeerLostError:
             raise
@@ -50,7 +55,7 @@ def _check(jobs: Sequence[Job], refusal: QuietGNNError | None, world: Peers) -> 
     for job in jobs:
         if launched() and job.config.ranks not in (None, world.size):
             raise QuietGNNError(
-                f"ranks={job.config.ranks}, but torchrun started {world.size}. "
+                f"ranks={job.config.ranks}, but the launcher started {world.size}. "
                 "Remove ranks, or start with python, which launches its own workers."
             )
     return list(map(str, choose_folders(jobs))) if world.rank == 0 else []

@@ -58,13 +58,13 @@ class Algorithm(Protocol):
     def training_batches(self, epoch: int) -> AbstractContextManager[Batches]: ...
 
     def evaluation_batches(self, nodes: np.ndarray) -> AbstractContextManager[Batches]:
-        """Taken step by step and rank by rank, the batches hold `nodes` in order."""
+        """Over all ranks, the batches hold each of `nodes` once."""
 
     def forward(self, batch: Any) -> Tensor:
         """The logits of `batch.nodes`."""
 
     def update(self, batch: Any) -> None:
-        """After the backward pass, update whatever is learned outside `model`."""
+        """After the backward pass, update whatever is learned or cached outside `model`."""
 
     def snapshot(self) -> Any:
         """This rank's share of all that has been learned."""

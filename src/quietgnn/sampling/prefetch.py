@@ -23,9 +23,20 @@ def prefetched(
         yield map(prepare, items)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="quietgnn-prefetch")
+    failures: list[BaseException] = []
+
+    def attempt(item: Item) -> Result:
+        # After a failure this rank is out of step, and must start no further collective.
+        if failures:
+            raise failures[0]
+        try:
+            return prepare(item)
+        except BaseException as error:
+            failures.append(error)
+            raise
 
     def results() -> Iterator[Result]:
-        submitted = (pool.submit(prepare, item) for item in items)
+        submitted = (pool.submit(attempt, item) for item in items)
         pending = deque(islice(submitted, depth))
         while pending:
             pending.extend(islice(submitted, 1))

@@ -1,10 +1,12 @@
 """Which seeds each rank takes at each step. Any process can work out any rank's future."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.random import derive_key, shuffled
 
 
@@ -32,21 +34,37 @@ class Schedule:
     batch_size: int
     steps_per_epoch: int | None = None
     """A cap on training steps."""
+    owners: np.ndarray | None = None
+    """If given, a rank's seeds are instead the next `batch_size` of the nodes that it owns."""
+
+    @property
+    def key(self) -> list[int | None]:
+        owners = None if self.owners is None else zlib.crc32(self.owners.data)
+        return [self.seed, self.ranks, self.batch_size, self.steps_per_epoch, owners]
 
     def training(self, nodes: np.ndarray, epoch: int) -> list[Step]:
         order = shuffled(nodes, derive_key(self.seed, "order", epoch))
-        batches = zip(range(self.training_steps(len(nodes))), self._deal(order), strict=False)
+        batches = zip(range(self.training_steps(nodes)), self._deal(order), strict=False)
         return [Step(seeds, derive_key(self.seed, "train", epoch, n)) for n, seeds in batches]
 
     def evaluation(self, nodes: np.ndarray) -> list[Step]:
         """One key for all steps, so that a node is judged alike in whichever batch it falls."""
         return [Step(seeds, derive_key(self.seed, "evaluate")) for seeds in self._deal(nodes)]
 
-    def training_steps(self, num_nodes: int) -> int:
-        steps = -(-num_nodes // (self.ranks * self.batch_size))
+    def training_steps(self, nodes: np.ndarray) -> int:
+        if self.owners is None:
+            steps = -(-len(nodes) // (self.ranks * self.batch_size))
+        else:
+            steps = -(-int(np.bincount(self.owners[nodes]).max()) // self.batch_size)
         return min(steps, self.steps_per_epoch or steps)
 
     def _deal(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        size = self.ranks * self.batch_size
-        for start in range(0, len(nodes), size):
-            yield tuple(np.array_split(nodes[start : start + size], self.ranks))
+        if self.owners is None:
+            size = self.ranks * self.batch_size
+            for start in range(0, len(nodes), size):
+                yield tuple(np.array_split(nodes[start : start + size], self.ranks))
+            return
+        bounds, order = group_by(self.owners[nodes].astype(np.int64), self.ranks)
+        parts = np.split(nodes[order], bounds[1:-1])
+        for start in range(0, max(map(len, parts)), self.batch_size):
+            yield tuple(part[start : start + self.batch_size] for part in parts)

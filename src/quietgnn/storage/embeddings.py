@@ -13,32 +13,30 @@ from torch import Tensor
 
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
-from quietgnn.graph.disk import row_chunks
 from quietgnn.kernels.adam import adam_step
 from quietgnn.kernels.aggregate import Edges, aggregate
 from quietgnn.kernels.ids import group_by, id_dtype, relabel
-from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows, gather
 from quietgnn.sampling.block import Block
+from quietgnn.storage.initial import initial_chunks
 from quietgnn.storage.layout import EmbeddingLayout
+from quietgnn.storage.mirror import Mirror
 from quietgnn.storage.table import Lookup, Table
-
-INITIAL_RANGE = 0.1
 
 
 def initialize(data: Tensor, layout: EmbeddingLayout, seed: int, peers: Peers) -> None:
-    """Fill the shared table with values that do not depend on the rank count. Collective."""
+    """The ranks of each machine fill its table together. Collective."""
+    here = peers.neighbors
     for name, count in layout.num_nodes.items():
-        own_chunks = list(row_chunks(count, layout.width))[peers.rank :: peers.size]
-        for chunk in own_chunks:
-            generator = torch.Generator().manual_seed(derive_key(seed, name, chunk.start))
-            rows = data[layout.starts[name] :][chunk]
-            rows.uniform_(-INITIAL_RANGE, INITIAL_RANGE, generator=generator)
+        chunks = list(initial_chunks(name, count, layout.width, seed))
+        for chunk, make in chunks[here.index(peers.rank) :: len(here)]:
+            data[layout.starts[name] :][chunk] = make()
     peers.barrier()
 
 
 @dataclass(frozen=True)
 class EmbeddingPlan:
+    block: Block
     counts: Mapping[str, int]
     """How many of `ids` each type has."""
     ids: np.ndarray
@@ -53,8 +51,8 @@ class EmbeddingPlan:
 @dataclass
 class Embeddings:
     layout: EmbeddingLayout
-    data: Tensor
-    """The shared host table behind `values`."""
+    mirror: Mirror
+    """Has the shared host table behind `values`."""
     values: Table
     state: Table
     peers: Peers
@@ -73,7 +71,8 @@ class Embeddings:
         sending[self.peers.rank] = 0
         sent = np.concatenate([order[:start], order[stop:]])
         counts = {name: len(part) for name, part in nodes.items()}
-        return EmbeddingPlan(counts, ids, self.values.plan(ids), order[start:stop], sent, sending)
+        lookup = self.values.plan(ids)
+        return EmbeddingPlan(block, counts, ids, lookup, order[start:stop], sent, sending)
 
     def fetch(self, plan: EmbeddingPlan) -> dict[str, Rows]:
         buffers = self.values.fetch(plan.lookup)
@@ -97,6 +96,7 @@ class Embeddings:
         adam_step(values, state, gradients, self.lr)
         for table, lookup, changed in zip(tables, lookups, (values, state), strict=True):
             table.write(lookup, changed.buffers)
+        self.mirror.publish(ids)
         self.peers.barrier()  # Nobody reads the next batch until every owner has written.
 
     def _route(self, plan: EmbeddingPlan, local: Rows) -> tuple[np.ndarray, Rows]:
@@ -124,11 +124,12 @@ class Embeddings:
     def snapshot(self) -> Tensor:
         """A copy of the rows that this rank owns."""
         self.values.flush()
-        return self.data[self.peers.rank :: self.peers.size].clone()
+        return self.mirror.data[self.peers.rank :: self.peers.size].clone()
 
     def restore(self, snapshot: Tensor) -> None:
         """Put a snapshot back. Collective."""
         self.peers.barrier()
-        self.data[self.peers.rank :: self.peers.size] = snapshot
+        self.mirror.data[self.peers.rank :: self.peers.size] = snapshot
+        self.mirror.publish_all()
         self.peers.barrier()
         self.values.refill()

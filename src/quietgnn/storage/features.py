@@ -1,40 +1,137 @@
-"""A block's read-only input rows."""
+"""A block's read-only input rows: from a cache where it has them, and else from their home."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
 
 from quietgnn.comm.host import HostLink
-from quietgnn.kernels.rows import Rows
+from quietgnn.comm.peers import Peers
+from quietgnn.kernels.rows import Rows, gather
 from quietgnn.sampling.block import Block
-from quietgnn.storage.table import Lookup, Table
+from quietgnn.storage.home import NO_MEANS, Fetched, Home, Wanted
+from quietgnn.storage.pushdown import push_down
 
 
-class RowSource(Protocol):
-    """Supplies the input rows of some node types."""
-
-    def plan(self, block: Block) -> Any:
-        """Decide, from ids alone, what must move."""
-
-    def fetch(self, plan: Any) -> dict[str, Rows]:
-        """Move it. The result has a row for each of the block's sources, by type."""
+class Admission(NamedTuple):
+    which: np.ndarray
+    """Positions among the rows that were offered."""
+    slots: np.ndarray
 
 
+class FeatureCache:
+    """Feature rows held on the device, in front of their home. This one holds none."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[str, Tensor] = {}
+
+    def slots(self, node_type: str, ids: np.ndarray) -> np.ndarray:
+        """Each row's place in the buffer of a type that has one, or -1."""
+        return np.full(len(ids), -1)
+
+    @contextmanager
+    def epoch(self, number: int) -> Iterator[None]:
+        """Surrounds an epoch of training. Collective."""
+        yield
+
+    def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:
+        """Choose among the rows that a training step fetches. Called once a step, in order.
+
+        From then on `slots` finds them. They are written once that step has been computed.
+        """
+        return {}
+
+
+@dataclass(frozen=True)
+class FeaturePlan:
+    block: Block
+    """The block to compute with, which push-down may have changed."""
+    wanted: dict[str, Wanted]
+    slots: dict[str, np.ndarray]
+    """For the types that the cache has a buffer for."""
+    admissions: dict[str, Admission]
+    """With positions in `wanted`."""
+
+
+class FeatureRows(NamedTuple):
+    rows: dict[str, Rows]
+    admitted: dict[str, tuple[Tensor, Tensor]]
+    """Slots, and the rows to write there."""
+
+
+@dataclass(frozen=True)
 class Features:
-    """A table for each featured type. They never change, so they can be fetched ahead."""
+    """They never change, so they can be fetched ahead."""
 
-    def __init__(self, tables: Mapping[str, Table], link: HostLink) -> None:
-        self._tables = tables
-        self._link = link
+    tables: Mapping[str, np.ndarray]
+    """Only their widths and types are read."""
+    home: Home
+    cache: FeatureCache
+    link: HostLink
+    peers: Peers
+    """A channel that only the thread that fetches uses."""
+    pushdown: bool = False
 
-    def plan(self, block: Block) -> dict[str, Lookup]:
-        return {
-            name: self._tables[name].plan(ids)
-            for name, ids in block.sources.items()
-            if name in self._tables
-        }
+    def plan(self, block: Block, training: bool) -> FeaturePlan:
+        """Decide, from ids alone, what must move."""
+        wanted, slots = {}, {}
+        for name in [name for name in block.sources if name in self.tables]:
+            ids, means = block.sources[name], NO_MEANS
+            cached = name in self.cache.buffers
+            found = self.cache.slots(name, ids) if cached else np.full(len(ids), -1)
+            if self.pushdown:
+                holders = np.where(found < 0, self.home.holders(name, ids), -1)
+                table = self.tables[name]
+                block, kept, means = push_down(block, name, holders, table.shape[1], table.itemsize)
+                ids, found = ids[kept], found[kept]
+            wanted[name] = Wanted(ids.compress(found < 0) if cached else ids, means)
+            if cached:
+                slots[name] = found
+        arriving = {name: own.ids for name, own in wanted.items()}
+        return FeaturePlan(block, wanted, slots, self.cache.admit(arriving) if training else {})
 
-    def fetch(self, plan: Mapping[str, Lookup]) -> dict[str, Rows]:
-        return {
-            name: Rows(self._tables[name].fetch(lookup), self._link.send_index(lookup.index))
-            for name, lookup in plan.items()
-        }
+    def fetch(self, plan: FeaturePlan) -> FeatureRows:
+        """Collective."""
+        rows, admitted = {}, {}
+        for name, fetched in self.home.fetch(plan.wanted, self.peers).items():
+            buffers, index = fetched.buffers, fetched.places
+            near = fetched.extent - len(buffers[-1])
+            hits = len(plan.slots[name]) - len(index) if name in plan.slots else 0
+            self.link.ledger.tally("features", hits, int(np.count_nonzero(index >= near)))
+            if name in plan.admissions:
+                which, slots = plan.admissions[name]
+                admitted[name] = self.link.send_index(slots), far_rows(fetched, which, self.link)
+            if name in plan.slots:
+                buffers, index = (
+                    (*buffers, self.cache.buffers[name]),
+                    plan.slots[name] + fetched.extent,
+                )
+                index[np.flatnonzero(plan.slots[name] < 0)] = fetched.places
+            rows[name] = with_means(buffers, index, fetched.means, self.link)
+        return FeatureRows(rows, admitted)
+
+    def commit(self, fetched: FeatureRows) -> None:
+        """Once the step has been computed, overwrite the slots that it no longer reads."""
+        for name, (slots, rows) in fetched.admitted.items():
+            self.cache.buffers[name].index_copy_(0, slots.long(), rows)
+
+
+def far_rows(fetched: Fetched, which: np.ndarray | slice, link: HostLink) -> Tensor:
+    """A copy, in the stored type, of some of the wanted rows that crossed the link."""
+    last = fetched.buffers[-1]
+    return last.index_select(0, link.send_index(fetched.places[which] - fetched.extent + len(last)))
+
+
+def with_means(
+    buffers: tuple[Tensor, ...], index: np.ndarray, means: Tensor | None, link: HostLink
+) -> Rows:
+    """The indexed rows, followed by the means."""
+    if means is None:
+        return Rows(buffers, link.send_index(index))
+    if means.dtype != buffers[0].dtype:
+        return Rows.of(gather(Rows(buffers, link.send_index(index))), means)
+    after = sum(map(len, buffers)) + np.arange(len(means))
+    return Rows((*buffers, means), link.send_index(np.concatenate([index, after])))

@@ -1,13 +1,39 @@
-"""The home of `parallel=data`: a table in host memory, which all ranks of a machine share."""
+"""The home of `parallel=data`: tables in host memory, which all ranks of a machine share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from quietgnn.comm.host import HostLink
+from quietgnn.comm.peers import Peers
+from quietgnn.storage.home import Fetched, Wanted
 from quietgnn.storage.table import Buffers, Lookup
 
 
+@dataclass(frozen=True)
+class HostHome:
+    """Features. Every row lies beyond the link."""
+
+    tables: Mapping[str, Tensor]
+    link: HostLink
+
+    def holders(self, node_type: str, ids: np.ndarray) -> np.ndarray:
+        return np.zeros(len(ids), np.int8)
+
+    def fetch(self, wanted: Mapping[str, Wanted], peers: Peers) -> dict[str, Fetched]:
+        fetched = {}
+        for name, (ids, _) in wanted.items():
+            buffer, index = self.link.read_rows(self.tables[name], ids, "features")
+            fetched[name] = Fetched((buffer,), index)
+            self.link.ledger.count("features/rows", len(ids))
+        return fetched
+
+
 class HostTable:
+    """Rows that are written too."""
+
     def __init__(self, data: Tensor, link: HostLink, purpose: str) -> None:
         self.data = data
         self.link = link

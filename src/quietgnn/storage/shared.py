@@ -3,7 +3,6 @@
 import contextlib
 import mmap
 import os
-import socket
 import tempfile
 from collections.abc import Iterator
 
@@ -11,23 +10,16 @@ import torch
 from torch import Tensor
 
 from quietgnn.comm.peers import Peers
-from quietgnn.errors import QuietGNNError
 from quietgnn.kernels import memory
 
 
 def shared_zeros(peers: Peers, rows: int, width: int) -> Tensor:
-    """One float32 matrix of zeros for all ranks. Collective."""
+    """One float32 matrix of zeros for all ranks of a machine. Collective."""
     if peers.size == 1 or rows == 0:
         return memory.zeros(rows, width)
-    size = 4 * rows * width
-    with _nameless_file(size) if peers.rank == 0 else contextlib.nullcontext("") as own_path:
-        paths, machines = zip(*peers.share([own_path, socket.gethostname()]), strict=True)
-        if len(set(machines)) > 1:
-            raise QuietGNNError(
-                "parallel=data keeps embeddings in one machine's memory, but the ranks run on "
-                f"{', '.join(sorted(set(machines)))}. Start them all on one machine."
-            )
-        with open(paths[0], "r+b") as file:
+    size, maker = 4 * rows * width, peers.neighbors[0]
+    with _nameless_file(size) if peers.rank == maker else contextlib.nullcontext("") as path:
+        with open(peers.share(path)[maker], "r+b") as file:
             mapping = mmap.mmap(file.fileno(), size)
         peers.barrier()
     return torch.frombuffer(mapping, dtype=torch.float32).view(rows, width)

@@ -1,4 +1,4 @@
-"""The interface of a row table. A home is a table, and a cache is a table that wraps another."""
+"""The interface of a table that is read and written. A cache is a table that wraps another."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol

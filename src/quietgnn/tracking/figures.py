@@ -21,6 +21,8 @@ _METHOD_COLORS = {
     "miss_penalty": _COLORS[0],
     "heta": _COLORS[1],
     "degree": _COLORS[5],
+    "rapid": _COLORS[3],
+    "lookahead": _COLORS[2],
 }
 
 

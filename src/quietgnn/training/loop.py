@@ -82,9 +82,12 @@ class Trainer:
             "seconds": max(seconds),
             "steps": batches.count,
             "seeds": seen,
-            "phases": {name: sum(p[name] for p in phases) / peers.size for name in phases[0]},
+            "phases": {
+                name: sum(p.get(name, 0) for p in phases) / peers.size for name in phases[0]
+            },
             "bytes": traffic.bytes,
             "hit_rates": traffic.hit_rates,
+            "fetches": traffic.fetches,
         }
 
     def step(self, batch: Batch, epoch: int, step: int) -> float:

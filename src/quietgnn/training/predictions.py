@@ -5,28 +5,32 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
+from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Task
 from quietgnn.tracking.csv_files import write_csv
 from quietgnn.training.loop import Trainer
 
 _SEPARATOR = "|"
+_TEXT_WEIGHT = 32  # As text, a score takes the memory of this many numbers.
 
 
 def write_predictions(trainer: Trainer, path: Path) -> None:
-    """Collective. Rank 0 writes a batch at a time, and the file appears only when whole."""
+    """Collective. Rank 0 writes, and the file appears only when whole."""
     task, peers = trainer.graph.task, trainer.runtime.peers
-    draft = path.with_suffix(".draft")
-    written = 0
+    shape = task.labels.shape if peers.rank == 0 else (0, *task.labels.shape[1:])
+    predicted, scores = np.empty(shape, task.labels.dtype), np.empty(shape, np.float32)
     with closing(trainer.infer(np.arange(len(task.labels)), "Predicting")) as batches:
-        for _, logits in batches:
-            decided = trainer.objective.decide(logits)
-            predicted, scores = (peers.gather(part, "control").numpy() for part in decided)
-            if peers.rank == 0:
-                table = _table(task, task.node_ids[written:][: len(scores)], predicted, scores)
-                write_csv(table, draft, append=written > 0)
-                written += len(scores)
+        for nodes, logits in batches:
+            parts = (torch.tensor(nodes), *trainer.objective.decide(logits))
+            ids, *decided = (peers.gather(part, "control").numpy() for part in parts)
+            predicted[ids], scores[ids] = decided
     if peers.rank == 0:
+        draft = path.with_suffix(".draft")
+        for run in row_chunks(len(scores), _TEXT_WEIGHT * scores[0].size):
+            table = _table(task, task.node_ids[run], predicted[run], scores[run])
+            write_csv(table, draft, append=run.start > 0)
         draft.replace(path)
 
 

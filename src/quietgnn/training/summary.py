@@ -5,6 +5,7 @@ import os
 import platform
 import resource
 import sys
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,18 @@ FORMAT = 1
 Summary = dict[str, Any]
 
 
-def summarize(trainer: Trainer, fit: Fit, test_accuracy: float | None, seconds: float) -> Summary:
-    """Collective."""
+def summarize(
+    trainer: Trainer,
+    fit: Fit,
+    test_accuracy: float | None,
+    seconds: float,
+    energy: Mapping[str, float | None],
+) -> Summary:
+    """`energy` is this rank's. Collective."""
     peers, device = trainer.runtime.peers, trainer.runtime.link.device
-    readings, peaks = zip(*peers.share([peers.ledger.read(), peak_resident_bytes()]), strict=True)
+    own = [peers.ledger.read(), peak_resident_bytes(), energy]
+    readings, peaks, energies = zip(*peers.share(own), strict=True)
+    used = {name: [part[name] for part in energies] for name in energy}
     traffic = Traffic.over(readings)
     return {
         "format": FORMAT,
@@ -37,6 +46,8 @@ def summarize(trainer: Trainer, fit: Fit, test_accuracy: float | None, seconds: 
         "bytes": traffic.totals,
         "messages": traffic.messages,
         "peak_resident_bytes": max(peaks),
+        "machines": len(peers.machines),
+        "energy": {name: None if None in parts else sum(parts) for name, parts in used.items()},
         **trainer.algorithm.details,
         "hardware": {
             "device": device.type,
@@ -88,6 +99,14 @@ def print_closing_table(summary: Summary, console: Console) -> None:
     for link, total in summary["bytes"].items():
         mean = sum(sum(epoch["bytes"][link].values()) for epoch in epochs) / len(epochs)
         rows.append([f"{link} bytes", format_bytes(mean), format_bytes(total)])
+    energy = summary["energy"]
+    joules = [
+        f"{part.upper()} {energy[f'{part}_joules']:.0f} J"
+        for part in ("cpu", "gpu")
+        if energy[f"{part}_joules"] is not None
+    ]
+    rows.append(["CPU time", "", f"{energy['cpu_seconds']:.1f} s"])
+    rows.append(["energy", "", ", ".join(joules) or "not measured"])
     title = f"Result, with the model of epoch {summary['best_epoch'] + 1}"
     console.table(title, ["", "an epoch", "whole run"], rows)
     if summary["hardware"]["device"] == "cpu":

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -14,20 +14,26 @@ from quietgnn.graph.graph import Graph
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.base import Model
 from quietgnn.parallel.algorithm import Batches, Runtime
-from quietgnn.sampling.block import Block, Sampler
+from quietgnn.parallel.setup import Sampling
+from quietgnn.sampling.block import Block
 from quietgnn.sampling.prefetch import prefetched
-from quietgnn.sampling.schedule import Schedule, Step
-from quietgnn.storage.embeddings import EmbeddingPlan, Embeddings
-from quietgnn.storage.features import RowSource
+from quietgnn.sampling.schedule import Step
+from quietgnn.storage.features import FeatureRows, Features
 
 
-@dataclass(frozen=True)
-class Sampling:
-    sampler: Sampler
-    schedule: Schedule
-    fanout: Sequence[int]
-    eval_fanout: Sequence[int]
-    prefetch: int
+class Learned(Protocol):
+    """The rows of the featureless types, wherever their home is."""
+
+    def plan(self, block: Block) -> Any:
+        """From ids alone, ahead of the step. The plan's `block` is the one to compute with."""
+
+    def fetch(self, plan: Any) -> dict[str, Rows]: ...
+
+    def push(self, plan: Any, rows: Mapping[str, Rows]) -> None: ...
+
+    def snapshot(self) -> Any: ...
+
+    def restore(self, snapshot: Any) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,10 @@ class SampledBatch:
     global_size: int
     key: int
     blocks: list[Block]
-    rows: dict[str, Rows]
-    """The features, joined by the embeddings once the step has begun."""
-    embedding_plan: EmbeddingPlan | None
+    features: FeatureRows
+    embedding_plan: Any
+    embeddings: dict[str, Rows]
+    """Fetched only once the step has begun."""
 
 
 @dataclass(frozen=True)
@@ -46,61 +53,67 @@ class MiniBatch:
     graph: Graph
     model: Model
     sampling: Sampling
-    features: RowSource
-    embeddings: Embeddings | None
+    features: Features
+    embeddings: Learned | None
     runtime: Runtime
     details: Mapping[str, Any]
 
-    def training_batches(self, epoch: int) -> AbstractContextManager[Batches]:
+    @contextmanager
+    def training_batches(self, epoch: int) -> Iterator[Batches]:
         steps = self.sampling.schedule.training(self.graph.split.train, epoch)
-        return self._batches(steps, self.sampling.fanout)
+        with self.features.cache.epoch(epoch), self._batches(steps, training=True) as batches:
+            yield batches
 
     def evaluation_batches(self, nodes: np.ndarray) -> AbstractContextManager[Batches]:
-        return self._batches(self.sampling.schedule.evaluation(nodes), self.sampling.eval_fanout)
+        return self._batches(self.sampling.schedule.evaluation(nodes), training=False)
 
     @contextmanager
-    def _batches(self, steps: Sequence[Step], fanout: Sequence[int]) -> Iterator[Batches]:
+    def _batches(self, steps: Sequence[Step], training: bool) -> Iterator[Batches]:
         depth = self.sampling.prefetch
-        with prefetched(partial(self._prepare, fanout), steps, depth) as batches:
+        with prefetched(partial(self._prepare, training), steps, depth) as batches:
             yield Batches(
                 len(steps), self.runtime.timers.each("wait", batches) if depth else batches
             )
 
-    def _prepare(self, fanout: Sequence[int], step: Step) -> SampledBatch:
+    def _prepare(self, training: bool, step: Step) -> SampledBatch:
         """All the work that does not depend on earlier steps."""
         timers, link = self.runtime.timers, self.runtime.link
         seeds = step.seeds[self.runtime.peers.rank]
+        fanout = self.sampling.fanout if training else self.sampling.eval_fanout
         with link.ahead():
             with timers.phase("sample"):
                 sampled = self.sampling.sampler.sample(seeds, fanout, step.key)
-                blocks = list(map(self.model.prepare, sampled))
+                first, *later = map(self.model.prepare, sampled)
             with timers.phase("plan"):
-                feature_plan = self.features.plan(blocks[0])
-                embedding_plan = self.embeddings.plan(blocks[0]) if self.embeddings else None
+                plan = self.features.plan(first, training)
+                embedding_plan = self.embeddings.plan(plan.block) if self.embeddings else None
             with timers.phase("fetch"):
-                rows = self.features.fetch(feature_plan)
-                blocks = [b.moved(partial(link.to_device, purpose="blocks")) for b in blocks]
-        return SampledBatch(seeds, step.size, step.key, blocks, rows, embedding_plan)
+                features = self.features.fetch(plan)
+                move = partial(link.to_device, purpose="blocks")
+                blocks = [block.moved(move) for block in ((embedding_plan or plan).block, *later)]
+        return SampledBatch(seeds, step.size, step.key, blocks, features, embedding_plan, {})
 
     def forward(self, batch: SampledBatch) -> Tensor:
-        if self.embeddings and batch.embedding_plan:
+        if self.embeddings:
             with self.runtime.timers.phase("fetch"):
-                batch.rows.update(self.embeddings.fetch(batch.embedding_plan))
+                batch.embeddings.update(self.embeddings.fetch(batch.embedding_plan))
         with self.runtime.timers.phase("forward"):
-            logits: Tensor = self.model(batch.blocks, batch.rows, batch.key)
+            rows = batch.features.rows | batch.embeddings
+            logits: Tensor = self.model(batch.blocks, rows, batch.key)
         return logits
 
     def update(self, batch: SampledBatch) -> None:
-        if self.embeddings and batch.embedding_plan:
-            with self.runtime.timers.phase("push"):
-                self.embeddings.push(batch.embedding_plan, batch.rows)
+        with self.runtime.timers.phase("push"):
+            self.features.commit(batch.features)
+            if self.embeddings:
+                self.embeddings.push(batch.embedding_plan, batch.embeddings)
 
-    def snapshot(self) -> tuple[dict[str, Any], Tensor | None]:
+    def snapshot(self) -> tuple[dict[str, Any], Any]:
         rows = self.embeddings.snapshot() if self.embeddings else None
         return deepcopy(self.model.state_dict()), rows
 
-    def restore(self, snapshot: tuple[dict[str, Any], Tensor | None]) -> None:
+    def restore(self, snapshot: tuple[dict[str, Any], Any]) -> None:
         weights, rows = snapshot
         self.model.load_state_dict(weights)
-        if self.embeddings and rows is not None:
+        if self.embeddings:
             self.embeddings.restore(rows)

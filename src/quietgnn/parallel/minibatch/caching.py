@@ -1,45 +1,89 @@
-"""Asks a policy what to cache, and brings every rank to the same answer."""
+"""Opens the cache that a policy asks for, in front of either kind of home."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from quietgnn.cache.budget import Budget
-from quietgnn.cache.policy import Contents, Policy, Problem
-from quietgnn.cache.profile import Profiler
+from quietgnn.cache.fixed import FixedCache, Shelves
+from quietgnn.cache.future import Future, ScheduledPolicy
+from quietgnn.cache.policy import Contents, LinkSpeeds, Policy, Problem, RowClass
+from quietgnn.cache.profile import Profile, Profiler, default_epochs
 from quietgnn.cache.report import report_contents
 from quietgnn.cache.speeds import link_speeds
+from quietgnn.comm.ledger import Traffic
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.ids import id_dtype
-from quietgnn.parallel.algorithm import Runtime
+from quietgnn.parallel.setup import Caching, Setup
+from quietgnn.storage.features import FeatureCache
+from quietgnn.storage.home import Home
 from quietgnn.storage.layout import EmbeddingLayout
 from quietgnn.units import format_bytes
 
 
-@dataclass(frozen=True)
-class Caching:
-    policy: Policy
-    budget: Budget
-    host_speed: float | None
-    peer_speed: float | None
-    """Both in bytes a second. None leaves a speed to `link_speeds`."""
-    profiler: Profiler
+class OpenCache(NamedTuple):
+    features: FeatureCache
+    contents: Contents
+    """What a fixed policy chose, embeddings and optimizer state included."""
+    details: dict[str, Any]
+    """For the summary."""
 
 
-def stored_bytes(graph: Graph, layout: EmbeddingLayout) -> int:
-    """The size of all row tables: features, embeddings and optimizer state."""
-    learned = 4 * sum(layout.num_nodes.values()) * (layout.width + state_width(layout.width))
-    return learned + sum(table.nbytes for table in graph.features.values())
+def open_cache(setup: Setup, home: Home, layout: EmbeddingLayout | None = None) -> OpenCache:
+    """With a `layout`, the home is the host's, and all ranks share one choice. Collective.
+
+    Without one, each rank chooses for itself among the feature rows of its peers.
+    """
+    caching, runtime, graph = setup.caching, setup.runtime, setup.graph
+    if caching is None:
+        return OpenCache(FeatureCache(), {}, {})
+    tables = {name: graph.features[name] for name in setup.read_types(featured=True)}
+    shelves = Shelves(tables, home, runtime.link, _agree_on_budget(setup, caching))
+    if isinstance(caching.policy, ScheduledPolicy):
+        sampling = setup.sampling
+        course = sampling.sampler, sampling.schedule, sampling.fanout, graph.split.train
+        future = Future(shelves, *course, setup.epochs, runtime.peers.rank, runtime.timers)
+        runtime.console.say(
+            f"Cache: up to {format_bytes(shelves.budget_bytes)} a rank of features, by the schedule"
+        )
+        details = {"budget_bytes": shelves.budget_bytes}
+        return OpenCache(caching.policy.open(future, runtime.peers), {}, {"cache": details})
+
+    speeds = link_speeds(caching.host_speed, caching.peer_speed, runtime.link, runtime.peers)
+    if layout is None:
+        contents, report = _choose_alone(setup, caching.policy, shelves, speeds.peer)
+    else:
+        size = shelves.budget_bytes
+        problem = Problem(graph, layout, setup.ranks, size, speeds, load_profile(setup))
+        contents, report = _choose_together(setup, caching.policy, problem)
+    cache = FixedCache(shelves)
+    rows = {s.node_type: ids for s, ids in contents.items() if s.row_class is RowClass.FEATURES}
+    cache.install(cache.build(rows, runtime.peers))
+    return OpenCache(cache, contents, {"cache": report})
 
 
-def agree_on_budget(budget: Budget, stored: int, runtime: Runtime) -> int:
-    """The bytes that every rank can spare. Collective."""
-    free = runtime.link.free_bytes()
-    size: int = min(runtime.peers.share(budget.resolve(stored, free)))
+def needs_profile(setup: Setup) -> bool:
+    return setup.caching is not None and not isinstance(setup.caching.policy, ScheduledPolicy)
+
+
+def load_profile(setup: Setup, rank: int | None = None) -> Profile:
+    """Of one rank's batches, or of all."""
+    graph, sampling, runtime = setup.graph, setup.sampling, setup.runtime
+    steps = sampling.schedule.training_steps(graph.split.train)
+    epochs = (setup.caching and setup.caching.profile_epochs) or default_epochs(steps, setup.epochs)
+    course = sampling.sampler, sampling.schedule, sampling.fanout
+    return Profiler(graph, *course, epochs, runtime.work_dir, runtime.console, rank).profile
+
+
+def _agree_on_budget(setup: Setup, caching: Caching) -> int:
+    graph, width = setup.graph, setup.model.shape.embedding_dim
+    learned_rows = sum(graph.num_nodes[name] for name in graph.featureless)
+    stored = 4 * learned_rows * (width + state_width(width))
+    stored += sum(table.nbytes for table in graph.features.values())
+    free = setup.runtime.link.free_bytes()
+    size: int = min(setup.runtime.peers.share(caching.budget.resolve(stored, free)))
     if free is not None and min(size, stored) > free:
         raise QuietGNNError(
             f"cache.budget comes to {format_bytes(size)}, but the GPU has {format_bytes(free)} "
@@ -48,20 +92,41 @@ def agree_on_budget(budget: Budget, stored: int, runtime: Runtime) -> int:
     return size
 
 
-def choose_contents(
-    caching: Caching, graph: Graph, layout: EmbeddingLayout, runtime: Runtime
+def _choose_together(
+    setup: Setup, policy: Policy, problem: Problem
 ) -> tuple[Contents, dict[str, Any]]:
-    """The contents, and their description for the summary. Collective."""
-    peers = runtime.peers
-    speeds = link_speeds(caching.host_speed, caching.peer_speed, runtime.link, peers)
-    budget = agree_on_budget(caching.budget, stored_bytes(graph, layout), runtime)
-    problem = Problem(graph, layout, peers.size, budget, speeds, caching.profiler.profile)
-
+    peers = setup.runtime.peers
     # Rank 0 alone chooses, since choosing takes memory in proportion to the graph.
-    chosen = caching.policy.choose(problem) if peers.rank == 0 else {}
+    chosen = policy.choose(problem) if peers.rank == 0 else {}
     problem.check(chosen)
     contents = {}
     for shelf in problem.shelves():
-        ids = np.array(chosen.get(shelf, []), id_dtype(graph.num_nodes[shelf.node_type]))
+        ids = np.array(chosen.get(shelf, []), id_dtype(setup.graph.num_nodes[shelf.node_type]))
         contents[shelf] = peers.all_gather(torch.from_numpy(ids), "ids")[0].long().numpy()
-    return contents, report_contents(problem, contents, runtime.console)
+    return contents, report_contents(problem, contents, setup.runtime.console)
+
+
+def _choose_alone(
+    setup: Setup, policy: Policy, shelves: Shelves, speed: float
+) -> tuple[Contents, dict[str, Any]]:
+    """To the policy, this is one rank whose host is its peers. The report is of rank 0's rows."""
+    peers = setup.runtime.peers
+    profile = load_profile(setup, peers.rank)
+    near = {t: shelves.home.holders(t, np.arange(len(x))) < 0 for t, x in shelves.tables.items()}
+    reads = {name: np.where(own, 0, profile.reads[name]) for name, own in near.items()}
+    problem = Problem(
+        setup.graph,
+        EmbeddingLayout({}, 0, 1),
+        1,
+        shelves.budget_bytes,
+        LinkSpeeds(speed, speed, speed),
+        replace(profile, reads=reads),
+        near,
+    )
+    contents = {s: ids[~near[s.node_type][ids]] for s, ids in policy.choose(problem).items()}
+    problem.check(contents)
+    report = report_contents(problem, contents, setup.runtime.console)
+    for part, sizes in report["predicted_bytes"].items():
+        total = Traffic.over(peers.share(sizes)).bytes["host"]["features"]
+        report["predicted_bytes"][part] = {"peer/features": total}
+    return contents, report

@@ -1,0 +1,175 @@
+"""The peer: unpatched DistDGL on one Linux host, training mean GraphSAGE. It needs root.
+
+    python -m benchmarks.distdgl [--rate 1gbit] ranks=4 dataset=pubmed ...
+
+DistDGL takes parts that share an address or /dev/shm for one machine, and crashes. So each part
+gets network and mount namespaces of its own, behind one private router that can be shaped. All
+live in one PID namespace, so nothing outlives the run. The last line printed is the result.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from quietgnn.comm.peers import Peers
+from quietgnn.config.compose import compose_jobs
+from quietgnn.config.schema import Config
+from quietgnn.dgl_adapter import import_dgl
+from quietgnn.launch.assemble import make_graph, make_runtime
+from quietgnn.sampling.dgl import to_dgl
+
+dgl = import_dgl()
+_NET = "10.77.0"
+_SELF = [sys.executable, "-m", "benchmarks.distdgl", *sys.argv[1:]]
+_TIMEOUT_SECONDS = 900
+
+
+class Sage(torch.nn.Module):
+    def __init__(self, features: int, classes: int, config: Config) -> None:
+        super().__init__()
+        hidden, dropout = config.model.hidden, config.model.dropout
+        self.first = dgl.nn.SAGEConv(features, hidden, "mean", activation=torch.relu)
+        self.second = dgl.nn.SAGEConv(hidden, classes, "mean", feat_drop=dropout)
+
+    def forward(self, blocks: list[Any], rows: torch.Tensor) -> torch.Tensor:
+        return self.second(blocks[1], self.first(blocks[0], rows))
+
+
+def _shell(*commands: str) -> None:
+    for command in commands:
+        subprocess.run(command.split(), check=True, stdout=sys.stderr)
+
+
+def _mark() -> np.ndarray:
+    """Once every rank is here: the clock, and the bytes that this machine has sent."""
+    dist.barrier()
+    sent = Path("/proc/net/dev").read_text().split("eth0:")[1].split()[8]
+    dist.barrier()  # No peer may make our server send before the counter is read.
+    return np.array([time.perf_counter(), int(sent)])
+
+
+def _train(config: Config, work: Path, rank: int, ranks: int) -> None:
+    dgl.distributed.initialize(str(work / "hosts"))
+    dist.init_process_group("gloo", f"tcp://{_NET}.1:29500", rank=rank, world_size=ranks)
+    torch.manual_seed(config.seed * ranks + rank)
+    dgl.seed(config.seed * ranks + rank)
+    graph = dgl.distributed.DistGraph("graph")
+    features, labels = graph.ndata["features"], graph.ndata["labels"]
+    loader = dgl.dataloading.DistNodeDataLoader(
+        graph,
+        dgl.distributed.node_split(graph.ndata["train"], graph.get_partition_book()),
+        dgl.dataloading.NeighborSampler(config.train.fanout),
+        batch_size=config.train.batch_size,
+        shuffle=True,
+    )
+    classes = int(labels[0 : len(labels)].max()) + 1
+    model = torch.nn.parallel.DistributedDataParallel(Sage(features.shape[1], classes, config))
+    optimizer, epochs = torch.optim.Adam(model.parameters(), config.train.lr), []
+    for _ in range(config.train.epochs):
+        start = _mark()
+        for inputs, seeds, blocks in loader:
+            optimizer.zero_grad()
+            logits = model(blocks, features[inputs])
+            torch.nn.functional.cross_entropy(logits, labels[seeds]).backward()
+            optimizer.step()
+        epochs.append(_mark() - start)
+    seconds, sent = torch.tensor(np.array(epochs[1:]).T)
+    dist.all_reduce(sent)
+    if rank == 0:
+        result = {"seconds": np.median(seconds.numpy()), "bytes": sent.mean().item()}
+        (work / "result").write_text(json.dumps(result))
+    dist.destroy_process_group()
+
+
+def _machine(config: Config, work: Path, rank: int, ranks: int) -> None:
+    _shell(
+        "mount -t tmpfs shm /dev/shm",
+        f"ip link add eth0 type veth peer name port{rank} netns 1",
+        f"nsenter -t 1 -n ip link set port{rank} master hub up",
+        "ip link set lo up",
+        f"ip addr add {_NET}.{rank + 1} peer {_NET}.254 dev eth0",
+        "ip link set eth0 up",
+        f"ip route add {_NET}.0/24 via {_NET}.254",
+    )
+    role = {"DGL_ROLE": "server", "DGL_SERVER_ID": str(rank)}
+    server = [sys.executable, "-c", "import dgl; dgl.distributed.initialize('')"]
+    subprocess.Popen(server, env=os.environ | role)
+    _train(config, work, rank, ranks)
+
+
+def _router(config: Config, work: Path, ranks: int, rate: str | None) -> None:
+    if os.getpid() != 1:
+        sys.exit("The router must be in namespaces of its own.")
+    ours = make_graph(config, make_runtime(config, Peers(), torch.device("cpu")))
+    sources, targets = to_dgl(ours).edges()
+    graph = dgl.graph((sources.long(), targets.long()), num_nodes=len(ours.task.labels))
+    graph.ndata["features"] = torch.tensor(ours.features[ours.task.node_type])
+    graph.ndata["labels"] = torch.tensor(ours.task.labels).long()
+    graph.ndata["train"] = torch.isin(graph.nodes(), torch.tensor(ours.split.train))
+    dgl.distributed.partition_graph(
+        graph, "graph", ranks, str(work), part_method="metis", balance_ntypes=graph.ndata["train"]
+    )
+    (work / "hosts").write_text("".join(f"{_NET}.{rank + 1} 30050\n" for rank in range(ranks)))
+    _shell(
+        "ip link add hub type bridge",
+        f"ip addr add {_NET}.254/24 dev hub",
+        "ip link set hub up",
+        "sysctl -q net.ipv4.ip_forward=1",
+        "sysctl -q net.ipv4.conf.all.send_redirects=0 net.ipv4.conf.hub.send_redirects=0",
+        *([f"tc qdisc add dev hub root tbf rate {rate} burst 256kb latency 100ms"] if rate else []),
+    )
+    os.environ.update(
+        DGL_DIST_MODE="distributed",
+        DGL_ROLE="client",
+        DGL_NUM_SERVER="1",
+        DGL_NUM_SAMPLER="0",
+        DGL_NUM_CLIENT=str(ranks),
+        DGL_IP_CONFIG=str(work / "hosts"),
+        DGL_CONF_PATH=str(work / "graph.json"),
+        GLOO_SOCKET_IFNAME="eth0",
+    )
+    machines = [
+        subprocess.Popen(["unshare", "-nm", *_SELF], env=os.environ | {"PEER_RANK": str(rank)})
+        for rank in range(ranks)
+    ]
+    while None in (codes := [machine.poll() for machine in machines]) and not any(codes):
+        time.sleep(0.5)
+    sys.exit(f"The trainers exited with {codes}." if any(codes) else 0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--rate", help="of the one link that all machines share")
+    options = parser.parse_intermixed_args()
+    config = compose_jobs(options.overrides)[0].config
+    ranks = config.ranks or 2
+    if "PEER_RANK" in os.environ:
+        _machine(config, Path(os.environ["PEER_WORK"]), int(os.environ["PEER_RANK"]), ranks)
+    elif "PEER_WORK" in os.environ:
+        _router(config, Path(os.environ["PEER_WORK"]), ranks, options.rate)
+    else:
+        with tempfile.TemporaryDirectory() as work:
+            subprocess.run(
+                ["unshare", "-np", "--mount-proc", "--kill-child", *_SELF],
+                env=os.environ
+                | {"PEER_WORK": work, "OMP_NUM_THREADS": "1", "DGLBACKEND": "pytorch"},
+                stdout=sys.stderr,
+                check=True,
+                timeout=_TIMEOUT_SECONDS,
+            )
+            print(Path(work, "result").read_text())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Partitioned training beside real DistDGL, on a link that all ranks share. It needs root.
+
+    python -m benchmarks.network --rate 1gbit data_root=DIR
+
+Times are the median epoch's. Bytes are the kernel's: ours over the whole job, start-up included,
+and DistDGL's over the epochs after the first.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from typing import Any
+
+from benchmarks.kernel_bytes import run_alone
+from quietgnn.tracking.console import Console
+from quietgnn.units import format_bytes
+
+SETTING = [
+    *("dataset=pubmed", "dataset.split=full", "ranks=4", "parallel=partitioned", "model=sage"),
+    *("train.fanout=[10,25]", "train.batch_size=1000", "train.lr=0.003", "train.weight_decay=0"),
+    *("train.epochs=20", "train.evaluate=false", "wandb.mode=disabled"),
+]
+_BEST = ["cache=lookahead", "cache.budget=5%", "parallel.pushdown=true"]
+ARMS = {
+    "on_demand": ["train.prefetch=0"],
+    "prefetch": [],
+    "rapid_43%": ["cache=rapid", "cache.budget=43%"],
+    "rapid_86%": ["cache=rapid", "cache.budget=86%"],
+    "lookahead_pushdown": _BEST,
+    "with_pca_int8": [*_BEST, "reduction=pca", "reduction.dtype=int8"],
+}
+
+
+def _distdgl(overrides: list[str], rate: str | None) -> dict[str, Any]:
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.distdgl",
+        *overrides,
+        *["--rate", rate or ""] * bool(rate),
+    ]
+    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+
+
+def _ours(overrides: list[str], rate: str | None) -> dict[str, Any]:
+    summary, carried = run_alone(overrides, rate)
+    epochs = summary["epochs"]
+    return {
+        "seconds": statistics.median(epoch["seconds"] for epoch in epochs),
+        "bytes": carried / len(epochs),
+        "rows": statistics.mean(epoch["fetches"].get("features/rows", 0) for epoch in epochs),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("overrides", nargs="*", help="config overrides, for all arms")
+    parser.add_argument("--rate", help="as tc takes it; by default the link is not shaped")
+    parser.add_argument(
+        "--arms", default=",".join(["distdgl", *ARMS]), help="the first is the baseline"
+    )
+    options = parser.parse_intermixed_args()
+    common = [*SETTING, *options.overrides]
+    results = {
+        arm: _distdgl(common, options.rate)
+        if arm == "distdgl"
+        else _ours([*common, *ARMS[arm]], options.rate)
+        for arm in options.arms.split(",")
+    }
+    first = next(iter(results.values()))
+    rows = [
+        [
+            arm,
+            f"{own['seconds']:.3f}",
+            f"{first['seconds'] / own['seconds']:.2f}x",
+            format_bytes(own["bytes"]),
+            f"{first['bytes'] / own['bytes']:.1f}x",
+            f"{own['rows']:,.0f}" if "rows" in own else "",
+        ]
+        for arm, own in results.items()
+    ]
+    header = ["arm", "seconds", "speed-up", "bytes", "fewer", "remote rows"]
+    Console().table(f"An epoch, on a link of {options.rate or 'no limit'}", header, rows)
+
+
+if __name__ == "__main__":
+    main()

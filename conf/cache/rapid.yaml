@@ -1,0 +1,2 @@
+_target_: quietgnn.cache.rapid.Rapid
+name: rapid

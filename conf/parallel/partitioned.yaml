@@ -1,0 +1,3 @@
+_target_: quietgnn.parallel.minibatch.partitioned.Partitioned
+name: partitioned
+partitioner: metis

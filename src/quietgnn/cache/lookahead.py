@@ -1,0 +1,134 @@
+"""Belady's rule: of the rows held and the rows that arrive anyway, keep those needed soonest.
+
+It needs no fills and no second buffer. For rows of one width, over the window that it sees, no
+cache of the same size misses less.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from quietgnn.cache.future import Future
+from quietgnn.cache.index import SortedIndex
+from quietgnn.cache.window import Window
+from quietgnn.comm.peers import Peers
+from quietgnn.storage.features import Admission, FeatureCache
+
+_LEAST_WINDOW = 32
+_SLOT_NUMBER_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    window: int | None = None
+    """In steps."""
+
+    def open(self, future: Future, peers: Peers) -> "BeladyCache":
+        return BeladyCache(future, self.window or max(_LEAST_WINDOW, future.steps_per_epoch))
+
+
+class Belady:
+    """Which row of one type is in which slot."""
+
+    def __init__(self, capacity: int, table_rows: int) -> None:
+        self._capacity, self._table_rows = capacity, table_rows
+        self._index = SortedIndex(np.empty(0, int), table_rows)
+        self._slots = np.empty(0, np.int32)  # In the order of the index's keys.
+
+    @property
+    def nbytes(self) -> int:
+        return self._index.nbytes + self._slots.nbytes
+
+    def slots(self, ids: np.ndarray) -> np.ndarray:
+        found = self._index.slots(ids)
+        return np.where(found < 0, found, self._slots[found]) if len(self._slots) else found
+
+    def admit(self, arriving: np.ndarray, next_use: np.ndarray) -> Admission:
+        held = self._index.keys
+        keep = _soonest(next_use[np.concatenate([held, arriving])], self._capacity)
+        stays, which = keep[: len(held)], np.flatnonzero(keep[len(held) :])
+        which = which[np.argsort(arriving[which])]
+        unused = len(held) + np.arange(len(which) - np.count_nonzero(~stays))
+        slots = np.concatenate([self._slots[~stays], unused])
+        if len(which):
+            places = np.searchsorted(held[stays], arriving[which])
+            self._slots = np.insert(self._slots[stays], places, slots)
+            keys = np.insert(held[stays], places, arriving[which])
+            self._index = SortedIndex(keys, self._table_rows)
+        return Admission(which, slots)
+
+
+def _soonest(uses: np.ndarray, count: int) -> np.ndarray:
+    """Marks the `count` smallest. Among equals the first win, so held rows are not churned."""
+    if len(uses) <= count:
+        return np.ones(len(uses), bool)
+    limit = np.partition(uses, count)[count]
+    keep = uses < limit
+    keep[np.flatnonzero(uses == limit)[: count - np.count_nonzero(keep)]] = True
+    return keep
+
+
+def divide_budget(
+    occupancy: np.ndarray, slot_bytes: np.ndarray, most: np.ndarray, budget_bytes: int
+) -> np.ndarray:
+    """Slots for each type, such that all keep rows for about the same number of steps.
+
+    A miss costs what its row takes to hold, so by bytes a wait is worth the same at any width.
+    `occupancy` is [types, gaps], and `most` is how many rows of each type could be held.
+    """
+    levels = np.column_stack([np.minimum(occupancy, most[:, None]), most])
+    totals = slot_bytes @ levels
+    return np.array([np.interp(budget_bytes, totals, own) for own in levels]).astype(int)
+
+
+class BeladyCache(FeatureCache):
+    def __init__(self, future: Future, length: int) -> None:
+        super().__init__()
+        self._future, self._length = future, length
+        self._window: Window | None = None
+        self._types: dict[str, Belady] = {}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self._types[name].nbytes + rows.nbytes for name, rows in self.buffers.items())
+
+    def slots(self, node_type: str, ids: np.ndarray) -> np.ndarray:
+        return self._types[node_type].slots(ids)
+
+    @contextmanager
+    def epoch(self, number: int) -> Iterator[None]:
+        if self._window is None and self._future.shelves.tables:
+            self._start(number)
+        yield
+
+    def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:
+        if self._window is None or not self._types:
+            return {}
+        self._window.advance()
+        admissions = {}
+        for name, rule in self._types.items():
+            far = np.flatnonzero(self._future.shelves.home.holders(name, arriving[name]) >= 0)
+            which, slots = rule.admit(arriving[name][far], self._window.next_use[name])
+            admissions[name] = Admission(far[which], slots)
+        return admissions
+
+    def _start(self, epoch: int) -> None:
+        future, shelves = self._future, self._future.shelves
+        num_rows = {name: len(table) for name, table in shelves.tables.items()}
+        steps = chain.from_iterable(map(future.needs, range(epoch, future.epochs)))
+        self._window = Window(steps, num_rows, self._length)
+        capacities = divide_budget(
+            np.stack([self._window.occupancy(name) for name in num_rows]),
+            np.array([shelves.slot_bytes(name) + _SLOT_NUMBER_BYTES for name in num_rows]),
+            np.array(
+                [np.sum(shelves.home.holders(t, np.arange(n)) >= 0) for t, n in num_rows.items()]
+            ),
+            shelves.budget_bytes,
+        )
+        for name, capacity in zip(num_rows, capacities.tolist(), strict=True):
+            if capacity:
+                self._types[name] = Belady(capacity, num_rows[name])
+                self.buffers[name] = shelves.allocate(name, capacity)

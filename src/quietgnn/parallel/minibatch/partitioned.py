@@ -1,0 +1,97 @@
+"""`parallel=partitioned`: a rank owns its part's rows, and draws its seeds from its part."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quietgnn.comm.agreement import agree
+from quietgnn.comm.peers import Peers
+from quietgnn.graph.partition import Partition, load_partition
+from quietgnn.graph.shards import load_shard
+from quietgnn.kernels.memory import as_tensor
+from quietgnn.parallel.minibatch.algorithm import MiniBatch
+from quietgnn.parallel.minibatch.caching import load_profile, needs_profile, open_cache
+from quietgnn.parallel.setup import Setup
+from quietgnn.storage.features import Features
+from quietgnn.storage.home import Home
+from quietgnn.storage.sharded import ShardedHome
+from quietgnn.storage.sharded_embeddings import ShardedEmbeddings, initial_shard
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    partitioner: str = "metis"
+    pushdown: bool = False
+
+    def prepare(self, setup: Setup) -> None:
+        setup, partition = self._partitioned(setup)
+        for rank in range(setup.ranks):
+            self.feature_home(setup, partition, rank)
+            if needs_profile(setup):
+                load_profile(setup, rank)
+
+    def build(self, setup: Setup) -> MiniBatch:
+        """Collective."""
+        setup, partition = self._partitioned(setup)
+        graph, runtime, peers = setup.graph, setup.runtime, setup.runtime.peers
+        agree(peers, {"the partition's checksum": partition.checksum}, _COPY_PARTITION)
+        home, details = self.feature_home(setup, partition, peers.rank)
+        cache, ahead = open_cache(setup, home), peers.branch()
+        features = Features(
+            graph.features, home, cache.features, runtime.link, ahead, self.pushdown
+        )
+        embeddings = self._embeddings(setup, partition, ahead)
+        details = {**details, **cache.details, "partition": _describe(setup, partition)}
+        return MiniBatch(graph, setup.model, setup.sampling, features, embeddings, runtime, details)
+
+    def feature_home(
+        self, setup: Setup, partition: Partition, rank: int
+    ) -> tuple[Home, Mapping[str, Any]]:
+        """The home, and what the summary should say of it. It sends nothing."""
+        graph, runtime = setup.graph, setup.runtime
+        shards = {
+            name: as_tensor(
+                load_shard(graph, name, partition.members(name, rank), runtime.work_dir)
+            )
+            for name in setup.read_types(featured=True)
+        }
+        return ShardedHome(shards, partition, rank, runtime.link, "features"), {}
+
+    def _partitioned(self, setup: Setup) -> tuple[Setup, Partition]:
+        graph, runtime = setup.graph, setup.runtime
+        partition = load_partition(
+            graph, setup.ranks, self.partitioner, runtime.work_dir, runtime.console
+        )
+        schedule = replace(setup.sampling.schedule, owners=partition.owners[graph.task.node_type])
+        return replace(setup, sampling=replace(setup.sampling, schedule=schedule)), partition
+
+    def _embeddings(
+        self, setup: Setup, partition: Partition, ahead: Peers
+    ) -> ShardedEmbeddings | None:
+        peers, width = setup.runtime.peers, setup.model.shape.embedding_dim
+        seed, counts = setup.sampling.schedule.seed, setup.graph.num_nodes
+        shards = {
+            name: initial_shard(
+                name, partition.members(name, peers.rank), counts[name], width, seed
+            )
+            for name in setup.read_types(featured=False)
+        }
+        if not shards:
+            return None
+        home = ShardedHome(shards, partition, peers.rank, setup.runtime.link, "embeddings")
+        return ShardedEmbeddings(home, peers, ahead, setup.sparse_lr, self.pushdown)
+
+
+_COPY_PARTITION = "Install one version of pymetis everywhere, and delete work_dir/partitions."
+
+
+def _describe(setup: Setup, partition: Partition) -> dict[str, Any]:
+    graph = setup.graph
+    owners = partition.owners
+    training = owners[graph.task.node_type][graph.split.train]
+    return {
+        "nodes": {t: np.bincount(own, minlength=setup.ranks).tolist() for t, own in owners.items()},
+        "training_nodes": np.bincount(training, minlength=setup.ranks).tolist(),
+    }

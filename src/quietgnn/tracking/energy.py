@@ -1,0 +1,88 @@
+"""Energy from the hardware's own counters: RAPL for processors and their memory, NVML for GPUs.
+
+Nothing is estimated. Where a counter cannot be read, the figure is None.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import torch
+
+_POWERCAP = Path("/sys/class/powercap")
+_POLL_SECONDS = 30
+"""A RAPL counter wraps after some minutes at full load, and must not do so twice unseen."""
+
+
+class Rapl:
+    """The whole machine's packages and DRAM, whoever else is using them."""
+
+    def __init__(self, root: Path = _POWERCAP) -> None:
+        self._lock = threading.Lock()
+        self._microjoules = 0
+        try:
+            # Other zones (core, uncore, psys) overlap these.
+            zones = [
+                zone
+                for zone in root.glob("intel-rapl:*")
+                if (zone / "name").read_text().startswith(("package", "dram"))
+            ]
+            self._ranges = {zone: int((zone / "max_energy_range_uj").read_text()) for zone in zones}
+            self._last = self._read()
+        except (OSError, ValueError):  # Since Linux 5.10, only root may read them by default.
+            self._last = {}
+
+    def joules(self) -> float | None:
+        """Since this object was made."""
+        if not self._last:
+            return None
+        with self._lock:
+            now = self._read()
+            self._microjoules += sum((now[z] - self._last[z]) % self._ranges[z] for z in now)
+            self._last = now
+            return self._microjoules / 1e6
+
+    def _read(self) -> dict[Path, int]:
+        return {zone: int((zone / "energy_uj").read_text()) for zone in self._ranges}
+
+
+def gpu_joules(device: torch.device) -> float | None:
+    """Since the driver was loaded."""
+    if device.type != "cuda":
+        return None
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        # By UUID, as CUDA and NVML number the GPUs differently.
+        handle = pynvml.nvmlDeviceGetHandleByUUID(
+            f"GPU-{torch.cuda.get_device_properties(device).uuid}"
+        )
+        return float(pynvml.nvmlDeviceGetTotalEnergyConsumption(handle)) / 1000
+    return None
+
+
+@contextmanager
+def metering(device: torch.device, whole_machine: bool) -> Iterator[dict[str, float | None]]:
+    """What this rank uses inside, filled in on leaving. One rank a machine counts the CPUs."""
+    used: dict[str, float | None] = {}
+    rapl, gpu, seconds = Rapl(), gpu_joules(device), time.process_time()
+    done = threading.Event()
+
+    def poll() -> None:
+        while not done.wait(_POLL_SECONDS):
+            rapl.joules()
+
+    thread = threading.Thread(target=poll, name="quietgnn-energy")
+    thread.start()
+    try:
+        yield used
+    finally:
+        done.set()
+        thread.join()
+    after = gpu_joules(device)
+    used["cpu_joules"] = rapl.joules() if whole_machine else 0.0
+    used["gpu_joules"] = None if gpu is None or after is None else after - gpu
+    used["cpu_seconds"] = time.process_time() - seconds

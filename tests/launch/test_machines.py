@@ -1,0 +1,149 @@
+"""Several machines: two network namespaces with folders of their own, and a faked Slurm."""
+
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import torch
+
+from quietgnn.datasets.base import load_graph
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.agreement import agree_on_data
+from quietgnn.launch.assemble import select_device
+from quietgnn.launch.slurm import adopt_slurm, first_host
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, TRAIN
+from tests.support.graphs import Awkward
+
+# Starts the second machine in a namespace inside the first's, and joins the two by a cable.
+TWO_MACHINES = """
+ip link set lo up
+unshare -n sh -c 'touch ready; until ip link set eth1 up 2>/dev/null; do sleep 0.1; done
+    ip link set lo up; ip addr add 10.9.0.2/24 dev eth1; cd second; GLOO_SOCKET_IFNAME=eth1 eval "$SECOND"' &
+until [ -e ready ]; do sleep 0.1; done
+ip link add eth0 type veth peer name eth1 netns $!
+ip addr add 10.9.0.1/24 dev eth0; ip link set eth0 up
+cd first; GLOO_SOCKET_IFNAME=eth0 eval "$FIRST"
+first=$?; wait $!; exit $((first + $?))
+"""
+
+
+def on_two_machines(folder, first, second):
+    environment = dict(ENVIRONMENT)
+    for node, (name, options) in enumerate({"first": first, "second": second}.items()):
+        (folder / name).mkdir()
+        launcher = (
+            f"--nnodes=2 --node-rank={node} --nproc-per-node={2 - node} --master-addr=10.9.0.1"
+        )
+        command = [sys.executable, "-m", "torch.distributed.run", *launcher.split(), TRAIN]
+        environment[name.upper()] = shlex.join([*command, *TINY, "run_dir=out", *options])
+    script = ["unshare", "-rn", "sh", "-c", TWO_MACHINES]
+    return subprocess.run(
+        script, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
+    )
+
+
+def test_two_machines_without_shared_files_train_as_one_does(namespaces, train, tmp_path):
+    options = ["cache=miss_penalty", "reduction=meta_32_8", "wandb.mode=disabled"]
+    sweep = ["-m", "parallel=data,partitioned", *options]
+    done = on_two_machines(tmp_path, sweep, [*sweep, "work_dir=elsewhere"])
+    assert done.returncode == 0, done.stderr
+    assert [path.name for path in (tmp_path / "second").iterdir()] == ["elsewhere"]
+    for number, parallel in enumerate(["data", "partitioned"]):
+        spread = json.loads((tmp_path / f"first/out/{number}/summary.json").read_text())
+        one = train(*TINY, *options, f"parallel={parallel}", size=3, dataset="as typed")
+        assert spread["machines"] == 2 and spread["test_accuracy"] == one["test_accuracy"]
+        assert [e["loss"] for e in spread["epochs"]] == pytest.approx(one["losses"], rel=1e-5)
+
+
+def slurm(rank, **more):
+    names = {"PROCID": rank, "LOCALID": rank, "NODEID": 0, "NTASKS": 2, "JOB_ID": 4321, **more}
+    return {f"SLURM_{name}": str(value) for name, value in names.items()}
+
+
+def under_srun(folder, *options_by_task):
+    tasks = [
+        subprocess.Popen(
+            [*PYTHON, *TINY, "run_dir=out", "wandb.mode=disabled", *options],
+            cwd=folder,
+            env=ENVIRONMENT | slurm(rank, STEP_ID=0, STEP_NODELIST="localhost"),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for rank, options in enumerate(options_by_task)
+    ]
+    try:
+        return [(task.communicate(timeout=240)[1], task.returncode) for task in tasks]
+    finally:
+        for task in tasks:
+            task.kill()
+
+
+def test_srun_starts_one_job_over_its_tasks(tmp_path):
+    assert [status for _, status in under_srun(tmp_path, [], [])] == [0, 0]
+    assert json.loads((tmp_path / "out/summary.json").read_text())["ranks"] == 2
+
+
+def test_ranks_with_different_configs_are_stopped_with_the_difference(tmp_path):
+    (errors, first), (_, second) = under_srun(tmp_path, ["train.lr=0.1"], ["train.lr=0.2"])
+    assert first == second == 1 and "train.lr is 0.1 on rank 0, but 0.2 on rank 1" in errors
+    assert not list(tmp_path.iterdir())
+
+
+class Tampered(Awkward):
+    def write(self, writer):
+        add_nodes = writer.add_nodes
+
+        def tampering(name, count, features):
+            if name == "text":
+                features[7, 500] += 1
+            add_nodes(name, count, features)
+
+        writer.add_nodes = tampering
+        super().write(writer)
+
+
+def _disagree(peers, work_dir, fault):
+    graph = load_graph(Tampered() if peers.rank and fault == "data" else Awkward(), work_dir)
+    if peers.rank and fault == "axes":
+        graph = replace(graph, features={**graph.features, "item": -graph.features["item"]})
+    with pytest.raises(QuietGNNError) as caught:
+        agree_on_data(peers, graph)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"), [("data", "the 'text' features"), ("axes", "'item' rows")]
+)
+def test_ranks_with_different_data_are_stopped_with_the_part_named(ranks, work_dir, fault, named):
+    assert all(named in message for message in ranks(2, _disagree, work_dir, fault))
+
+
+@pytest.mark.parametrize("more", [{}, {"STEP_ID": 4294967290}, {"STEP_ID": 0, "STEP_NUM_TASKS": 1}])
+def test_a_batch_script_an_interactive_shell_and_a_lone_task_are_not_ranks(more):
+    adopt_slurm(environment := slurm(0, **more))
+    assert "RANK" not in environment
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"),
+    [("gpu[07-09,12],big1", "gpu07"), ("a,b[1-2]", "a"), ("r[1,2]n[03-4]", "r1n03")],
+)
+def test_the_first_host_of_a_node_list(nodes, first):
+    assert first_host(nodes) == first
+
+
+@pytest.mark.parametrize(("visible", "chosen"), [(1, 0), (4, 3)])
+def test_a_task_finds_its_gpu_whether_it_sees_one_or_all(visible, chosen):
+    adopt_slurm(environment := slurm(3, NTASKS=4, STEP_ID=0, STEP_NODELIST="n1"))
+    gpus = {
+        "is_available": lambda: True,
+        "device_count": lambda: visible,
+        "set_device": mock.Mock(),
+    }
+    with mock.patch.dict("os.environ", environment), mock.patch.multiple(torch.cuda, **gpus):
+        assert select_device("cuda") == torch.device("cuda", chosen)
