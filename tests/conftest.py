@@ -32,6 +32,13 @@ DATASETS = {
         "train.batch_size=4",
         "train.fanout=[2,3]",
     ],
+    "directed": [
+        "dataset._target_=tests.support.graphs.Directed",
+        "dataset.name=directed",
+        "dataset.scale=13",
+        "model=gcn",
+        "model.hidden=4",
+    ],
     "as typed": [],
 }
 

@@ -1,9 +1,8 @@
-
 import pytest
 import torch
 
 from benchmarks.kernel_bytes import compare
-from quietgnn.comm.ledger import Traffic
+from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Parcel
 
 
@@ -23,7 +22,7 @@ def test_collectives_deliver_and_charge_only_what_leaves_a_rank(ranks):
     values, readings = zip(*ranks(3, _exchange), strict=True)
     assert values[0] == (6, [1, 2, 2], [[], [0], [0, 1]])
     assert values[2] == (6, [0, 0, 2], [[], [0], [0, 1]])
-    sent = Traffic.over(readings).bytes["peer"]
+    sent = Ledger().total(readings).bytes["peer"]
     assert (sent["gradients"], sent["features"], sent["ids"]) == (4 * 1000, 6 * 40, 2 * 3 * 4)
 
 
@@ -52,8 +51,10 @@ def test_one_exchange_delivers_parcels_of_any_width_and_type(ranks):
         "ranks=3 cache=miss_penalty train.epochs=3",
         "ranks=2 dataset.scale=0.05 train.batch_size=2 model.hidden=4 model.embedding_dim=4",
         "ranks=3 parallel=partitioned parallel.pushdown=true cache=rapid train.epochs=3",
+        "ranks=4 parallel=coded parallel.scheme=designed train.epochs=3",
+        "ranks=4 parallel=cagnet_2d parallel.order=published dataset.scale=0.01",
     ],
-    ids=["large messages", "tiny messages", "partitioned"],
+    ids=["large messages", "tiny messages", "partitioned", "coded", "full graph"],
 )
 def test_the_ledger_agrees_with_the_kernel(namespaces, work_dir, overrides):
     result = compare(["train.epochs=8", *overrides.split(), "device=cpu", f"work_dir={work_dir}"])

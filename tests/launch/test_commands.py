@@ -97,6 +97,7 @@ def start_endless(command, folder):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's & ignores it.
     )
     assert any(line.startswith("Epoch") for line in process.stdout)
     return process, psutil.Process(process.pid).children(recursive=True)

@@ -19,14 +19,15 @@ from tests.support.commands import ENVIRONMENT, PYTHON, TINY, TRAIN
 from tests.support.graphs import Awkward
 
 # Starts the second machine in a namespace inside the first's, and joins the two by a cable.
+# The first is told its interface, and the second has to find its own.
 TWO_MACHINES = """
 ip link set lo up
 unshare -n sh -c 'touch ready; until ip link set eth1 up 2>/dev/null; do sleep 0.1; done
-    ip link set lo up; ip addr add 10.9.0.2/24 dev eth1; cd second; GLOO_SOCKET_IFNAME=eth1 eval "$SECOND"' &
+    ip link set lo up; ip addr add 10.9.0.2/24 dev eth1; cd second; eval "$SECOND"' &
 until [ -e ready ]; do sleep 0.1; done
 ip link add eth0 type veth peer name eth1 netns $!
 ip addr add 10.9.0.1/24 dev eth0; ip link set eth0 up
-cd first; GLOO_SOCKET_IFNAME=eth0 eval "$FIRST"
+cd first; export GLOO_SOCKET_IFNAME=eth0; eval "$FIRST"
 first=$?; wait $!; exit $((first + $?))
 """
 
@@ -40,7 +41,7 @@ def on_two_machines(folder, first, second):
         )
         command = [sys.executable, "-m", "torch.distributed.run", *launcher.split(), TRAIN]
         environment[name.upper()] = shlex.join([*command, *TINY, "run_dir=out", *options])
-    script = ["unshare", "-rn", "sh", "-c", TWO_MACHINES]
+    script = ["unshare", "-rnp", "--mount-proc", "--kill-child", "sh", "-c", TWO_MACHINES]
     return subprocess.run(
         script, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
     )

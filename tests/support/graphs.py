@@ -47,6 +47,25 @@ class Awkward(Dataset):
         writer.set_task("item", rng.integers(3, size=40), names, split, np.arange(40) * 7 - 14)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Directed(Dataset):
+    """One type, with repeated edges, self-loops, an isolated node and scattered training nodes."""
+
+    name: str = "directed"
+    scale: float = 13
+    features: int = 5
+    classes: int = 3
+
+    def write(self, writer):
+        rng, count = np.random.default_rng(0), int(self.scale)
+        writer.add_nodes("node", count, 3 + rng.normal(size=(count, self.features)))
+        ends = rng.integers(count - 1, size=(2, 3 * count))
+        writer.add_relation(Relation("node", "to", "node"), *ends)
+        split = Split(*np.split(rng.permutation(count), [count // 2, 3 * count // 4]))
+        names = list(map(str, range(self.classes)))
+        writer.set_task("node", rng.integers(self.classes, size=count), names, split)
+
+
 def cpu_runtime(peers, work_dir=Path()):
     link = HostLink(torch.device("cpu"), peers.ledger)
     return Runtime(peers, link, Timers(), Console(enabled=False), work_dir)

@@ -19,7 +19,7 @@ def on_both(train, device, options, size, budget="30%"):
             "train.epochs=2",
             f"cache.budget={budget}",
             size=size,
-            dataset="awkward",
+            dataset="directed" if "cagnet" in options else "awkward",
             device=name,
         )
         for name in ("cpu", device)
@@ -54,6 +54,11 @@ def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
         ("cache=lookahead reduction.dtype=int8", 1),
         ("parallel=partitioned parallel.pushdown=true cache=lookahead model=gcn", 2),
         ("parallel=partitioned parallel.pushdown=true cache=rapid reduction.dtype=int8", 2),
+        ("parallel=coded cache=lookahead reduction.dtype=float16", 4),
+        ("parallel=cagnet_1d parallel.sparse=true reduction.dtype=int8", 2),
+        ("parallel=cagnet_15d", 4),
+        ("parallel=cagnet_2d parallel.order=published", 4),
+        ("parallel=cagnet_3d", 8),
     ],
 )
 def test_a_device_learns_and_moves_what_the_cpu_does(train, device, options, size):

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 PURPOSES = {
     "peer": ("features", "embeddings", "gradients", "ids", "control"),
@@ -15,11 +15,16 @@ class Ledger:
     """One rank's running totals. Any thread may record."""
 
     def __init__(self) -> None:
+        self.purposes: dict[str, tuple[str, ...]] = dict(PURPOSES)
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
 
+    def add_purposes(self, link: str, *purposes: str) -> None:
+        """For a way to train that has links or purposes of its own."""
+        self.purposes[link] = tuple(dict.fromkeys([*self.purposes.get(link, ()), *purposes]))
+
     def record(self, link: str, purpose: str, size: int, messages: int = 0) -> None:
-        if purpose not in PURPOSES[link]:
+        if purpose not in self.purposes[link]:
             raise ValueError(f"the {link} link has no purpose '{purpose}'")
         with self._lock:
             self._counts.update({f"{link}/{purpose}": size, "messages": messages})
@@ -39,23 +44,23 @@ class Ledger:
         with self._lock:
             return self._counts.copy()
 
+    def total(self, readings: Iterable[Mapping[str, int]]) -> "Traffic":
+        """The sum of several ranks' readings."""
+        return Traffic(sum(map(Counter, readings), Counter[str]()), self.purposes)
+
 
 @dataclass(frozen=True)
 class Traffic:
     """A ledger's reading, by its parts."""
 
     counts: Mapping[str, int]
-
-    @classmethod
-    def over(cls, readings: Iterable[Mapping[str, int]]) -> "Traffic":
-        """The sum of several ranks' readings."""
-        return cls(sum(map(Counter, readings), Counter[str]()))
+    purposes: Mapping[str, tuple[str, ...]] = field(default_factory=PURPOSES.copy)
 
     @property
     def bytes(self) -> dict[str, dict[str, int]]:
         return {
             link: {purpose: self.counts.get(f"{link}/{purpose}", 0) for purpose in purposes}
-            for link, purposes in PURPOSES.items()
+            for link, purposes in self.purposes.items()
         }
 
     @property

@@ -19,6 +19,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from quietgnn.comm.interface import choose_interface
 from quietgnn.comm.ledger import Ledger
 from quietgnn.errors import QuietGNNError
 
@@ -37,13 +38,25 @@ class Parcel(NamedTuple):
     receiving: Sequence[int]
 
 
+class Transfer(NamedTuple):
+    """A tensor that is on its way."""
+
+    tensor: Tensor
+    work: Any = None
+
+    def wait(self) -> Tensor:
+        if self.work is not None:
+            with _watching():
+                self.work.wait()
+        return self.tensor
+
+
 class Peers:
     """This rank's link to the others. `Peers()` is a process on its own."""
 
-    def __init__(
-        self, group: dist.ProcessGroup | None = None, timeout: timedelta | None = None
-    ) -> None:
-        self._group, self._timeout = group, timeout
+    def __init__(self, group: dist.ProcessGroup | None = None, **settings: Any) -> None:
+        """`settings` are those that `group` was made with."""
+        self._group, self._settings = group, settings
         self._branches: list[Peers] = []
         self.rank: int = 0 if group is None else group.rank()
         self.size: int = 1 if group is None else group.size()
@@ -59,10 +72,12 @@ class Peers:
         if self.size == 1:
             yield Peers()
             return
-        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        timeout = timedelta(seconds=timeout_seconds)
+        settings: dict[str, Any] = {
+            "backend": "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+            "timeout": timedelta(seconds=timeout_seconds),
+        }
         with _watching():
-            job = Peers(dist.new_group(backend=backend, timeout=timeout), timeout)
+            job = Peers(dist.new_group(**settings), **settings)
         try:
             yield job
         finally:
@@ -75,9 +90,23 @@ class Peers:
         if self.size == 1:
             return self
         with _watching():
-            branch = Peers(dist.new_group(backend="gloo", timeout=self._timeout))
+            return self._adopt(dist.new_group(timeout=self._settings["timeout"], backend="gloo"))
+
+    def split(self, groups: Sequence[Sequence[int]]) -> "Peers":
+        """This rank's, of groups of one size that divide a job's ranks. Each must ascend."""
+        if len(groups) == 1:
+            return self
+        if len(groups) == self.size:
+            return self._adopt(None)
+        with _watching():
+            made = [dist.new_group(list(ranks), **self._settings) for ranks in groups]
+        return self._adopt(next(g for g, own in zip(made, groups, strict=True) if self.rank in own))
+
+    def _adopt(self, group: dist.ProcessGroup | None) -> "Peers":
+        branch = Peers(group)
         branch.ledger = self.ledger
-        self._branches.append(branch)
+        if group is not None:
+            self._branches.append(branch)
         return branch
 
     @cached_property
@@ -97,7 +126,7 @@ class Peers:
 
     def all_reduce(self, tensor: Tensor, purpose: str) -> None:
         """Sum `tensor` over the ranks, in place."""
-        if self.size == 1:
+        if self.size == 1 or tensor.numel() == 0:
             return
         with _watching():
             dist.all_reduce(tensor, group=self._group)
@@ -112,14 +141,39 @@ class Peers:
         self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int], purpose: str
     ) -> Tensor:
         """Send the next `sending[k]` rows to rank k. Returns what arrives, in rank order."""
+        return self.start_all_to_all(rows, sending, receiving, purpose).wait()
+
+    def start_all_to_all(
+        self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int], purpose: str
+    ) -> Transfer:
         if self.size == 1:
-            return rows
+            return Transfer(rows)
         out = rows.new_empty(sum(receiving), *rows.shape[1:])
         with _watching():
-            dist.all_to_all_single(out, rows, list(receiving), list(sending), group=self._group)
+            work = dist.all_to_all_single(
+                out, rows, list(receiving), list(sending), self._group, async_op=True
+            )
         kept = sending[self.rank] * math.prod(rows.shape[1:]) * rows.element_size()
         self.ledger.record("peer", purpose, rows.nbytes - kept, self.size - 1)
-        return out
+        return Transfer(out, work)
+
+    def start_broadcast(self, tensor: Tensor, root: int, purpose: str) -> Transfer:
+        """Fill every rank's `tensor` with that of rank `root`."""
+        if self.size == 1 or tensor.numel() == 0:
+            return Transfer(tensor)
+        with _watching():
+            work = dist.broadcast(tensor, group=self._group, async_op=True, group_src=root)
+        if self.rank == root:
+            self.ledger.record("peer", purpose, (self.size - 1) * tensor.nbytes, self.size - 1)
+        return Transfer(tensor, work)
+
+    def reduce_scatter(self, rows: Tensor, counts: Sequence[int], purpose: str) -> Tensor:
+        """On rank k, the next `counts[k]` rows of the sum. Gloo's own sends twice as much."""
+        if self.size == 1:
+            return rows
+        own = counts[self.rank]
+        terms = self.all_to_all(rows, counts, [own] * self.size, purpose)
+        return terms.view(self.size, own, *rows.shape[1:]).sum(0)
 
     def exchange(self, parcels: Sequence[Parcel], purpose: str) -> list[Tensor]:
         """An `all_to_all` for each of several matrices of any width and type, made as one."""
@@ -177,13 +231,8 @@ class Peers:
             rows if rank == self.rank else rows.new_empty(count, *rows.shape[1:])
             for rank, count in enumerate(counts)
         ]
-        with _watching():
-            for rank, part in enumerate(parts):
-                if len(part):
-                    dist.broadcast(part, rank, group=self._group)
-        copies = self.size - 1 if len(rows) else 0
-        self.ledger.record("peer", purpose, copies * rows.nbytes, copies)
-        return parts
+        transfers = [self.start_broadcast(part, rank, purpose) for rank, part in enumerate(parts)]
+        return [transfer.wait() for transfer in transfers]
 
     def gather(self, rows: Tensor, purpose: str) -> Tensor:
         """On rank 0, every rank's rows in rank order. Elsewhere, no rows."""
@@ -209,6 +258,7 @@ def join_world(timeout_seconds: float) -> Iterator[Peers]:
         yield Peers()
         return
     timeout = timedelta(seconds=timeout_seconds)
+    choose_interface(os.environ)
     with _watching():
         dist.init_process_group("gloo", timeout=timeout)
         # Parts of torch keep the default group alive to the very end. If its threads still hold

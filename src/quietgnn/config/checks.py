@@ -10,6 +10,8 @@ from quietgnn.config.components import build, parameters, target
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.partition import PARTITIONERS
+from quietgnn.models.gcn import GCN
+from quietgnn.parallel.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.reduction.encoding import DTYPES
 
 _CHOICES = {
@@ -18,6 +20,8 @@ _CHOICES = {
     "cache.prefer": ("R", "E", "O", "EO"),
     "cache.costs": ("exact", "published"),
     "parallel.partitioner": PARTITIONERS,
+    "parallel.scheme": ("halo", "designed"),
+    "parallel.order": ("cheapest", "published"),
     "reduction.dtype": DTYPES,
     "train.sampler": ("native", "dgl"),
     "wandb.mode": ("offline", "online", "disabled"),
@@ -34,6 +38,17 @@ _OPTION_KEYS = {
     "parallel.partitioner": "Type parallel=partitioned, or remove it.",
     "parallel.pushdown": "Type parallel=partitioned, or remove it.",
     "cache.costs": "Type cache=miss_penalty, or remove it.",
+    **dict.fromkeys(("dataset.features", "dataset.classes"), "It is for dataset=coo."),
+    **dict.fromkeys(
+        ("parallel.scheme", "parallel.coding", "parallel.halo_cap"),
+        "Type parallel=coded, or remove it.",
+    ),
+    **dict.fromkeys(
+        ("parallel.order", "parallel.normalize", "parallel.timing"),
+        "Type parallel=cagnet_1d, or remove it.",
+    ),
+    "parallel.sparse": "Type parallel=cagnet_1d or cagnet_15d, or remove it.",
+    "parallel.replication": "Type parallel=cagnet_15d or coded, or remove it.",
 }
 
 
@@ -46,14 +61,18 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
         lambda value: 0 < value < math.inf,
         (
             *("ranks", "dataset.scale", "model.hidden", "model.layers", "model.embedding_dim"),
-            *("model.heads", "reduction.ratio", "cache.window"),
+            *("model.heads", "reduction.ratio", "cache.window", "parallel.replication"),
+            *("dataset.features", "dataset.classes"),
             *("cache.profile_epochs", "cache.host_gb_per_second", "cache.peer_gb_per_second"),
             *("train.epochs", "train.batch_size", "train.steps_per_epoch", "train.timeout_seconds"),
         ),
     ),
     "0 or more": (
         lambda value: 0 <= value < math.inf,
-        ("seed", "train.lr", "train.sparse_lr", "train.weight_decay", "train.prefetch"),
+        (
+            *("seed", "train.lr", "train.sparse_lr", "train.weight_decay", "train.prefetch"),
+            "parallel.halo_cap",
+        ),
     ),
     "at least 0 and below 1": (lambda value: 0 <= value < 1, ("model.dropout",)),
     "a list with a count above 0, or -1 for all, for each layer, as in [10,10]": (
@@ -101,7 +120,20 @@ def check_config(config: Config) -> None:
             f"reduction={config.reduction.name} needs a reduction.level, as in [32,8]."
         )
     build(config.reduction)
-    model = config.model
+    _check_combination(config)
+
+
+def _check_combination(config: Config) -> None:
+    model, strategy = config.model, build(config.parallel)
+    if strategy.full_graph:
+        _check_full_graph(config)
+    if config.ranks is not None:
+        strategy.check(config.ranks)
+    if target(config.dataset).timing_only and config.train.evaluate:
+        raise QuietGNNError(
+            f"dataset={config.dataset.name} makes up its labels, so no accuracy would mean "
+            "anything. Type train.evaluate=false."
+        )
     if config.parallel.pushdown and not target(model).linear:
         raise QuietGNNError(
             f"parallel.pushdown needs a first layer that sums, and model={model.name} weighs each "
@@ -111,6 +143,25 @@ def check_config(config: Config) -> None:
         raise QuietGNNError(
             f"model={model.name} splits model.hidden={model.hidden} among model.heads="
             f"{model.heads}. Type model.hidden={model.hidden + -model.hidden % model.heads}."
+        )
+
+
+def _check_full_graph(config: Config) -> None:
+    chosen = f"parallel={config.parallel.name}"
+    if target(config.dataset).heterogeneous:
+        raise QuietGNNError(
+            f"{chosen} cannot train the heterogeneous dataset={config.dataset.name}. "
+            + ONE_TYPE_ONLY
+        )
+    if config.cache._target_ is not None:
+        raise QuietGNNError(
+            f"{chosen} reads every row in every step, so cache={config.cache.name} has nothing to "
+            "choose. Type cache=none, or parallel=partitioned."
+        )
+    if target(config.model) is not GCN:
+        raise QuietGNNError(
+            f"{chosen} trains a GCN, and not model={config.model.name}. Type model=gcn, or "
+            "parallel=partitioned."
         )
 
 

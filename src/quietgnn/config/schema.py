@@ -22,6 +22,10 @@ class DatasetConfig(Component):
     """The node type to predict. By default, the one that has labels."""
     scale: float | None = None
     """A generator's size."""
+    features: int | None = None
+    """The width of the features that coo makes up. By default 128."""
+    classes: int | None = None
+    """The number of classes that coo makes up. By default 16."""
     split: str | None = None
     """standard, full or random. By default standard, or random where the data has no split."""
 
@@ -71,9 +75,25 @@ class ReductionConfig(Component):
 @dataclass
 class ParallelConfig(Component):
     partitioner: str | None = None
-    """metis, random or block."""
+    """metis, random or block. Full-graph training defaults to block, and if sparse to metis."""
     pushdown: bool = False
     """Whether owners send partial sums where that is cheaper than rows. For partitioned."""
+    scheme: str = "halo"
+    """coded's placement of copies: halo or designed."""
+    coding: bool = True
+    """false keeps coded's copies, and sends rows plainly."""
+    halo_cap: float | None = None
+    """The most halo rows that a rank stores, as a multiple of its own. By default all."""
+    replication: int | None = None
+    """The copies of each row, in cagnet_15d and coded's designed scheme. By default 2."""
+    sparse: bool = False
+    """Whether cagnet_1d and cagnet_15d send only the rows that meet a nonzero."""
+    order: str = "cheapest"
+    """cheapest, or published for the products and transfers of the CAGNET paper."""
+    normalize: bool = True
+    """Whether full-graph training adds self-loops and scales edges by degree."""
+    timing: bool = False
+    """Whether full-graph training puts barriers between communication and computation."""
 
 
 @dataclass

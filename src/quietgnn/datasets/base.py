@@ -27,6 +27,10 @@ class Dataset(ABC):
     name: str
     revision: ClassVar[int] = 1
     """Raise it when the same fields and files come to give another graph."""
+    heterogeneous: ClassVar[bool] = False
+    """Whether it is known, unread, to have several node types."""
+    timing_only: ClassVar[bool] = False
+    """Whether its labels are made up, so that no accuracy means anything."""
 
     def files(self) -> list[Path]:
         """The source files. Raises if they are not there."""

@@ -105,11 +105,16 @@ class _Population:
         means[:, _INFORMATIVE_DIRECTIONS:] = 0
         spectrum = np.arange(1, width + 1) ** -0.5
         rotation = np.linalg.qr(self._rng.standard_normal((width, width)))[0]
-        mixing = (2 * spectrum[:, None] * rotation).astype(np.float32)
+        # On these grids every product and sum is exact, so all machines make the same bits.
+        mixing = _rounded(2 * spectrum[:, None] * rotation, bits=12)
         for rows in row_chunks(self.count, width):
             latent = self._rng.standard_normal((rows.stop - rows.start, width), np.float32)
             latent += means[self.labels[rows]]
-            yield latent @ mixing
+            yield _rounded(latent, bits=6) @ mixing + np.float32(0)  # The sum turns -0 into 0.
+
+
+def _rounded(values: np.ndarray, bits: int) -> np.ndarray:
+    return (np.rint(values * 2**bits) / 2**bits).astype(np.float32, copy=False)
 
 
 def _write_links(

@@ -26,6 +26,7 @@ _MEMBERS = ("info.dat", "node.dat", "link.dat", "label.dat", "label.dat.test")
 @dataclass(frozen=True, kw_only=True)
 class HGB(Dataset):
     path: str
+    heterogeneous = True
 
     def files(self) -> list[Path]:
         path, title = Path(self.path), self.name.removeprefix("hgb_").upper()

@@ -11,6 +11,7 @@ def _both_ways(source: str, name: str, target: str, count: int) -> Links:
 class Small(Generated):
     """Two featured types of different widths and two featureless ones. It trains in seconds."""
 
+    heterogeneous = True
     schema = Schema(
         nodes={
             "paper": Nodes(10_000, width=128),
@@ -32,6 +33,7 @@ class Small(Generated):
 class MAG(Generated):
     """ogbn-mag's types, relations, classes and split, and at scale 1 its node and edge counts."""
 
+    heterogeneous = True
     schema = Schema(
         nodes={
             "paper": Nodes(736_389, width=128, skew=1.5),
@@ -57,6 +59,7 @@ class IGBH(Generated):
     At scale 1 it has the counts of IGBH-small, but for journal and conference edges: a guess.
     """
 
+    heterogeneous = True
     schema = Schema(
         nodes={
             "paper": Nodes(1_000_000, width=1024, skew=1.5),

@@ -110,6 +110,14 @@ class Graph:
             raise ValueError("no split has been chosen for this graph")
         return self.task.split
 
+    def out_degrees(self, node_type: str) -> np.ndarray:
+        """Over all relations."""
+        degrees = np.zeros(self.num_nodes[node_type], np.int64)
+        for relation, (_, sources) in self.adjacency.items():
+            if relation.source == node_type:
+                np.add.at(degrees, sources, 1)
+        return degrees
+
     def hops(self, layers: int) -> list[Hop]:
         """What can reach the predicted type in `layers` layers, the input layer first."""
         hops: list[Hop] = []

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from quietgnn.comm.agreement import agree
+from quietgnn.comm.peers import Peers
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, map_array
 from quietgnn.graph.graph import Graph
 from quietgnn.graph.metis import metis_owners
@@ -28,6 +30,11 @@ class Partition:
 
     def members(self, node_type: str, part: int) -> np.ndarray:
         return np.flatnonzero(self.owners[node_type] == part)
+
+    def agree(self, peers: Peers) -> None:
+        """Raise unless every rank has this same partition. Collective."""
+        advice = "Install one version of pymetis everywhere, and delete work_dir/partitions."
+        agree(peers, {"the partition's checksum": self.checksum}, advice)
 
 
 def load_partition(

@@ -20,19 +20,22 @@ from quietgnn.graph.graph import Graph
 FORMAT = 1
 
 
-def load_shard(graph: Graph, node_type: str, ids: np.ndarray, work_dir: Path) -> np.ndarray:
-    """The feature rows of the sorted, distinct `ids`."""
+def load_shard(
+    graph: Graph, node_type: str, ids: np.ndarray, work_dir: Path, columns: range | None = None
+) -> np.ndarray:
+    """The feature rows of the sorted, distinct `ids`: all their columns, or a run of them."""
     features = graph.features[node_type]
-    if len(ids) == len(features):
+    columns = range(features.shape[1]) if columns is None else columns
+    shape = (len(ids), len(columns))
+    if shape == features.shape:
         return features
-    shape = (len(ids), features.shape[1])
     which = hashlib.sha256(ids.astype(np.int64).data).hexdigest()
-    inputs = [FORMAT, graph.key, node_type, shape, features.dtype, which]
+    inputs = [FORMAT, graph.key, node_type, features.shape, features.dtype, which, columns]
     folder = artifact_path(work_dir, "shards", f"{graph.label}_{node_type}", inputs)
 
     def chunks() -> Iterator[np.ndarray]:
-        for run in row_chunks(*shape):
-            yield features[ids[run]]
+        for run in row_chunks(len(ids), features.shape[1]):
+            yield features[ids[run], columns.start : columns.stop]
             release_pages(features)
 
     def build(draft: Path) -> Manifest:

@@ -18,17 +18,19 @@ _STRIDE, _FIRST, _SECOND = 0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35
 _BITS = 24
 
 
-def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int) -> Tensor:
-    """`values` is [len(nodes), width]. On the host it is overwritten with the result."""
+def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int, first: int = 0) -> Tensor:
+    """`values` is [len(nodes), width], from column `first` on. On the host it is overwritten."""
     if values.device.type != "cpu":
-        return relu_dropout_twin(values, nodes, rate, key)
-    return _ReluDropout.apply(values, nodes, rate, key)
+        return relu_dropout_twin(values, nodes, rate, key, first)
+    return _ReluDropout.apply(values, nodes, rate, key, first)
 
 
-def relu_dropout_twin(values: Tensor, nodes: Tensor, rate: float, key: int) -> Tensor:
+def relu_dropout_twin(
+    values: Tensor, nodes: Tensor, rate: float, key: int, first: int = 0
+) -> Tensor:
     if rate == 0:
         return values.relu()
-    columns = torch.arange(values.shape[1], dtype=torch.int32, device=values.device)
+    columns = torch.arange(first, first + values.shape[1], dtype=torch.int32, device=values.device)
     x = draw_twin(key, nodes.long()).int()[:, None] + columns * (_STRIDE - 2**32)
     x = (x ^ (x >> 16) & 0xFFFF) * (_FIRST - 2**32)
     x = (x ^ (x >> 13) & 0x7FFFF) * (_SECOND - 2**32)
@@ -42,9 +44,11 @@ def _threshold(rate: float) -> int:
 
 class _ReluDropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, nodes: Tensor, rate: float, key: int) -> Tensor:
+    def forward(
+        ctx: Any, values: Tensor, nodes: Tensor, rate: float, key: int, first: int
+    ) -> Tensor:
         ctx.scale = np.float32(1 / (1 - rate))
-        mask = (nodes.long().numpy(), key, _threshold(rate))
+        mask = (nodes.long().numpy(), key, first, _threshold(rate))
         run_split(_forward, len(values), values.numel(), values.detach().numpy(), *mask, ctx.scale)
         ctx.mark_dirty(values)
         ctx.save_for_backward(values)
@@ -57,7 +61,7 @@ class _ReluDropout(torch.autograd.Function):
             t.detach().contiguous().view(-1).numpy() for t in (*ctx.saved_tensors, gradient, out)
         )
         run_split(_backward, out.numel(), out.numel(), *arrays, ctx.scale)
-        return out, None, None, None
+        return out, None, None, None, None
 
 
 @kernel
@@ -67,6 +71,7 @@ def _forward(
     values: np.ndarray,
     nodes: np.ndarray,
     key: int,
+    first: int,
     threshold: int,
     scale: np.float32,
 ) -> None:
@@ -74,7 +79,7 @@ def _forward(
     for i in range(start, stop):
         node_key, row = word(draw(key, nodes[i])), values[i]
         for j in range(len(row)):
-            x = word(node_key + word(j) * word(_STRIDE))
+            x = word(node_key + word(first + j) * word(_STRIDE))
             x = word(word(x ^ (x >> word(16))) * word(_FIRST))
             x = word(word(x ^ (x >> word(13))) * word(_SECOND))
             kept = word(x >> word(32 - _BITS)) >= word(threshold)

@@ -19,10 +19,12 @@ from quietgnn.launch.job import describe
 
 def prepare(jobs: Sequence[Job]) -> None:
     for config in (job.config for job in jobs):
-        ranks = config.ranks or int(os.environ.get("WORLD_SIZE", 1))
+        strategy = build(config.parallel)
+        ranks = config.ranks or int(os.environ.get("WORLD_SIZE", strategy.default_ranks))
+        strategy.check(ranks)
         runtime = make_runtime(config, Peers(), torch.device("cpu"))
         graph = make_graph(config, runtime)
         runtime.console.say(describe(config.dataset.name, graph))
         graph, _ = make_reduced(config, graph, ranks, runtime)
-        build(config.parallel).prepare(make_setup(config, graph, ranks, runtime))
+        strategy.prepare(make_setup(config, graph, ranks, runtime))
         runtime.console.say(f"Ready for {ranks} rank(s), in {runtime.work_dir}")

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from quietgnn.comm.peers import PeerLostError, Peers, join_world, launched
+from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
@@ -49,11 +50,15 @@ def train(compose: Callable[[], list[Job]]) -> int:
 
 
 def _check(jobs: Sequence[Job], refusal: QuietGNNError | None, world: Peers) -> list[str]:
-    """On rank 0, the jobs' folders."""
+    """Settles each job's ranks. Returns, on rank 0, the jobs' folders."""
     if refusal:
         raise refusal
     for job in jobs:
-        if launched() and job.config.ranks not in (None, world.size):
+        strategy = build(job.config.parallel)
+        if job.config.ranks is None:
+            job.config.ranks = world.size if launched() else strategy.default_ranks
+            strategy.check(job.config.ranks)
+        elif launched() and job.config.ranks != world.size:
             raise QuietGNNError(
                 f"ranks={job.config.ranks}, but the launcher started {world.size}. "
                 "Remove ranks, or start with python, which launches its own workers."

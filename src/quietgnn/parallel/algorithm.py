@@ -52,6 +52,10 @@ class Algorithm(Protocol):
         """The dense parameters, of which each rank has a copy."""
 
     @property
+    def gradient_peers(self) -> Peers:
+        """The ranks whose gradients and losses add up to the whole."""
+
+    @property
     def details(self) -> Mapping[str, Any]:
         """What the summary should say about the set-up. Complete on rank 0."""
 

@@ -22,6 +22,10 @@ class Step:
         return sum(map(len, self.seeds))
 
 
+def training_key(seed: int, epoch: int, step: int) -> int:
+    return derive_key(seed, "train", epoch, step)
+
+
 @dataclass(frozen=True)
 class Schedule:
     """Deals global batches of `ranks * batch_size` seeds evenly among the ranks.
@@ -45,7 +49,7 @@ class Schedule:
     def training(self, nodes: np.ndarray, epoch: int) -> list[Step]:
         order = shuffled(nodes, derive_key(self.seed, "order", epoch))
         batches = zip(range(self.training_steps(nodes)), self._deal(order), strict=False)
-        return [Step(seeds, derive_key(self.seed, "train", epoch, n)) for n, seeds in batches]
+        return [Step(seeds, training_key(self.seed, epoch, n)) for n, seeds in batches]
 
     def evaluation(self, nodes: np.ndarray) -> list[Step]:
         """One key for all steps, so that a node is judged alike in whichever batch it falls."""

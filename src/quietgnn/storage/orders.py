@@ -21,6 +21,10 @@ class Order(NamedTuple):
     weights: np.ndarray
     """Empty where members weigh the same."""
 
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Order":
+        return cls(rows, rows[:0], rows[:0], np.empty(0, np.float32))
+
 
 class Orders(NamedTuple):
     by_owner: list[Order]

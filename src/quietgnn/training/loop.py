@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.comm.ledger import Traffic
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.parallel.algorithm import Algorithm, Batch, Runtime
@@ -38,7 +37,7 @@ class Trainer:
         self.algorithm = algorithm
         self.runtime = runtime
         self.objective = Objective(graph.task, runtime.link)
-        self._optimizer = DenseOptimizer(algorithm.model, lr, weight_decay, runtime.peers)
+        self.optimizer = DenseOptimizer(algorithm.model, lr, weight_decay, algorithm.gradient_peers)
 
     def fit(self, epochs: int, validate: bool, on_epoch: Callable[[int, Record], None]) -> Fit:
         """Train, and end with the model of the best validation epoch."""
@@ -76,36 +75,42 @@ class Trainer:
 
         own = [time.perf_counter() - start, timers.take(), peers.ledger.read() - before]
         seconds, phases, readings = zip(*peers.share(own), strict=True)
-        traffic = Traffic.over(readings)
+        traffic = peers.ledger.total(readings)
         return {
             "loss": loss_sum / seen,
             "seconds": max(seconds),
             "steps": batches.count,
             "seeds": seen,
             "phases": {
-                name: sum(p.get(name, 0) for p in phases) / peers.size for name in phases[0]
+                name: sum(own.get(name, 0) for own in phases) / peers.size
+                for name in dict.fromkeys(name for own in phases for name in own)
             },
             "bytes": traffic.bytes,
             "hit_rates": traffic.hit_rates,
             "fetches": traffic.fetches,
         }
 
-    def step(self, batch: Batch, epoch: int, step: int) -> float:
-        """One update. Returns the mean loss over all ranks' nodes."""
+    def gradients(self, batch: Batch) -> float:
+        """Leave the whole batch's gradients in the model. Returns its mean loss, or NaN."""
         timers = self.runtime.timers
         logits = self.algorithm.forward(batch)
-        with timers.phase("backward"):
+        # In this thread, so that timed phases nest, and collectives keep their order.
+        with timers.phase("backward"), torch.autograd.set_multithreading_enabled(False):
             loss = self.objective.loss_sum(logits, batch.nodes) / batch.global_size
             loss.backward()
         with timers.phase("all_reduce"):
-            mean_loss = self._optimizer.synchronize(loss)
+            return self.optimizer.synchronize(loss)
+
+    def step(self, batch: Batch, epoch: int, step: int) -> float:
+        """One update. Returns the mean loss over all ranks' nodes."""
+        mean_loss = self.gradients(batch)
         if math.isnan(mean_loss):
             raise QuietGNNError(
                 f"The loss or its gradient is NaN or infinite at step {step + 1} of epoch "
                 f"{epoch + 1}, and was not applied. Lower train.lr or train.sparse_lr."
             )
-        with timers.phase("optimizer"):
-            self._optimizer.step()
+        with self.runtime.timers.phase("optimizer"):
+            self.optimizer.step()
         self.algorithm.update(batch)
         return mean_loss
 

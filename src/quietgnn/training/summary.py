@@ -13,7 +13,6 @@ from typing import Any
 import torch
 
 from quietgnn import __version__
-from quietgnn.comm.ledger import Traffic
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Fit, Record, Trainer
 from quietgnn.units import format_bytes
@@ -34,7 +33,7 @@ def summarize(
     own = [peers.ledger.read(), peak_resident_bytes(), energy]
     readings, peaks, energies = zip(*peers.share(own), strict=True)
     used = {name: [part[name] for part in energies] for name in energy}
-    traffic = Traffic.over(readings)
+    traffic = peers.ledger.total(readings)
     return {
         "format": FORMAT,
         "ranks": peers.size,

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from quietgnn.comm.peers import Peers
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.base import Model
@@ -57,6 +58,10 @@ class MiniBatch:
     embeddings: Learned | None
     runtime: Runtime
     details: Mapping[str, Any]
+
+    @property
+    def gradient_peers(self) -> Peers:
+        return self.runtime.peers
 
     @contextmanager
     def training_batches(self, epoch: int) -> Iterator[Batches]:

@@ -12,7 +12,6 @@ from quietgnn.cache.policy import Contents, LinkSpeeds, Policy, Problem, RowClas
 from quietgnn.cache.profile import Profile, Profiler, default_epochs
 from quietgnn.cache.report import report_contents
 from quietgnn.cache.speeds import link_speeds
-from quietgnn.comm.ledger import Traffic
 from quietgnn.errors import QuietGNNError
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.ids import id_dtype
@@ -127,6 +126,6 @@ def _choose_alone(
     problem.check(contents)
     report = report_contents(problem, contents, setup.runtime.console)
     for part, sizes in report["predicted_bytes"].items():
-        total = Traffic.over(peers.share(sizes)).bytes["host"]["features"]
+        total = peers.ledger.total(peers.share(sizes)).bytes["host"]["features"]
         report["predicted_bytes"][part] = {"peer/features": total}
     return contents, report

@@ -9,7 +9,7 @@ from quietgnn.kernels.memory import as_tensor
 from quietgnn.parallel.algorithm import Runtime
 from quietgnn.parallel.minibatch.algorithm import MiniBatch
 from quietgnn.parallel.minibatch.caching import load_profile, needs_profile, open_cache
-from quietgnn.parallel.setup import Setup
+from quietgnn.parallel.setup import Setup, Strategy
 from quietgnn.storage.embeddings import Embeddings, initialize
 from quietgnn.storage.features import Features
 from quietgnn.storage.host import HostHome, HostTable
@@ -19,7 +19,7 @@ from quietgnn.storage.shared import shared_zeros
 from quietgnn.storage.table import Table
 
 
-class DataParallel:
+class DataParallel(Strategy):
     def prepare(self, setup: Setup) -> None:
         if needs_profile(setup):
             load_profile(setup)

@@ -1,19 +1,18 @@
 """`parallel=partitioned`: a rank owns its part's rows, and draws its seeds from its part."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from quietgnn.comm.agreement import agree
 from quietgnn.comm.peers import Peers
 from quietgnn.graph.partition import Partition, load_partition
 from quietgnn.graph.shards import load_shard
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.parallel.minibatch.algorithm import MiniBatch
 from quietgnn.parallel.minibatch.caching import load_profile, needs_profile, open_cache
-from quietgnn.parallel.setup import Setup
+from quietgnn.parallel.setup import Setup, Strategy
 from quietgnn.storage.features import Features
 from quietgnn.storage.home import Home
 from quietgnn.storage.sharded import ShardedHome
@@ -21,7 +20,7 @@ from quietgnn.storage.sharded_embeddings import ShardedEmbeddings, initial_shard
 
 
 @dataclass(frozen=True)
-class Partitioned:
+class Partitioned(Strategy):
     partitioner: str = "metis"
     pushdown: bool = False
 
@@ -36,20 +35,18 @@ class Partitioned:
         """Collective."""
         setup, partition = self._partitioned(setup)
         graph, runtime, peers = setup.graph, setup.runtime, setup.runtime.peers
-        agree(peers, {"the partition's checksum": partition.checksum}, _COPY_PARTITION)
-        home, details = self.feature_home(setup, partition, peers.rank)
+        partition.agree(peers)
+        home = self.feature_home(setup, partition, peers.rank)
         cache, ahead = open_cache(setup, home), peers.branch()
         features = Features(
             graph.features, home, cache.features, runtime.link, ahead, self.pushdown
         )
         embeddings = self._embeddings(setup, partition, ahead)
-        details = {**details, **cache.details, "partition": _describe(setup, partition)}
+        details = cache.details | self.describe(setup, partition)
         return MiniBatch(graph, setup.model, setup.sampling, features, embeddings, runtime, details)
 
-    def feature_home(
-        self, setup: Setup, partition: Partition, rank: int
-    ) -> tuple[Home, Mapping[str, Any]]:
-        """The home, and what the summary should say of it. It sends nothing."""
+    def feature_home(self, setup: Setup, partition: Partition, rank: int) -> Home:
+        """It sends nothing."""
         graph, runtime = setup.graph, setup.runtime
         shards = {
             name: as_tensor(
@@ -57,7 +54,15 @@ class Partitioned:
             )
             for name in setup.read_types(featured=True)
         }
-        return ShardedHome(shards, partition, rank, runtime.link, "features"), {}
+        return ShardedHome(shards, partition, rank, runtime.link, "features")
+
+    def describe(self, setup: Setup, partition: Partition) -> dict[str, Any]:
+        """For the summary. Collective."""
+        graph, owners = setup.graph, partition.owners
+        training = owners[graph.task.node_type][graph.split.train]
+        count = partial(np.bincount, minlength=setup.ranks)
+        nodes = {name: count(own).tolist() for name, own in owners.items()}
+        return {"partition": {"nodes": nodes, "training_nodes": count(training).tolist()}}
 
     def _partitioned(self, setup: Setup) -> tuple[Setup, Partition]:
         graph, runtime = setup.graph, setup.runtime
@@ -82,16 +87,3 @@ class Partitioned:
             return None
         home = ShardedHome(shards, partition, peers.rank, setup.runtime.link, "embeddings")
         return ShardedEmbeddings(home, peers, ahead, setup.sparse_lr, self.pushdown)
-
-
-_COPY_PARTITION = "Install one version of pymetis everywhere, and delete work_dir/partitions."
-
-
-def _describe(setup: Setup, partition: Partition) -> dict[str, Any]:
-    graph = setup.graph
-    owners = partition.owners
-    training = owners[graph.task.node_type][graph.split.train]
-    return {
-        "nodes": {t: np.bincount(own, minlength=setup.ranks).tolist() for t, own in owners.items()},
-        "training_nodes": np.bincount(training, minlength=setup.ranks).tolist(),
-    }

@@ -1,0 +1,77 @@
+"""A full-graph epoch on one rank, beside DGL's GCN on the same graph, taking turns.
+
+python -m benchmarks.full_graph [model.hidden=16]
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+
+from quietgnn.comm.peers import Peers
+from quietgnn.config.compose import compose_jobs
+from quietgnn.config.schema import Config
+from quietgnn.dgl_adapter import import_dgl
+from quietgnn.graph.graph import Graph
+from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.sampling.dgl import to_dgl
+from quietgnn.tracking.console import Console
+
+_SETTING = ["parallel=cagnet_1d", "dataset.scale=1"]
+_EPOCHS = 6
+
+
+def dgl_epochs(graph: Graph, config: Config) -> Callable[[int], object]:
+    dgl = import_dgl()
+    whole = dgl.add_self_loop(dgl.graph(to_dgl(graph).edges(), num_nodes=len(graph.task.labels)))
+    features = torch.tensor(graph.features[graph.task.node_type])
+    hidden = [config.model.hidden] * (len(config.train.fanout) - 1)
+    widths = [features.shape[1], *hidden, len(graph.task.class_names)]
+    layers = torch.nn.ModuleList(dgl.nn.GraphConv(f, g) for f, g in pairwise(widths))
+    optimizer = torch.optim.Adam(layers.parameters(), config.train.lr)
+    nodes = torch.tensor(graph.split.train)
+    labels = torch.tensor(graph.task.labels).long()[nodes]
+
+    def epoch(_: int) -> None:
+        rows = layers[0](whole, features)
+        for layer in list(layers)[1:]:
+            rows = layer(whole, torch.dropout(rows.relu(), config.model.dropout, True))
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(rows[nodes], labels).backward()
+        optimizer.step()
+
+    return epoch
+
+
+def our_epochs(graph: Graph, order: str) -> Callable[[int], object]:
+    config = compose_jobs([*_SETTING, *sys.argv[1:], f"parallel.order={order}"])[0].config
+    runtime = make_runtime(config, Peers(), torch.device("cpu"))
+    trainer = make_trainer(config, graph, runtime)
+    return lambda epoch: trainer.train_epoch(epoch, runtime.peers.ledger.read())
+
+
+def main() -> None:
+    config = compose_jobs([*_SETTING, *sys.argv[1:]])[0].config
+    graph = make_graph(config, make_runtime(config, Peers(), torch.device("cpu")))
+    arms = {"dgl": dgl_epochs(graph, config)}
+    arms |= {order: our_epochs(graph, order) for order in ("published", "cheapest")}
+    seconds: dict[str, list[float]] = {arm: [] for arm in arms}
+    for epoch in range(_EPOCHS):
+        for arm, run in arms.items():
+            start = time.perf_counter()
+            run(epoch)
+            seconds[arm].append(time.perf_counter() - start)
+    medians = {arm: statistics.median(own[1:]) for arm, own in seconds.items()}
+    rows = [
+        [arm, f"{seconds[arm][0]:.2f}", f"{median:.2f}", f"{medians['dgl'] / median:.2f}x"]
+        for arm, median in medians.items()
+    ]
+    title = f"Seconds an epoch, on {torch.get_num_threads()} thread(s)"
+    Console().table(title, ["arm", "first", "median of the rest", "speed-up"], rows)
+
+
+if __name__ == "__main__":
+    main()

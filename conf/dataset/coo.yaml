@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /model: gcn
+
+dataset:
+  _target_: quietgnn.datasets.coo.EdgeList
+  name: coo
+train:
+  evaluate: false

@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - override /model: gcn
+  - override /dataset: synthetic_social
+
+parallel:
+  _target_: quietgnn.parallel.fullgraph.cagnet.OneD
+  name: cagnet_1d
+train:
+  epochs: 200  # Each is one step.

@@ -1,0 +1,3 @@
+_target_: quietgnn.parallel.minibatch.coded.Coded
+name: coded
+partitioner: metis

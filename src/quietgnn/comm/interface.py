@@ -1,0 +1,35 @@
+"""Keeps Gloo from offering other machines an address that only this one can reach."""
+
+import fcntl
+import ipaddress
+import socket
+import struct
+from collections.abc import MutableMapping
+from contextlib import suppress
+
+_GET_ADDRESS = 0x8915  # Linux's SIOCGIFADDR.
+
+
+def choose_interface(environment: MutableMapping[str, str]) -> None:
+    """Gloo listens where the host name points, which on many systems is the loopback.
+
+    Then, unless the user has chosen, take the interface that leads to the first machine.
+    """
+    one_machine = environment.get("LOCAL_WORLD_SIZE") == environment.get("WORLD_SIZE")
+    if "GLOO_SOCKET_IFNAME" in environment or one_machine or _host_name_leads_out():
+        return
+    with suppress(OSError, KeyError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((environment["MASTER_ADDR"], 1))  # This finds a route, and sends nothing.
+        own = socket.inet_aton(probe.getsockname()[0])
+        for _, name in socket.if_nameindex():
+            with suppress(OSError):
+                reply = fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("256s", name.encode()))
+                if reply[20:24] == own:
+                    environment["GLOO_SOCKET_IFNAME"] = name
+
+
+def _host_name_leads_out() -> bool:
+    try:
+        return not ipaddress.ip_address(socket.gethostbyname(socket.gethostname())).is_loopback
+    except OSError:
+        return False

@@ -1,0 +1,127 @@
+"""An edge list with made-up features and labels, for timing."""
+
+import gzip
+import io
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+
+from quietgnn.datasets.base import Dataset, parsing
+from quietgnn.datasets.pickles import load_plain_pickle
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.disk import GraphWriter, row_chunks
+from quietgnn.graph.graph import Relation
+
+_END_NAMES = (("row", "col"), ("src", "dst"), ("source", "target"), ("sources", "targets"))
+_MOST_ISOLATED = 1 << 20
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeList(Dataset):
+    """Edges run from the first id to the second. Nothing is added or removed."""
+
+    path: str | None = None
+    features: int = 128
+    classes: int = 16
+    timing_only: ClassVar[bool] = True
+
+    def files(self) -> list[Path]:
+        if self.path is None or not Path(self.path).is_file():
+            raise QuietGNNError(
+                (f"{self.path} is not a file. " if self.path else "")
+                + "dataset=coo needs dataset.path=FILE: an edge list as npy, npz, pt, text or a "
+                "pickle of plain arrays."
+            )
+        return [Path(self.path)]
+
+    def write(self, writer: GraphWriter) -> None:
+        (path,) = self.files()
+        with parsing(path):
+            ends = _as_ends(_load(path))
+        ids = np.arange(0)
+        if (count := int(ends.max()) + 1) > ends.size + _MOST_ISOLATED:
+            # Such ids are names, not positions.
+            ids, numbers = np.unique(ends, return_inverse=True)
+            ends, count = numbers.reshape(ends.shape), len(ids)
+        rng = np.random.default_rng(0)
+        shapes = ((run.stop - run.start, self.features) for run in row_chunks(count, self.features))
+        writer.add_nodes("node", count)
+        writer.add_features("node", self.features, (rng.random(s, np.float32) for s in shapes))
+        writer.add_relation(Relation("node", "edge", "node"), *ends)
+        labels, names = rng.integers(self.classes, size=count), list(map(str, range(self.classes)))
+        writer.set_task("node", labels, names, node_ids=ids if len(ids) else None)
+
+
+def _load(path: Path) -> Any:
+    """By what the file holds, as suffixes are not to be trusted."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith(b"\x93NUMPY"):
+        return np.load(path)
+    if head.startswith(b"PK") and b".npy" in head[:200]:
+        with np.load(path) as arrays:
+            return scipy.sparse.load_npz(path) if "format" in arrays else dict(arrays)
+    if head.startswith((b"PK", b"\x80\x02\x8a\x0al")):  # Torch's two formats.
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError) as error:
+            raise ValueError("it holds something other than tensors, or is cut short") from error
+    if head.startswith(b"\x80") or path.suffix in (".pkl", ".pickle"):
+        return load_plain_pickle(path)
+    return _load_text(path, head.startswith(b"\x1f\x8b"))
+
+
+def _load_text(path: Path, zipped: bool) -> np.ndarray:
+    with gzip.open(path) if zipped else path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    encoding = "utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    lines = io.StringIO(head.decode(encoding, "replace"), newline=None).readlines()
+    pairs = (re.match(r'\s*"?-?\d[\d.e+]*"?\s*?([,;\s])\s*"?-?\d', line) for line in lines)
+    skipped, first = next(((n, found) for n, found in enumerate(pairs) if found), (0, None))
+    if first is None:
+        raise ValueError("no line starts with two node ids")
+    table = pd.read_csv(
+        path,
+        sep=first[1] if first[1] in ",;" else r"\s+",
+        header=None,
+        usecols=[0, 1],
+        skiprows=skipped + lines[0].startswith("%%MatrixMarket"),  # Its first numbers are sizes.
+        comment="#",
+        encoding=encoding,
+        encoding_errors="replace",
+        compression="gzip" if zipped else None,
+    )
+    return np.asarray(table.apply(pd.to_numeric).T)
+
+
+def _as_ends(loaded: Any) -> np.ndarray:
+    """[2, edges]."""
+    if isinstance(loaded, Mapping):
+        names = next((pair for pair in _END_NAMES if set(pair) <= set(loaded)), None)
+        if names is None and "edge_index" not in loaded and len(loaded) != 1:
+            raise ValueError(f"it holds {list(loaded)}, and not edge_index, or src and dst")
+        only = loaded.get("edge_index", next(iter(loaded.values())))
+        loaded = only if names is None else [loaded[name] for name in names]
+    if isinstance(loaded, torch.Tensor) and loaded.layout != torch.strided:
+        loaded = loaded.to_sparse_coo().coalesce().indices()
+    elif scipy.sparse.issparse(loaded):
+        loaded = loaded.tocoo().coords
+    ends = np.stack(loaded) if isinstance(loaded, list | tuple) and len(loaded) == 2 else loaded
+    ends = np.asarray(ends)
+    if ends.ndim != 2 or 2 not in ends.shape or ends.size == 0:
+        raise ValueError(f"its shape is {ends.shape}, and not (2, edges) or (edges, 2)")
+    ends = ends if len(ends) == 2 else ends.T
+    wrong = ~(ends >= 0) | (ends % 1 != 0) if ends.dtype.kind == "f" else ends < 0
+    if wrong.any():
+        edge, end = np.argwhere(wrong.T)[0]
+        raise ValueError(f"edge {edge + 1} has the id {ends[end, edge]}")
+    return ends if ends.dtype.kind == "i" else ends.astype(np.int64)

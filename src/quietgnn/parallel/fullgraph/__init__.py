@@ -1,0 +1,1 @@
+"""CAGNET: full-graph GCN training. Its four algorithms differ only in their `Grid`."""

@@ -1,0 +1,99 @@
+"""The full-graph step: an epoch is one batch, and every layer runs over all vertices."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from quietgnn.comm.peers import Peers
+from quietgnn.graph.graph import Graph
+from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.random import derive_key
+from quietgnn.models.base import Model
+from quietgnn.parallel.algorithm import Batches
+from quietgnn.parallel.fullgraph.columns import Columns
+from quietgnn.parallel.fullgraph.grid import even_split
+from quietgnn.parallel.fullgraph.layer import Layer
+from quietgnn.parallel.fullgraph.station import Station
+from quietgnn.sampling.schedule import training_key
+
+
+@dataclass(frozen=True)
+class WholeBatch:
+    nodes: np.ndarray
+    global_size: int
+    rows: Tensor
+    """Of this rank's block, those that its row of the grid classifies."""
+    key: int = 0
+
+
+@dataclass(frozen=True)
+class FullGraph:
+    graph: Graph
+    model: Model
+    """A GCN, of which only the parameters are used."""
+    layers: Sequence[Layer]
+    held: np.ndarray
+    """The ascending ids of the nodes in this rank's blocks."""
+    features: Tensor
+    station: Station
+    gradient_peers: Peers
+    seed: int
+    details: Mapping[str, Any]
+
+    @contextmanager
+    def training_batches(self, epoch: int) -> Iterator[Batches]:
+        key = training_key(self.seed, epoch, 0)
+        yield Batches(1, iter([WholeBatch(*self._training, key)]))
+
+    @contextmanager
+    def evaluation_batches(self, nodes: np.ndarray) -> Iterator[Batches]:
+        rows, station = self._find(nodes), self.station
+        if station.grid.replicated:
+            rows = np.array_split(rows, station.grid.layers)[station.place.layer]
+        yield Batches(1, iter([WholeBatch(*self._deal(rows, len(nodes)))]))
+
+    def forward(self, batch: WholeBatch) -> Tensor:
+        columns, model, block = Columns(self.station), self.model, self.features
+        rate = model.shape.dropout if model.training else 0.0
+        for depth, (layer, dense) in enumerate(zip(self.layers, model.layers, strict=True)):
+            weight, bias = dense.get_parameter("weight"), dense.get_parameter("bias")
+            own = columns.own(len(bias))
+            block = layer(block, weight)
+            with self.station.timers.phase("dense"):
+                block += bias[own]
+                if depth < len(self.layers) - 1:
+                    key = derive_key(batch.key, depth, model.node_type)
+                    block = relu_dropout(block, self._held_on_device, rate, key, own.start)
+        return columns.dealt(block.index_select(0, batch.rows), len(bias))
+
+    def update(self, batch: WholeBatch) -> None:
+        """Nothing is learned outside the model."""
+
+    def snapshot(self) -> dict[str, Any]:
+        return deepcopy(self.model.state_dict())
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.model.load_state_dict(snapshot)
+
+    @cached_property
+    def _held_on_device(self) -> Tensor:
+        return self.station.link.send_index(self.held)
+
+    @cached_property
+    def _training(self) -> tuple[np.ndarray, int, Tensor]:
+        nodes = self.graph.split.train
+        return self._deal(self._find(nodes), len(nodes))
+
+    def _find(self, nodes: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.held, nodes, kind="table"))
+
+    def _deal(self, rows: np.ndarray, total: int) -> tuple[np.ndarray, int, Tensor]:
+        share = even_split(len(rows), self.station.grid.columns)[self.station.place.column]
+        nodes = self.held[rows[share.start : share.stop]].astype(np.int64)
+        return nodes, total, self.station.link.send_index(rows)

@@ -1,0 +1,66 @@
+"""The expected multicast load of a step, in rows, from how likely rows are to be needed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+import scipy.stats
+
+from quietgnn.storage.coded.groups import candidate_groups
+
+_LARGE = 300
+"""From this many rows in a group on, chance no longer matters to how many can be paired."""
+
+
+def designed_load(rows: int, ranks: int, copies: int, probability: float) -> float:
+    """Each rank wants each of the `rows` that it does not store with that probability.
+
+    A bucket is then binomial, and a packet is as long as the longest of `copies` segments.
+    """
+    sets = math.comb(ranks, copies)
+    size = max(1, round(rows / sets))
+    below = scipy.stats.binom.cdf(np.arange(size), size, min(1, probability * rows / sets / size))
+    return float((ranks - copies) * sets * np.sum(1 - below**copies) / copies)
+
+
+def halo_load(demands: Sequence[Mapping[int, float]]) -> float:
+    """`demands[k][mask]` is how many rows, stored by just `mask`, rank k needs on average.
+
+    Groups take their turns as in training. Each one's buckets are taken to be independent and
+    Poisson, with the means that the groups before it have left.
+    """
+    masks = [np.array(list(own), np.int64) for own in demands]
+    left = [np.array(list(own.values()), float) for own in demands]
+    load = sum(own.sum() for own in left)
+    for members in (own for groups in candidate_groups(len(demands)) for own in groups):
+        group = np.sum(1 << members)
+        fits = [(masks[k] | 1 << k) & group == group for k in members]
+        means = np.array([left[k][own].sum() for k, own in zip(members, fits, strict=True)])
+        if (packets := expected_packets(means)) > 0:
+            weights = np.minimum(means, packets + 1)
+            used = np.minimum(means, (len(members) - 1) * packets * weights / weights.sum())
+            for k, own, count, mean in zip(members, fits, used, means, strict=True):
+                left[k][own] *= 1 - count / mean if mean else 1
+            load -= (len(members) - 2) * packets
+    return float(load)
+
+
+def expected_packets(means: np.ndarray) -> float:
+    """The sum over x of P(x packets can be filled), for Poisson buckets.
+
+    They can if the buckets' shortfalls below x add up to at most x.
+    """
+    if np.count_nonzero(means > 1e-6) < len(means) - 1:
+        return 0.0
+    if means.sum() > _LARGE:
+        return float(np.min(np.sort(means).cumsum()[1:] / np.arange(1, len(means))))
+    chances = scipy.stats.poisson.pmf(np.arange(2 * _LARGE), means[:, None])
+    total = 0.0
+    for x in range(1, 2 * _LARGE):
+        shortfalls = np.column_stack([1 - chances[:, :x].sum(1), chances[:, x - 1 :: -1]])
+        possible = reduce(np.convolve, shortfalls)[: x + 1].sum()
+        total += possible
+        if possible < 1e-6:
+            break
+    return total
