@@ -25,7 +25,7 @@ def main() -> None:
     rows = []
     for table in (epochs, capped.assign(**{"parallel.scheme": "halo, capped"})):
         for (*key, scheme), own in table.groupby([*_KEYS, "parallel.scheme"]):
-            mean, later = own.mean(numeric_only=True), own[own["epoch"] > 0]
+            mean, later = own.mean(numeric_only=True).fillna(0), own[own["epoch"] > 0]
             coded = mean["bytes/multicast/features"]
             uncoded = mean["bytes/peer/features"] - mean.get("fetches/features/padding_bytes", 0)
             coding = (later["phases/encode"] + later["phases/decode"]).sum()

@@ -25,7 +25,7 @@ def main() -> None:
         path, rng = Path(name) / "features.npy", np.random.default_rng(0)
         sizes = ((run.stop - run.start, _SHAPE[1]) for run in row_chunks(*_SHAPE))
         save_chunks(path, _SHAPE, np.dtype("f4"), (rng.random(n, np.float32) for n in sizes))
-        task = Task("node", np.empty(0), (), np.empty(0), None)
+        task = Task("node", np.empty(0), (), None)
         graph = Graph("random", {"node": _SHAPE[0]}, {}, {"node": map_array(path)}, task)
         start = time.perf_counter()
         with watching() as readings:

@@ -4,7 +4,48 @@ The public surface is the command line, the config keys, and the names in `__all
 Every submodule is internal.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from quietgnn.errors import QuietGNNError
 
-__all__ = ["QuietGNNError", "__version__"]
+if TYPE_CHECKING:
+    from quietgnn.api import (
+        Graph,
+        Offer,
+        Problem,
+        RowClass,
+        Run,
+        Shelf,
+        fill,
+        from_arrays,
+        from_dgl,
+        from_pandas,
+        from_pyg,
+        train,
+    )
+
+__all__ = [
+    "Graph",
+    "Offer",
+    "Problem",
+    "QuietGNNError",
+    "RowClass",
+    "Run",
+    "Shelf",
+    "__version__",
+    "fill",
+    "from_arrays",
+    "from_dgl",
+    "from_pandas",
+    "from_pyg",
+    "train",
+]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    """Torch loads on first use, so that `quietgnn --help` answers at once."""
+    if name in __all__:
+        return getattr(import_module("quietgnn.api"), name)
+    raise AttributeError(f"module 'quietgnn' has no attribute '{name}'")

@@ -1,6 +1,7 @@
 """The `quietgnn` command. It imports nothing heavy until a command needs it."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,66 +13,95 @@ from quietgnn import QuietGNNError, __version__
 if TYPE_CHECKING:
     from quietgnn.config.compose import Job
 
-_EPILOG = """examples:
-  quietgnn train cache=miss_penalty
+_EXAMPLES = """examples:
   quietgnn train ranks=2 dataset=hgb_dblp cache=miss_penalty cache.budget=64MB
   quietgnn train -m cache=none,miss_penalty seed=0,1,2
   quietgnn train dataset=cora --cfg job      # every key, with its value
-  quietgnn prepare ranks=4 reduction=meta cache=miss_penalty    # all that is made once, ahead"""
+  quietgnn train dataset=csv dataset.path=my_graph run_dir=runs/mine
+  quietgnn predict runs/mine dataset.path=my_graph_today
+  quietgnn plan --compare dataset=pubmed ranks=4 --link 1gbit
+  quietgnn reproduce coded run_dir=runs/papers"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    arguments = _parser().parse_intermixed_args(argv)
-    try:
-        from quietgnn.config.compose import compose_jobs
+    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        from quietgnn.launch.signals import end_with_parent
 
-        compose = partial(
-            compose_jobs, arguments.overrides, arguments.multirun, arguments.config_dir
-        )
-        return _show(compose) if arguments.cfg else _COMMANDS[arguments.command](compose)
-    except QuietGNNError as error:
+        end_with_parent(os.getppid())
+    try:
+        return int(_show(arguments) if arguments.cfg else arguments.run(arguments) or 0)
+    except (QuietGNNError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as error:
+        if os.getenv("RANK", "0") == "0":
+            print("Interrupted.", file=sys.stderr)
+        return getattr(error, "status", 130)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="quietgnn",
         description="Train graph neural networks on many processes, and count the bytes they move.",
-        epilog=_EPILOG,
+        epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", choices=list(_COMMANDS))
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
-    parser.add_argument("-m", "--multirun", action="store_true", help="run a sweep over key=a,b,c")
-    parser.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
-    parser.add_argument("--config-dir", type=Path, help="a folder of further config options")
     parser.add_argument("--version", action="version", version=__version__)
-    return parser
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[..., int | None], *first: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(run.__name__[1:], help=run.__doc__, description=run.__doc__)
+        own.set_defaults(run=run, cfg=None, multirun=False)
+        for name in first:
+            own.add_argument(name.lower(), metavar=name)
+        own.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
+        return own
+
+    train, prepare, predict = command(_train), command(_prepare), command(_predict, "RUN_DIR")
+    for own in (train, prepare):
+        own.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
+        own.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
+    for own in (train, prepare):
+        own.add_argument("--config-dir", type=Path, help="a folder of further config options")
+    predict.add_argument("--output", type=Path, help="the folder to write to")
+    predict.add_argument("--representations", action="store_true", help="also the hidden values")
+    if argv and argv[0] in commands.choices:
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)
 
 
-def _train(compose: Callable[[], list["Job"]]) -> int:
-    from quietgnn.launch.train import train
+def _jobs(arguments: argparse.Namespace) -> list["Job"]:
+    from quietgnn.config.compose import compose_jobs
 
-    return train(compose)
-
-
-def _prepare(compose: Callable[[], list["Job"]]) -> int:
-    from quietgnn.launch.prepare import prepare
-
-    prepare(compose())
-    return 0
+    return compose_jobs(arguments.overrides, arguments.multirun, arguments.config_dir)
 
 
-def _show(compose: Callable[[], list["Job"]]) -> int:
+def _show(arguments: argparse.Namespace) -> int:
     from omegaconf import OmegaConf
 
-    print("---\n".join(OmegaConf.to_yaml(job.config) for job in compose()), end="")
+    print("---\n".join(OmegaConf.to_yaml(job.config) for job in _jobs(arguments)), end="")
     return 0
 
 
-_COMMANDS = {"train": _train, "prepare": _prepare}
+def _train(arguments: argparse.Namespace) -> int:
+    """train a model, or a sweep of them"""
+    from quietgnn.launch.train import train
+
+    return train(partial(_jobs, arguments))
+
+
+def _prepare(arguments: argparse.Namespace) -> None:
+    """make, ahead of time, all that training would make once"""
+    from quietgnn.launch.prepare import prepare
+
+    prepare(_jobs(arguments))
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    """write a run's predictions, for its own graph or for a later copy"""
+    from quietgnn.launch.predict import predict
+
+    run = Path(arguments.run_dir).expanduser()
+    predict(run, arguments.overrides, arguments.output, arguments.representations)

@@ -1,4 +1,4 @@
-"""The error that is shown to the user as it stands, without a traceback."""
+"""The endings that are shown to the user as they stand, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,13 @@ from difflib import get_close_matches
 
 class QuietGNNError(Exception):
     """A fault that the user can mend. The message says what is wrong, where, and what to do."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, which has saved itself."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.status = 128 + signal_number
 
 
 def suggestion(typed: str, valid: Iterable[str]) -> str:

@@ -17,7 +17,10 @@ def one(*arguments):
 def test_every_option_composes_alone(option):
     group, name = option.split("=")
     jobs = compose_jobs([option])
-    assert len(jobs) > 1 if group == "experiment" else getattr(jobs[0].config, group).name == name
+    if group == "experiment":
+        assert jobs[-1].config != one()
+    else:
+        assert getattr(jobs[0].config, group).name == name
 
 
 def test_a_dataset_brings_its_settings_and_what_is_typed_wins():
@@ -101,6 +104,11 @@ def test_options_can_come_from_the_users_folder(tmp_path):
         ("cache=null", "none"),
         ("hydra.run.dir=x", "run_dir"),
         ("epochs", "key=value"),
+        ("resume=true", "run_dir=FOLDER"),
+        ("train.metric=prauc", "Did you mean pr_auc?"),
+        ("train.class_weights=[1,-1]", "a weight for each class"),
+        ("dataset=igbh_tiny dataset.classes=20", "19 or 2983"),
+        pytest.param("train.fanout=" + "[" * 5000, "nests over 8", id="deep"),
     ],
 )
 def test_mistakes_are_refused_with_what_to_type(arguments, message, multirun):
@@ -113,3 +121,8 @@ def test_a_sweep_needs_the_flag_and_one_bad_value_refuses_it_whole():
         compose_jobs(["seed=0,1"])
     with pytest.raises(QuietGNNError, match="miss_penalty"):
         compose_jobs(["cache=none,miss_penality"], multirun=True)
+
+
+def test_an_endless_sweep_is_refused_at_once():
+    with pytest.raises(QuietGNNError, match="10,000 jobs"):
+        compose_jobs(["seed=range(1000000000000)"], multirun=True)

@@ -118,7 +118,7 @@ def test_hgb_reads_alike_however_it_is_saved(tmp_path, form):
     ((indptr, indices),) = graph.adjacency.values()
     assert (indptr.tolist(), indices.tolist()) == ([0, 2, 2, 3, 3], [0, 1, 1])
     assert graph.task.labels.tolist() == [0, 1, 1, -1]
-    assert graph.task.node_ids.tolist() == [2, 3, 4, 5]
+    assert graph.ids(graph.task.node_type).tolist() == [2, 3, 4, 5]
 
 
 def test_a_changed_source_is_prepared_anew(tmp_path):

@@ -10,8 +10,8 @@ import pytest
 from quietgnn.datasets.base import load_graph
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import build_once
-from quietgnn.graph.disk import GraphWriter
 from quietgnn.graph.graph import Relation, Split
+from quietgnn.graph.writer import GraphWriter
 from tests.support.graphs import Awkward
 
 

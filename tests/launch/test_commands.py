@@ -34,7 +34,9 @@ def test_a_late_rank_shares_the_one_folder(tmp_path):
     assert done.returncode == 0, done.stderr
     (folder,) = (tmp_path / "runs").iterdir()
     assert {p.name for p in folder.iterdir()} == {
+        "checkpoints",
         "config.yaml",
+        "inputs",
         "predictions.csv",
         "summary.json",
         "wandb",

@@ -52,7 +52,7 @@ def test_two_machines_without_shared_files_train_as_one_does(namespaces, train, 
     sweep = ["-m", "parallel=data,partitioned", *options]
     done = on_two_machines(tmp_path, sweep, [*sweep, "work_dir=elsewhere"])
     assert done.returncode == 0, done.stderr
-    assert [path.name for path in (tmp_path / "second").iterdir()] == ["elsewhere"]
+    assert [path.name for path in (tmp_path / "second/out/0").iterdir()] == ["checkpoints"]
     for number, parallel in enumerate(["data", "partitioned"]):
         spread = json.loads((tmp_path / f"first/out/{number}/summary.json").read_text())
         one = train(*TINY, *options, f"parallel={parallel}", size=3, dataset="as typed")

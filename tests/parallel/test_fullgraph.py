@@ -50,7 +50,7 @@ def _match_serial(peers, configs):
         for epoch in range(2):
             expected = serial_dense(graph, parameters, config.parallel.normalize)
             with trainer.algorithm.training_batches(epoch) as batches:
-                loss = trainer.gradients(next(batches.items))
+                loss, _ = trainer.gradients(next(batches.items))
             found = loss, {name: p.grad for name, p in parameters.items()}
             assert_close(found, expected, rtol=1e-5, atol=1e-5)
             trainer.optimizer.step()
@@ -105,7 +105,7 @@ def test_the_published_order_moves_the_closed_form(train, layout, size):
         for order in ("published", "cheapest")
     )
     words = sum(received_words(layout, size, 72, 4 * 72, *own) for own in pairwise([12, 6, 6]))
-    words[2] += 2 * (1 - (2 if layout == "15d" else 1) / size)  # The loss.
+    words[2] += 4 * (1 - (2 if layout == "15d" else 1) / size)  # The loss, and the wish to stop.
     expected = dict(zip(("activations", "adjacency", "gradients"), 4 * size * words, strict=True))
     assert published["published_bytes"] == pytest.approx(expected)
     for epoch in published["epochs"]:

@@ -10,6 +10,7 @@ from benchmarks.remote_bytes import SETTING
 from quietgnn.cache import fixed
 from quietgnn.kernels.rows import gather
 from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.training.loop import Hooks
 from tests.training.test_lossless import outcome
 
 PARTS = "parallel=partitioned"
@@ -139,12 +140,13 @@ def test_reads_of_three_widths_are_exact_within_the_budget(
 
 
 def _tensors_by_epoch(peers, config):
-    def count(*_):
-        gc.collect()
-        counts.append(sum(issubclass(type(found), torch.Tensor) for found in gc.get_objects()))
+    class Count(Hooks):
+        def after_epoch(self):
+            gc.collect()
+            counts.append(sum(issubclass(type(x), torch.Tensor) for x in gc.get_objects()))
 
     counts = []
-    _start(peers, config).fit(8, False, count)
+    _start(peers, config).fit(8, None, Count())
     return counts
 
 

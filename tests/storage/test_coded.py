@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -56,7 +58,12 @@ def test_the_designed_model_is_the_mean_load(ranks, copies):
     rng = np.random.default_rng(0)
     steps = (demands(rng, "designed", ranks, copies, 3000, np.full(ranks, 0.03)) for _ in range(40))
     loads = [plan_packets("designed", *wants, 6).lengths.sum() / 6 for *_, wants in steps]
-    assert designed_load(3000, ranks, copies, 0.03) == pytest.approx(np.mean(loads), rel=0.03)
+    sets = [sum(1 << k for k in own) for own in combinations(range(ranks), copies)]
+    size = round(3000 / len(sets))
+    demands = [{mask: 0.03 * size for mask in sets if not mask >> k & 1} for k in range(ranks)]
+    assert designed_load(demands, dict.fromkeys(sets, size)) == pytest.approx(
+        np.mean(loads), rel=0.03
+    )
 
 
 @pytest.mark.parametrize("means", [(3, 5, 0), (2, 9, 4), (400, 30, 200)])

@@ -77,8 +77,10 @@ def _train(peers, home):
         store.push(plan, rows)
         history.append(read_all())
         if step == 2:
-            snapshot = store.snapshot()
-    store.restore(snapshot)
+            snapshot = {name: own.values.clone() for name, own in store.owned().items()}
+    with store.rewriting() as owned:
+        for name, own in owned.items():
+            own.values.copy_(snapshot[name])
     return [*history, read_all()]
 
 

@@ -44,7 +44,8 @@ class Awkward(Dataset):
         writer.add_relation(Relation("rare", "once", "item"), np.array([0]), np.array([2]))
         split = Split(*np.split(np.arange(40), [9, 20]))
         names = ["=SUM(A1)", 'a, "b"', "né"]
-        writer.set_task("item", rng.integers(3, size=40), names, split, np.arange(40) * 7 - 14)
+        writer.set_task("item", rng.integers(3, size=40), names, split)
+        writer.set_ids("item", np.arange(40) * 7 - 14)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,7 +72,7 @@ def _diverge(peers, config):
     runtime = make_runtime(config, peers, torch.device("cpu"))
     trainer = make_trainer(config, make_graph(config, runtime), runtime)
     with pytest.raises(QuietGNNError) as caught:
-        trainer.fit(3, False, lambda *_: None)
+        trainer.fit(3, None)
     return str(caught.value), all(p.isfinite().all() for p in trainer.algorithm.model.parameters())
 
 

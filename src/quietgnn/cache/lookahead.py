@@ -7,7 +7,7 @@ cache of the same size misses less.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -99,9 +99,9 @@ class BeladyCache(FeatureCache):
         return self._types[node_type].slots(ids)
 
     @contextmanager
-    def epoch(self, number: int) -> Iterator[None]:
+    def epoch(self, number: int, first: int = 0) -> Iterator[None]:
         if self._window is None and self._future.shelves.tables:
-            self._start(number)
+            self._start(number, first)
         yield
 
     def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:
@@ -115,11 +115,11 @@ class BeladyCache(FeatureCache):
             admissions[name] = Admission(far[which], slots)
         return admissions
 
-    def _start(self, epoch: int) -> None:
+    def _start(self, epoch: int, first: int) -> None:
         future, shelves = self._future, self._future.shelves
         num_rows = {name: len(table) for name, table in shelves.tables.items()}
         steps = chain.from_iterable(map(future.needs, range(epoch, future.epochs)))
-        self._window = Window(steps, num_rows, self._length)
+        self._window = Window(islice(steps, first, None), num_rows, self._length)
         capacities = divide_budget(
             np.stack([self._window.occupancy(name) for name in num_rows]),
             np.array([shelves.slot_bytes(name) + _SLOT_NUMBER_BYTES for name in num_rows]),

@@ -54,7 +54,7 @@ class DoubleBuffer(FixedCache):
         self._ready_for: int | None = None
 
     @contextmanager
-    def epoch(self, number: int) -> Iterator[None]:
+    def epoch(self, number: int, first: int = 0) -> Iterator[None]:
         abandon = threading.Event()
         if self._ready_for != number:
             self.install(self._build_for(number, abandon))

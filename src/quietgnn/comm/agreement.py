@@ -21,15 +21,24 @@ def agree(
     """Raise on every rank unless all have the same `facts`. Collective."""
     first, *others = peers.share(facts)
     for rank, own in enumerate(others, 1):
-        differences = [
-            f"{name} is {_show(first, name)} on rank 0, but {_show(own, name)} on rank {rank}"
-            for name in first | own
-            if name not in first or name not in own or not same(first[name], own[name])
-        ]
-        if differences:
-            raise QuietGNNError(
-                f"The ranks disagree: {'; '.join(differences[:_MOST_NAMED])}. {advice}"
-            )
+        if found := differences(first, own, "on rank 0", f"on rank {rank}", same):
+            raise QuietGNNError(f"The ranks disagree: {found}. {advice}")
+
+
+def differences(
+    first: Mapping[str, Any],
+    second: Mapping[str, Any],
+    here: str,
+    there: str,
+    same: Callable[[Any, Any], bool] = operator.eq,
+) -> str:
+    """The first few, in words. Empty if there are none."""
+    found = [
+        f"{name} is {_show(first, name)} {here}, but {_show(second, name)} {there}"
+        for name in {**first, **second}
+        if name not in first or name not in second or not same(first[name], second[name])
+    ]
+    return "; ".join(found[:_MOST_NAMED])
 
 
 def _show(facts: Mapping[str, Any], name: str) -> str:

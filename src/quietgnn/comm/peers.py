@@ -7,6 +7,7 @@ call it, in the same order.
 import json
 import math
 import os
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,16 +19,38 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed.rendezvous import rendezvous
 
 from quietgnn.comm.interface import choose_interface
 from quietgnn.comm.ledger import Ledger
+from quietgnn.comm.roll import Roll, fresh_token
 from quietgnn.errors import QuietGNNError
 
 _GLOO_SEGMENT_BYTES = 1 << 20
+_rolls: list[Roll] = []
+"""The process's one, while it is in a world."""
 
 
 class PeerLostError(QuietGNNError):
     """Another rank left, or did not answer in time. Its own error, if any, is the cause."""
+
+    def __init__(self, detail: str) -> None:
+        self.timed_out = bool(re.search("timed out|timeout", detail, re.IGNORECASE))
+        self.detail = re.sub(r"^\[.*?\] |\. This is typically.*", "", detail).rstrip(".")
+        super().__init__(self._text("another rank"))
+
+    def explained(self) -> str:
+        """With the ranks that are gone, where the others can tell. It takes a moment."""
+        absent = [rank for roll in _rolls for rank in roll.absent()]
+        return self._text(f"rank {', '.join(map(str, absent))}") if absent else str(self)
+
+    def _text(self, who: str) -> str:
+        if not self.timed_out:
+            return f"Lost contact with {who}, which has died or left ({self.detail})."
+        return (
+            f"Lost contact with {who}, which did not answer in time ({self.detail}). If it was "
+            "only slow, raise train.timeout_seconds."
+        )
 
 
 class Parcel(NamedTuple):
@@ -76,6 +99,8 @@ class Peers:
             "backend": "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
             "timeout": timedelta(seconds=timeout_seconds),
         }
+        for roll in _rolls:
+            roll.round += 1
         with _watching():
             job = Peers(dist.new_group(**settings), **settings)
         try:
@@ -260,13 +285,21 @@ def join_world(timeout_seconds: float) -> Iterator[Peers]:
     timeout = timedelta(seconds=timeout_seconds)
     choose_interface(os.environ)
     with _watching():
-        dist.init_process_group("gloo", timeout=timeout)
+        store, rank, size = next(rendezvous("env://", timeout=timeout))
+        restartable = os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
+        token = fresh_token(store, rank, size, timeout_seconds) if restartable else "quietgnn"
+        store = dist.PrefixStore(token, store)  # type: ignore[attr-defined]
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
         # Parts of torch keep the default group alive to the very end. If its threads still hold
         # a tensor then, the process aborts on exit. So nothing is ever sent on that group.
         world = Peers(dist.new_group(timeout=timeout))
+    _rolls.append(Roll(store, rank, size))
     try:
         yield world
+    except PeerLostError as error:
+        raise QuietGNNError(error.explained()) from None
     finally:
+        _rolls.clear()
         world._group = None
         dist.destroy_process_group()
 
@@ -278,7 +311,6 @@ def _watching() -> Iterator[None]:
     except RuntimeError as error:
         # The traceback's frames hold the group, and would keep its sockets open.
         error.__traceback__ = None
-        raise PeerLostError(
-            f"Lost contact with another rank: {str(error).splitlines()[0]}. "
-            "If that rank was only slow, raise train.timeout_seconds."
-        ) from None
+        for roll in _rolls:
+            roll.answer()
+        raise PeerLostError(str(error).splitlines()[0]) from None

@@ -13,6 +13,9 @@ from quietgnn.graph.partition import PARTITIONERS
 from quietgnn.models.gcn import GCN
 from quietgnn.parallel.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.reduction.encoding import DTYPES
+from quietgnn.training.metrics import METRICS
+
+_MOST_LAYERS = 1000
 
 _CHOICES = {
     "device": ("auto", "cpu", "cuda"),
@@ -23,6 +26,7 @@ _CHOICES = {
     "parallel.scheme": ("halo", "designed"),
     "parallel.order": ("cheapest", "published"),
     "reduction.dtype": DTYPES,
+    "train.metric": ("auto", *METRICS),
     "train.sampler": ("native", "dgl"),
     "wandb.mode": ("offline", "online", "disabled"),
 }
@@ -38,7 +42,12 @@ _OPTION_KEYS = {
     "parallel.partitioner": "Type parallel=partitioned, or remove it.",
     "parallel.pushdown": "Type parallel=partitioned, or remove it.",
     "cache.costs": "Type cache=miss_penalty, or remove it.",
-    **dict.fromkeys(("dataset.features", "dataset.classes"), "It is for dataset=coo."),
+    "dataset.features": "It is for dataset=coo.",
+    "dataset.classes": "It is for dataset=coo and the IGBH sets.",
+    "dataset.mirror": "It has nothing to download.",
+    **dict.fromkeys(
+        ("dataset.reverse", "dataset.encoding", "dataset.categories"), "It is for dataset=csv."
+    ),
     **dict.fromkeys(
         ("parallel.scheme", "parallel.coding", "parallel.halo_cap"),
         "Type parallel=coded, or remove it.",
@@ -56,6 +65,12 @@ def _is_fanout(value: list[Any]) -> bool:
     return bool(value) and all(isinstance(n, int) and (0 < n < 2**31 or n == -1) for n in value)
 
 
+def _is_class_weights(value: Any) -> bool:
+    if not isinstance(value, list):
+        return value in ("auto", "none", "balanced", True, False)
+    return any(value) and all(type(n) in (int, float) and 0 <= n < math.inf for n in value)
+
+
 _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
     "above 0": (
         lambda value: 0 < value < math.inf,
@@ -71,9 +86,14 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
         lambda value: 0 <= value < math.inf,
         (
             *("seed", "train.lr", "train.sparse_lr", "train.weight_decay", "train.prefetch"),
-            "parallel.halo_cap",
+            *("parallel.halo_cap", "train.checkpoint_every"),
         ),
     ),
+    "auto, none, balanced, or a weight for each class, as in [1,20]": (
+        _is_class_weights,
+        ("train.class_weights",),
+    ),
+    f"at most {_MOST_LAYERS}": (lambda value: value <= _MOST_LAYERS, ("model.layers",)),
     "at least 0 and below 1": (lambda value: 0 <= value < 1, ("model.dropout",)),
     "a list with a count above 0, or -1 for all, for each layer, as in [10,10]": (
         _is_fanout,
@@ -119,6 +139,9 @@ def check_config(config: Config) -> None:
         raise QuietGNNError(
             f"reduction={config.reduction.name} needs a reduction.level, as in [32,8]."
         )
+    if config.resume and config.run_dir is None:
+        raise QuietGNNError("resume=true needs the run's folder. Add run_dir=FOLDER.")
+    build(config.dataset)
     build(config.reduction)
     _check_combination(config)
 

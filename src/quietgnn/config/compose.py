@@ -1,10 +1,12 @@
 """Composes and checks every job of a command line, before any of them starts."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import hydra
+import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
@@ -46,9 +48,11 @@ def group_options(config_dir: Path | None = None) -> dict[str, list[str]]:
 def compose_jobs(
     arguments: Sequence[str], multirun: bool = False, config_dir: Path | None = None
 ) -> list[Job]:
-    """`config_dir` adds the user's own options to the groups."""
+    """`config_dir` adds the user's own options to the groups. Its modules can be imported."""
     if config_dir and not config_dir.is_dir():
         raise QuietGNNError(f"--config-dir {config_dir} is not a folder.")
+    if config_dir and str(config_dir.resolve()) not in sys.path:
+        sys.path.append(str(config_dir.resolve()))
     groups = group_options(config_dir)
     typed = [parse(argument, groups) for argument in arguments]
     search = [f"hydra.searchpath=['file://{config_dir.resolve()}']"] if config_dir else []
@@ -65,6 +69,11 @@ def compose_jobs(
             configs = [_compose([*search, *overrides]) for overrides in jobs]
     except (HydraException, OmegaConfBaseException) as error:
         raise QuietGNNError(_explain(error)) from error
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise QuietGNNError(
+            f"A config file is not valid YAML, or nests too deep: {cause}"
+        ) from error
 
     common = set.intersection(*map(set, jobs))
     return [

@@ -1,8 +1,9 @@
 """Reads `key=value` arguments, names the mistakes in them, and expands sweeps."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from itertools import product
+from itertools import accumulate, islice, product
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -12,7 +13,10 @@ from hydra.errors import HydraException
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
 
-_PATH_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path")
+MOST_NESTING = 8
+MOST_CHARACTERS = 100_000
+MOST_JOBS = 10_000
+_PATH_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror")
 _LIST_KEYS = ("train.fanout", "train.eval_fanout", "reduction.level")
 
 
@@ -24,9 +28,20 @@ def config_keys(section: Any = Config, prefix: str = "") -> Iterator[str]:
             yield prefix + field.name
 
 
+def quoted(value: object) -> str:
+    """As the value of an override, whatever characters it has."""
+    return str(QuotedString(str(value), Quote.single).with_quotes())
+
+
 def parse(argument: str, groups: Mapping[str, Sequence[str]]) -> Override:
     """`groups` lists the options of each config group."""
     key, _, value = argument.partition("=")
+    depths = accumulate((c in "[{(") - (c in "]})") for c in argument)
+    if len(argument) > MOST_CHARACTERS or max(depths, default=0) > MOST_NESTING:
+        raise QuietGNNError(
+            f"The override of {key[:80]} is over {MOST_CHARACTERS:,} characters long, or nests "
+            f"over {MOST_NESTING} levels deep."
+        )
     try:
         override = OverridesParser.create().parse_override(argument)
     except HydraException as error:
@@ -36,7 +51,7 @@ def parse(argument: str, groups: Mapping[str, Sequence[str]]) -> Override:
                 "train.fanout=[10,10]."
             ) from error
         # Hydra's grammar has no place for many characters that paths do have.
-        return parse(f"{key}={QuotedString(value, Quote.single).with_quotes()}", groups)
+        return parse(f"{key}={quoted(value)}", groups)
 
     key = override.key_or_group
     if key in groups:
@@ -66,6 +81,8 @@ def expand(overrides: Sequence[Override], multirun: bool) -> list[list[str]]:
         if override.is_delete():
             raise QuietGNNError(f"{override.input_line}: a key can be set, but not deleted.")
         axes.append([f"{override.key_or_group}={value}" for value in _values(override)])
+    if math.prod(map(len, axes)) > MOST_JOBS:
+        raise QuietGNNError(f"This sweep has over {MOST_JOBS:,} jobs. Split it up.")
     return [list(job) for job in product(*axes)]
 
 
@@ -74,7 +91,7 @@ def _values(override: Override) -> list[str]:
         return [override.get_value_element_as_str()]
     if not override.is_discrete_sweep() or override.value_type is ValueType.GLOB_CHOICE_SWEEP:
         raise QuietGNNError(f"{override.input_line}: list the values to sweep, or use range().")
-    return list(override.sweep_string_iterator())
+    return list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
 
 
 def _check_is_list(override: Override, typed: str) -> None:

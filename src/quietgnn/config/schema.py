@@ -25,9 +25,19 @@ class DatasetConfig(Component):
     features: int | None = None
     """The width of the features that coo makes up. By default 128."""
     classes: int | None = None
-    """The number of classes that coo makes up. By default 16."""
+    """IGBH's 19 (the default) or 2983 classes; or how many coo makes up, by default 16."""
     split: str | None = None
     """standard, full or random. By default standard, or random where the data has no split."""
+    download: bool | None = None
+    """By default, missing files are downloaded up to 5 GB. true allows any size, and false none."""
+    mirror: str | None = None
+    """An address to download the published files from, in place of their own."""
+    reverse: bool | None = None
+    """false keeps csv's edges as they are. By default their reverses are added."""
+    encoding: str | None = None
+    """Of csv's files that are not Unicode. By default cp1252."""
+    categories: list[str] | None = None
+    """Columns of csv's that are categories, though they hold numbers or many values."""
 
 
 @dataclass
@@ -122,6 +132,12 @@ class TrainConfig:
     """The fan-out of evaluation and prediction. By default train.fanout. One number serves all."""
     predict: bool = True
     """false skips predictions.csv."""
+    metric: str = "auto"
+    """What picks the best epoch: accuracy, macro_f1, roc_auc, pr_auc, or auto."""
+    class_weights: Any = "auto"
+    """none, balanced, a weight for each class, or auto: balanced if one class has 90%."""
+    checkpoint_every: int = 1
+    """In epochs. 0 saves only at the end, and when interrupted."""
     timeout_seconds: float = 1800.0
     """The longest wait for another rank."""
 
@@ -150,6 +166,8 @@ class Config:
     """Holds prepared graphs and whatever else is made once and reused."""
     run_dir: str | None = None
     """This run's folder. By default a new one under runs/."""
+    resume: bool = False
+    """Whether to continue the run in run_dir from its last checkpoint, if it has one."""
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)

@@ -1,24 +1,27 @@
 """Amazon Photo, in the npz file of Shchur et al. (2018). It ships no split."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
 
-from quietgnn.datasets.base import Dataset, parsing, require_files, write_undirected
-from quietgnn.graph.disk import GraphWriter
+from quietgnn.datasets.base import Published, parsing, require_files, write_undirected
+from quietgnn.datasets.downloads import Origin
 from quietgnn.graph.graph import Relation
+from quietgnn.graph.writer import GraphWriter
+
+_BASE = "https://github.com/shchur/gnn-benchmark/raw/master/data/npz/"
+_FILE = "amazon_electronics_photo.npz"
 
 
-@dataclass(frozen=True, kw_only=True)
-class AmazonPhoto(Dataset):
-    path: str
+class AmazonPhoto(Published):
+    def origins(self) -> list[Origin]:
+        return [Origin(_BASE, _FILE, "82efcdf68b060bd36f0952a09667be22")]
 
     def files(self) -> list[Path]:
         path = Path(self.path)
-        path = path if path.is_file() else path / "amazon_electronics_photo.npz"
-        return require_files(self.name, [path], "https://github.com/shchur/gnn-benchmark")
+        path = path if path.is_file() else path / _FILE
+        return require_files(self.name, [path], _BASE)
 
     def write(self, writer: GraphWriter) -> None:
         (path,) = self.files()

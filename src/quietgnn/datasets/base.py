@@ -1,23 +1,31 @@
 """What a dataset is, and how it becomes a graph."""
 
+import gzip
+import os
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
 
+from quietgnn.datasets.downloads import Origin, obtain
 from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, fingerprint
-from quietgnn.graph.disk import FORMAT, GraphWriter, open_graph, row_chunks
+from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, exclusive, fingerprint
+from quietgnn.graph.disk import FORMAT, open_graph, row_chunks
 from quietgnn.graph.graph import Graph, Relation
+from quietgnn.graph.writer import GraphWriter
 from quietgnn.tracking.console import Console
+
+
+class MissingFilesError(QuietGNNError):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,36 +47,73 @@ class Dataset(ABC):
     @abstractmethod
     def write(self, writer: GraphWriter) -> None: ...
 
+    def like(self, encoding: dict[str, Any]) -> Self:
+        """This dataset, read as the earlier copy was that left `encoding`."""
+        return self
+
+    def prepare(self, work_dir: Path, console: Console) -> Path:
+        """The prepared graph's folder, which is made first if no process has made it."""
+        sources = [fingerprint(path) for path in self.files()]
+        places = ("path", "download", "mirror") if sources else ()
+        settings = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in places}
+        inputs = [FORMAT, type(self).__qualname__, self.revision, settings, sources]
+        folder = artifact_path(work_dir, "graphs", self.name, inputs)
+
+        def build(draft: Path) -> Manifest:
+            self.write(writer := GraphWriter(draft, console))
+            return writer.finish()
+
+        if not folder.exists():
+            console.say(f"Preparing {self.name}, once, in {folder}")
+        build_once(folder, FORMAT, build)
+        return folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published(Dataset):
+    """Files with a public address. If `path` is read-only, they are downloaded to `work_dir`."""
+
+    path: str
+    download: bool | None = None
+    mirror: str | None = None
+
+    @abstractmethod
+    def origins(self) -> list[Origin]: ...
+
+    def prepare(self, work_dir: Path, console: Console) -> Path:
+        given = Path(self.path).absolute()
+        spare = work_dir / "downloads" / self.name
+        if (found := self._complete_in(given, spare)) is None:
+            nearest = next(folder for folder in given.parents if folder.exists())
+            writable = all(os.access(p, os.W_OK) for p in (nearest, given) if p.exists())
+            folder, origins = given if writable else spare, self.origins()
+            if self.mirror:
+                origins = [o._replace(base=self.mirror.rstrip("/") + "/") for o in origins]
+            with exclusive(folder):
+                if self._complete_in(folder) is None:
+                    obtain(origins, given, folder, self.download, console)
+            found = replace(self, path=str(folder))
+        return Dataset.prepare(found, work_dir, console)
+
+    def _complete_in(self, *folders: Path) -> Self | None:
+        for folder in folders:
+            with suppress(MissingFilesError):
+                (moved := replace(self, path=str(folder))).files()
+                return moved
+        return None
+
 
 def load_graph(
     dataset: Dataset, work_dir: Path, split: str | None = None, console: Console | None = None
 ) -> Graph:
-    """Open the prepared graph, preparing it first if no process has."""
-    sources = [fingerprint(path) for path in dataset.files()]
-    settings = {
-        key: value for key, value in asdict(dataset).items() if key != "path" or not sources
-    }
-    inputs = [FORMAT, type(dataset).__qualname__, dataset.revision, settings, sources]
-    folder = artifact_path(work_dir, "graphs", dataset.name, inputs)
-
-    def build(draft: Path) -> Manifest:
-        writer = GraphWriter(draft)
-        dataset.write(writer)
-        return writer.manifest()
-
-    if console and not folder.exists():
-        console.say(f"Preparing {dataset.name}, once, in {folder}")
-    build_once(folder, FORMAT, build)
-    graph = open_graph(folder)
-    split = split or ("random" if graph.task.split is None else "standard")
-    task = replace(graph.task, split=choose_split(graph.task, split), split_name=split)
-    return replace(graph, task=task)
+    graph = open_graph(dataset.prepare(work_dir, console or Console(enabled=False)))
+    return replace(graph, task=choose_split(graph.task, split))
 
 
 def require_files(name: str, paths: list[Path], origin: str) -> list[Path]:
     missing = [path for path in paths if not path.is_file()]
     if missing:
-        raise QuietGNNError(
+        raise MissingFilesError(
             f"dataset={name} needs {', '.join(path.name for path in missing)} in "
             f"{missing[0].parent.absolute()}. Get the data from {origin}, or point data_root or "
             "dataset.path at your copy."
@@ -76,12 +121,19 @@ def require_files(name: str, paths: list[Path], origin: str) -> list[Path]:
     return paths
 
 
+def first_with(marker: str, folders: Iterable[Path]) -> Path:
+    """The first of `folders` that holds `marker`, or else the very first."""
+    folders = list(folders)
+    return next((folder for folder in folders if (folder / marker).exists()), folders[0])
+
+
 @contextmanager
 def parsing(path: Path | str) -> Iterator[None]:
     """Turn whatever a damaged file provokes into an error that names it."""
+    archives = zipfile.BadZipFile, gzip.BadGzipFile, zlib.error
     try:
         yield
-    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, LookupError, TypeError, EOFError, *archives) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
         raise QuietGNNError(f"{path} is damaged, or not in the expected format: {cause}") from error
 

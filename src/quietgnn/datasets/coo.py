@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import pickle
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ import scipy.sparse
 import torch
 
 from quietgnn.datasets.base import Dataset, parsing
-from quietgnn.datasets.pickles import load_plain_pickle
+from quietgnn.datasets.pickles import load_plain_pickle, load_plain_torch
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.disk import GraphWriter, row_chunks
+from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Relation
+from quietgnn.graph.writer import GraphWriter
 
 _END_NAMES = (("row", "col"), ("src", "dst"), ("source", "target"), ("sources", "targets"))
 _MOST_ISOLATED = 1 << 20
@@ -46,7 +46,8 @@ class EdgeList(Dataset):
     def write(self, writer: GraphWriter) -> None:
         (path,) = self.files()
         with parsing(path):
-            ends = _as_ends(_load(path))
+            if not (ends := as_ends(_load(path))).size:
+                raise ValueError(f"its shape is {ends.shape}, so it has no edge")
         ids = np.arange(0)
         if (count := int(ends.max()) + 1) > ends.size + _MOST_ISOLATED:
             # Such ids are names, not positions.
@@ -58,7 +59,9 @@ class EdgeList(Dataset):
         writer.add_features("node", self.features, (rng.random(s, np.float32) for s in shapes))
         writer.add_relation(Relation("node", "edge", "node"), *ends)
         labels, names = rng.integers(self.classes, size=count), list(map(str, range(self.classes)))
-        writer.set_task("node", labels, names, node_ids=ids if len(ids) else None)
+        writer.set_task("node", labels, names)
+        if len(ids):
+            writer.set_ids("node", ids)
 
 
 def _load(path: Path) -> Any:
@@ -71,10 +74,7 @@ def _load(path: Path) -> Any:
         with np.load(path) as arrays:
             return scipy.sparse.load_npz(path) if "format" in arrays else dict(arrays)
     if head.startswith((b"PK", b"\x80\x02\x8a\x0al")):  # Torch's two formats.
-        try:
-            return torch.load(path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError) as error:
-            raise ValueError("it holds something other than tensors, or is cut short") from error
+        return load_plain_torch(path)
     if head.startswith(b"\x80") or path.suffix in (".pkl", ".pickle"):
         return load_plain_pickle(path)
     return _load_text(path, head.startswith(b"\x1f\x8b"))
@@ -103,7 +103,7 @@ def _load_text(path: Path, zipped: bool) -> np.ndarray:
     return np.asarray(table.apply(pd.to_numeric).T)
 
 
-def _as_ends(loaded: Any) -> np.ndarray:
+def as_ends(loaded: Any) -> np.ndarray:
     """[2, edges]."""
     if isinstance(loaded, Mapping):
         names = next((pair for pair in _END_NAMES if set(pair) <= set(loaded)), None)
@@ -117,7 +117,7 @@ def _as_ends(loaded: Any) -> np.ndarray:
         loaded = loaded.tocoo().coords
     ends = np.stack(loaded) if isinstance(loaded, list | tuple) and len(loaded) == 2 else loaded
     ends = np.asarray(ends)
-    if ends.ndim != 2 or 2 not in ends.shape or ends.size == 0:
+    if ends.ndim != 2 or 2 not in ends.shape:
         raise ValueError(f"its shape is {ends.shape}, and not (2, edges) or (edges, 2)")
     ends = ends if len(ends) == 2 else ends.T
     wrong = ~(ends >= 0) | (ends % 1 != 0) if ends.dtype.kind == "f" else ends < 0

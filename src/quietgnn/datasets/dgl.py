@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from quietgnn.datasets.arrays import as_split, choose_target, masks_of
 from quietgnn.datasets.base import Dataset
 from quietgnn.datasets.labels import encode_labels
-from quietgnn.datasets.splits import deal
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError, suggestion
-from quietgnn.graph.disk import GraphWriter
-from quietgnn.graph.graph import Relation, Split
+from quietgnn.graph.graph import Relation
+from quietgnn.graph.writer import GraphWriter
 
 _FROM_FILE = "dgl"
 
@@ -62,7 +60,8 @@ class DGLDataset(Dataset):
 
 
 def write_dgl_graph(writer: GraphWriter, graph: Any, target: str | None) -> None:
-    target = _labelled_type(graph, target)
+    labelled = [name for name in graph.ntypes if "label" in graph.nodes[name].data]
+    target = choose_target(labelled, target, "label")
     for name in graph.ntypes:
         features = graph.nodes[name].data.get("feat")
         if features is not None:
@@ -73,36 +72,4 @@ def write_dgl_graph(writer: GraphWriter, graph: Any, target: str | None) -> None
         writer.add_relation(Relation(*relation), sources.numpy(), targets.numpy())
     data = graph.nodes[target].data
     labels, class_names = encode_labels(data["label"].numpy(), f"The label of '{target}'")
-    writer.set_task(target, labels, class_names, _split(data))
-
-
-def _labelled_type(graph: Any, target: str | None) -> str:
-    labelled: list[str] = [name for name in graph.ntypes if "label" in graph.nodes[name].data]
-    if not labelled:
-        fields = sorted({field for name in graph.ntypes for field in graph.nodes[name].data})
-        raise QuietGNNError(f"No node type has a field named 'label'. The fields are {fields}.")
-    if target is None and len(labelled) == 1:
-        return labelled[0]
-    if target is None or target not in labelled:
-        raise QuietGNNError(f"Set dataset.target to a type with labels: {', '.join(labelled)}.")
-    return target
-
-
-def _split(data: Any) -> Split | None:
-    def nodes(*fields: str) -> np.ndarray | None:
-        mask = next((data[field] for field in fields if field in data), None)
-        # Some sets ship several splits, a column each. The first is taken.
-        return None if mask is None else np.flatnonzero(mask.reshape(len(mask), -1)[:, 0].numpy())
-
-    train, validation, test = (
-        nodes("train_mask"),
-        nodes("val_mask", "valid_mask"),
-        nodes("test_mask"),
-    )
-    if train is None:
-        if validation is not None or test is not None:
-            raise QuietGNNError("The graph has a validation or test mask, but no train_mask.")
-        return None
-    if validation is None:
-        train, validation = deal(train, 0.8)
-    return Split(train, validation, train[:0] if test is None else test)
+    writer.set_task(target, labels, class_names, as_split(masks_of(data), labels))

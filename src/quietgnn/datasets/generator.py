@@ -10,13 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quietgnn.capacity import require_memory
 from quietgnn.datasets.base import Dataset
-from quietgnn.graph.disk import GraphWriter, row_chunks
+from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Relation, Split
+from quietgnn.graph.writer import GraphWriter
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.kernels.random import derive_key
 
 _HOMOPHILY = 0.7
+_BYTES_AN_EDGE = 40
+"""While a relation is drawn."""
 _INFORMATIVE_DIRECTIONS = 16
 
 
@@ -63,6 +67,8 @@ class Generated(Dataset):
 
     def write(self, writer: GraphWriter) -> None:
         schema = self.schema
+        sizes = {"edges": round(_BYTES_AN_EDGE * self.scale * max(n.count for n in schema.links))}
+        require_memory(sizes, "Lower dataset.scale.")
         rng = np.random.default_rng(derive_key(type(self).__name__))
         types = {
             name: _Population(max(5, round(nodes.count * self.scale)), nodes.skew, schema, rng)

@@ -17,8 +17,9 @@ import pandas as pd
 
 from quietgnn.datasets.base import Dataset, parsing, require_files
 from quietgnn.datasets.splits import deal
-from quietgnn.graph.disk import GraphWriter, row_chunks
+from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import UNLABELLED, Relation, Split
+from quietgnn.graph.writer import GraphWriter
 
 _MEMBERS = ("info.dat", "node.dat", "link.dat", "label.dat", "label.dat.test")
 
@@ -86,6 +87,7 @@ def _write_nodes(
         if not ids[name].is_unique:
             raise ValueError(f"node {ids[name][ids[name].duplicated()][0]} is listed twice")
         writer.add_nodes(name, len(nodes))
+        writer.set_ids(name, ids[name].to_numpy())
         if (texts != "").any():
             width = texts[0].count(",") + 1
             chunks = (
@@ -130,7 +132,7 @@ def _write_task(
     labels[np.concatenate([known, test])] = given
     train, validation = deal(known, 0.8)
     split = Split(train, validation, test)
-    writer.set_task(target, labels, list(class_names.values()), split, ids[target].to_numpy())
+    writer.set_task(target, labels, list(class_names.values()), split)
 
 
 def _positions(ids: dict[str, pd.Index], node_type: str, wanted: pd.Series) -> np.ndarray:

@@ -2,13 +2,19 @@
 
 import collections
 import pickle
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+import torch
 
 from quietgnn.errors import QuietGNNError
+
+_MALFORMED = (pickle.UnpicklingError, EOFError, ValueError, TypeError, AttributeError)
+_LEGACY_HEADERS = 3
 
 
 def _latin1_bytes(text: str, encoding: str) -> bytes:
@@ -44,5 +50,23 @@ def load_plain_pickle(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             return _PlainUnpickler(file, encoding="latin1").load()
-    except (pickle.UnpicklingError, EOFError, ValueError, TypeError, AttributeError) as error:
+    except _MALFORMED as error:
         raise QuietGNNError(f"{path} is not a pickle of plain arrays: {error}.") from error
+
+
+def load_plain_torch(path: Path) -> Any:
+    """What `torch.save` wrote: NumPy arrays, which torch's safe loader refuses, or tensors."""
+    with suppress(*_MALFORMED, zipfile.BadZipFile, StopIteration):
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                name = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
+                with archive.open(name) as member:
+                    return _PlainUnpickler(member, encoding="latin1").load()
+        with path.open("rb") as file:
+            for _ in range(_LEGACY_HEADERS):
+                _PlainUnpickler(file).load()
+            return _PlainUnpickler(file, encoding="latin1").load()
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError) as error:
+        raise ValueError("it holds something other than tensors, or is cut short") from error

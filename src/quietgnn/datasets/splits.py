@@ -1,16 +1,20 @@
 """Training, validation and test sets. None depends on the run's seed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Split, Task
+from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.random import derive_key, shuffled
 
 
-def choose_split(task: Task, kind: str) -> Split:
-    """`kind` is `standard`, `full` or `random`."""
+def choose_split(task: Task, kind: str | None) -> Task:
+    """`kind` is `standard`, `full` or `random`. By default the first, if the data has one."""
+    kind = kind or ("random" if task.split is None else "standard")
     if kind == "random":
-        split = Split(*deal(task.labelled(), 0.6, 0.8))
+        split = Split(*deal(task.labelled(), 0.6, 0.8, labels=task.labels))
     elif task.split is None:
         raise QuietGNNError(
             f"dataset.split={kind} needs a standard split, and this data has none. "
@@ -22,11 +26,38 @@ def choose_split(task: Task, kind: str) -> Split:
     else:
         split = task.split
     if len(split.train) == 0:
+        if len(task.labelled()) == 0:
+            raise QuietGNNError(f"No '{task.node_type}' node has a label.")
         raise QuietGNNError(f"With dataset.split={kind}, no labelled node is in the training set.")
-    return split
+    return replace(task, split=split, split_name=kind)
 
 
-def deal(nodes: np.ndarray, *cuts: float) -> list[np.ndarray]:
-    """`nodes` in a fixed random order, cut at these fractions. Each part is sorted."""
+def complete_split(
+    labels: np.ndarray,
+    train: np.ndarray | None,
+    validation: np.ndarray | None,
+    test: np.ndarray | None,
+) -> Split | None:
+    """From whichever sets the user gave. Without a validation set, a fifth of `train` is one."""
+    if train is None:
+        if validation is not None or test is not None:
+            raise QuietGNNError("There are validation or test nodes, but no training nodes.")
+        return None
+    if validation is None:
+        train, validation = deal(train, 0.8, labels=labels)
+    return Split(train, validation, train[:0] if test is None else test)
+
+
+def deal(nodes: np.ndarray, *cuts: float, labels: np.ndarray | None = None) -> list[np.ndarray]:
+    """`nodes` in a fixed random order, cut at these fractions. Each part is sorted.
+
+    With `labels` of one class a node, every class is cut at the same fractions.
+    """
     order = shuffled(nodes, derive_key("split"))
+    if labels is not None and labels.ndim == 1 and len(order):
+        classes = labels[order].astype(np.int64) + 1
+        offsets, by_class = group_by(classes, int(classes.max()) + 1)
+        sizes = np.diff(offsets)
+        turns = np.arange(len(order)) - np.repeat(offsets[:-1], sizes)
+        order = order[by_class][np.argsort((turns + 0.5) / np.repeat(sizes, sizes), kind="stable")]
     return [np.sort(part) for part in np.split(order, [round(cut * len(nodes)) for cut in cuts])]

@@ -3,21 +3,26 @@
 import fcntl
 import hashlib
 import json
+import math
 import mmap
 import os
 import re
 import shutil
+import socket
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from quietgnn.capacity import require_disk
 from quietgnn.errors import QuietGNNError
 
 _MANIFEST = "manifest.json"
-_HASHED_BYTES = 1 << 28
+LARGE_BYTES = 1 << 28
+"""A source file over this size is neither hashed nor, if it can be mapped as it is, copied."""
 
 Manifest = dict[str, Any]
 
@@ -31,7 +36,7 @@ def artifact_path(work_dir: Path, kind: str, label: str, inputs: Any) -> Path:
 def fingerprint(path: Path) -> str:
     """Changes whenever the file does: its hash, or for a large file its size and times."""
     status = path.stat()
-    if status.st_size > _HASHED_BYTES:
+    if status.st_size > LARGE_BYTES:
         return f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -43,12 +48,29 @@ def build_once(folder: Path, version: int, build: Callable[[Path], Manifest]) ->
     Of many processes one builds and the rest wait. The folder appears whole or not at all.
     """
     if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with folder.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with exclusive(folder):
             if not folder.exists():
                 _build(folder, version, build)
     return read_manifest(folder, version)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """One process at a time. The lock dies with its holder, and leaves no file behind."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    path = folder.with_name(f".{folder.name}.lock")
+    while True:
+        with path.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            current = False
+            with suppress(FileNotFoundError):  # The holder before us has removed this one.
+                current = os.path.samestat(os.fstat(lock.fileno()), path.stat())
+            if current:
+                try:
+                    yield
+                finally:
+                    path.unlink(missing_ok=True)
+                return
 
 
 def _build(folder: Path, version: int, build: Callable[[Path], Manifest]) -> None:
@@ -59,18 +81,41 @@ def _build(folder: Path, version: int, build: Callable[[Path], Manifest]) -> Non
         manifest = {"format": version, **build(draft)}
         (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1))
         for path in draft.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file)
+            sync(path)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` whole, or not at all."""
+    draft = path.with_name(f".{path.name}.{socket.gethostname()}.{os.getenv('RANK', 0)}.draft")
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def read_manifest(folder: Path, version: int) -> Manifest:
     try:
         manifest: Manifest = json.loads((folder / _MANIFEST).read_text())
     except (OSError, ValueError) as error:
-        raise _damaged(folder / _MANIFEST, error) from error
+        raise damaged(folder / _MANIFEST, error) from error
     if manifest.get("format") != version:
         raise QuietGNNError(
             f"{folder} has format {manifest.get('format')}, and this version of QuietGNN reads "
@@ -84,7 +129,7 @@ def map_array(path: Path) -> np.ndarray:
     try:
         return np.asarray(np.load(path, mmap_mode="r"))
     except (OSError, ValueError, EOFError) as error:
-        raise _damaged(path, error) from error
+        raise damaged(path, error) from error
 
 
 def release_pages(array: np.ndarray) -> None:
@@ -103,20 +148,21 @@ def checksum(*paths: Path) -> str:
 
 
 def save_chunks(
-    path: Path, shape: tuple[int, int], dtype: np.dtype, chunks: Iterable[np.ndarray]
+    path: Path, shape: tuple[int, ...], dtype: np.dtype, chunks: Iterable[np.ndarray]
 ) -> None:
-    """Write a matrix from consecutive runs of rows, so that it need not fit in memory."""
+    """Write an array from consecutive runs of rows, so that it need not fit in memory."""
     header = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
-    written = 0
+    written, size = 0, math.prod(shape) * dtype.itemsize
+    require_disk(path, size, f"an array of shape {header['shape']}")
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in chunks:
             written += file.write(np.ascontiguousarray(chunk, dtype).data)
-    if written != shape[0] * shape[1] * dtype.itemsize:
-        raise ValueError(f"the chunks do not make up a matrix of shape {shape}")
+    if written != size:
+        raise ValueError(f"the chunks do not make up an array of shape {shape}")
 
 
-def _damaged(path: Path, error: Exception) -> QuietGNNError:
+def damaged(path: Path, error: Exception) -> QuietGNNError:
     return QuietGNNError(
         f"{path} is damaged ({error}). Delete the folder {path.parent} to have it made again."
     )

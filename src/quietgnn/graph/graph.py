@@ -1,10 +1,11 @@
 """The graph as training sees it: read-only arrays, mapped from disk and shared by all ranks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 UNLABELLED = -1
 
@@ -46,8 +47,6 @@ class Task:
     labels: np.ndarray
     """[nodes] of class numbers, or [nodes, classes] of 0 and 1. UNLABELLED fills a node's row."""
     class_names: tuple[str, ...]
-    node_ids: np.ndarray
-    """Each node's id in the user's files."""
     split: Split | None
     """None where the data ships none and none has been chosen yet."""
     split_name: str = "standard"
@@ -90,6 +89,16 @@ class Graph:
     """For the types whose features are int8."""
     checksums: Mapping[str, str] = field(default_factory=dict)
     """Of each part as it was prepared. Unlike the key, they are equal on all machines."""
+    user_ids: Mapping[str, pd.Index] = field(default_factory=dict)
+    """For the types whose nodes have ids other than their positions."""
+    encoding: Mapping[str, Any] = field(default_factory=dict)
+    """What the reader learned from these files, and needs to read a later copy alike."""
+    notes: Sequence[str] = ()
+    """What the reader understood, for the user."""
+
+    def ids(self, node_type: str) -> pd.Index:
+        """Each node's id in the user's files."""
+        return self.user_ids.get(node_type, pd.RangeIndex(self.num_nodes[node_type]))
 
     @property
     def label(self) -> str:

@@ -13,7 +13,7 @@ from quietgnn.config.compose import Job
 from quietgnn.graph.graph import Graph
 from quietgnn.tracking.wandb_writer import flatten
 
-_LOCAL_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path")
+_LOCAL_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror")
 _PROBED_ROWS, _PROBED_COLUMNS, _PROBE_TOLERANCE = 4, 16, 0.03
 
 
@@ -25,13 +25,18 @@ def agree_on_jobs(world: Peers, jobs: Sequence[Job]) -> None:
         agree(world, {k: v for k, v in keys.items() if k not in _LOCAL_KEYS}, advice)
 
 
-def agree_on_data(peers: Peers, graph: Graph) -> None:
-    """`graph` is the one that is trained on, after any reduction."""
+def data_facts(graph: Graph) -> dict[str, Any]:
+    """Equal wherever the same data was prepared and reduced alike."""
     facts: dict[str, Any] = {f"the number of '{t}' nodes": n for t, n in graph.num_nodes.items()}
     facts |= {f"the checksum of {part}": value for part, value in graph.checksums.items()}
     facts |= {f"the width of '{t}'": rows.shape[1] for t, rows in graph.features.items()}
     facts["the order of types and relations"] = list(map(str, [*graph.num_nodes, *graph.adjacency]))
-    agree(peers, facts, "Give every machine the same data.")
+    return facts
+
+
+def agree_on_data(peers: Peers, graph: Graph) -> None:
+    """`graph` is the one that is trained on, after any reduction."""
+    agree(peers, data_facts(graph), "Give every machine the same data.")
 
     # Each machine runs its own PCA. Its last bits may differ, but its axes must not.
     probes = {

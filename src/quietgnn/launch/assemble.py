@@ -27,7 +27,9 @@ from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
+from quietgnn.training.dense import DenseOptimizer
 from quietgnn.training.loop import Trainer
+from quietgnn.training.objective import Objective
 
 
 def select_device(choice: str) -> torch.device:
@@ -79,7 +81,12 @@ def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
     """Collective."""
     algorithm = build(config.parallel).build(make_setup(config, graph, runtime.peers.size, runtime))
     keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
-    return Trainer(graph, algorithm, runtime, config.train.lr, config.train.weight_decay)
+    train = config.train
+    objective = Objective(graph.task, runtime.link, train.class_weights)
+    optimizer = DenseOptimizer(
+        algorithm.model, train.lr, train.weight_decay, algorithm.gradient_peers
+    )
+    return Trainer(graph, algorithm, objective, optimizer, runtime)
 
 
 def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:

@@ -1,7 +1,10 @@
 """Where each job's files go. One process decides, so that all ranks agree."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -13,17 +16,50 @@ _RUNS = Path("runs")
 
 
 def choose_folders(jobs: Sequence[Job]) -> list[Path]:
-    default = _new_folder() if any(job.config.run_dir is None for job in jobs) else None
+    default = new_folder() if any(job.config.run_dir is None for job in jobs) else None
     folders = []
     for job in jobs:
         root = Path(job.config.run_dir or default or "").expanduser()
         folders.append(root if job.number is None else root / str(job.number))
         for folder in (root, folders[-1]):
-            if (folder / "config.yaml").exists():
-                raise QuietGNNError(f"{folder} holds a run already. Choose another run_dir.")
             if folder.exists() and not folder.is_dir():
                 raise QuietGNNError(f"{folder} is a file. Choose another run_dir.")
+            if holds_run(folder) and not (job.config.resume and folder == folders[-1]):
+                advice = "Add resume=true to continue it, or choose" * (folder == folders[-1])
+                raise QuietGNNError(
+                    f"{folder} holds a run already. {advice or 'Choose'} another run_dir."
+                )
+        if job.number is None and holds_run(root / "0"):
+            raise QuietGNNError(f"{root} holds a sweep. Choose another run_dir.")
     return folders
+
+
+def holds_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("config.yaml", "checkpoints", "summary.json"))
+
+
+@contextmanager
+def occupying(folder: Path, resume: bool) -> Iterator[None]:
+    """Keeps other commands out, and takes the folder back if the job leaves nothing in it."""
+    made = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            made = False
+            raise QuietGNNError(f"Another command is running in {folder}.") from error
+        except OSError:
+            pass  # Some network file systems cannot lock a folder.
+        if holds_run(folder) and not resume:
+            raise QuietGNNError(f"{folder} holds a run already. Choose another run_dir.")
+        yield
+    finally:
+        os.close(descriptor)
+        if made:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def remove_if_unused(jobs: Sequence[Job], folders: Sequence[Path]) -> None:
@@ -33,7 +69,28 @@ def remove_if_unused(jobs: Sequence[Job], folders: Sequence[Path]) -> None:
             (folders[0] if jobs[0].number is None else folders[0].parent).rmdir()
 
 
-def _new_folder() -> Path:
+def earlier_folders() -> list[str]:
+    """Those that this command had before torchrun restarted it."""
+    with suppress(OSError, ValueError):
+        if note := _restart_note():
+            return list(json.loads(note.read_text()))
+    return []
+
+
+def remember_folders(folders: Sequence[str]) -> None:
+    if (note := _restart_note()) and os.getenv("LOCAL_RANK") == "0":
+        note.write_text(json.dumps(folders))
+
+
+def _restart_note() -> Path | None:
+    """The launcher's log folder lasts as long as it does, and holds attempt_N/RANK/error.json."""
+    errors = Path(os.getenv("TORCHELASTIC_ERROR_FILE", ""))
+    if os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") == "0" or len(errors.parents) < 4:
+        return None
+    return errors.parents[2] / "quietgnn_folders.json"
+
+
+def new_folder() -> Path:
     """Made at once, so that two commands started in the same second get one each."""
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     _RUNS.mkdir(exist_ok=True)

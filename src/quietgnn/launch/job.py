@@ -1,21 +1,31 @@
 """One job, from its config to the files in its folder."""
 
+import shutil
+import signal
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
-from omegaconf import OmegaConf
 
 from quietgnn.comm.peers import Peers
+from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
+from quietgnn.errors import Interrupted
 from quietgnn.graph.graph import Graph
-from quietgnn.launch.agreement import agree_on_data
+from quietgnn.launch.agreement import agree_on_data, data_facts
 from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
+from quietgnn.launch.folders import occupying
+from quietgnn.launch.inputs import save_inputs
+from quietgnn.launch.preflight import check_capacity
+from quietgnn.launch.signals import Signals
 from quietgnn.tracking.energy import metering
-from quietgnn.tracking.wandb_writer import open_log
-from quietgnn.training.loop import Record
+from quietgnn.tracking.wandb_writer import RunLog, flatten, open_log
+from quietgnn.training.checkpoints import Checkpoints
+from quietgnn.training.loop import Hooks, Trainer
+from quietgnn.training.metrics import METRICS, Scores
 from quietgnn.training.predictions import write_predictions
 from quietgnn.training.summary import (
     Summary,
@@ -26,51 +36,160 @@ from quietgnn.training.summary import (
 )
 
 
-def run_job(config: Config, folder: Path, peers: Peers, device: torch.device) -> Summary:
-    """Collective. Rank 0 alone prints and writes."""
+@dataclass(frozen=True)
+class _JobHooks(Hooks):
+    config: Config
+    trainer: Trainer
+    metric: str
+    checkpoints: Checkpoints
+    log: RunLog | None
+    signals: Signals
+    start: float
+
+    def stopping(self) -> bool:
+        return self.signals.received > 0
+
+    def after_epoch(self) -> None:
+        train, epochs = self.config.train, self.trainer.progress.epochs
+        if self.log:
+            self.log.epoch(len(epochs) - 1, epochs[-1])
+        if (
+            len(epochs) == train.epochs
+            or len(epochs) % (train.checkpoint_every or train.epochs) == 0
+        ):
+            self.checkpoints.save(time.perf_counter() - self.start)
+        line = epoch_line(len(epochs) - 1, train.epochs, epochs[-1], self.metric)
+        self.trainer.runtime.console.say(line)
+
+    def stop(self) -> None:
+        folder = self.checkpoints.save(time.perf_counter() - self.start)
+        self.trainer.runtime.console.say(
+            f"Saved {folder}. To go on, add resume=true run_dir={self.config.run_dir}"
+        )
+        raise Interrupted(self.signals.received or signal.SIGTERM)
+
+
+def run_job(
+    config: Config, folder: Path, peers: Peers, device: torch.device, signals: Signals | None = None
+) -> Summary:
+    """Collective. Rank 0 alone prints, and writes all but checkpoints."""
     start = time.perf_counter()
     config = replace(config, ranks=peers.size, run_dir=str(folder))
-    train, wandb = config.train, config.wandb
-    runtime = make_runtime(config, peers, device)
-    console = runtime.console
-
-    graph = make_graph(config, runtime)
-    console.say(describe(config.dataset.name, graph))
-    choices = [
-        f"{g}={getattr(config, g).name}" for g in ("model", "cache", "reduction", "parallel")
-    ]
-    console.say(f"{' '.join(choices)}, on {peers.size} {device.type} rank(s)")
-    graph, reduction = make_reduced(config, graph, peers.size, runtime)
-    agree_on_data(peers, graph)
-    trainer = make_trainer(config, graph, runtime)
-
+    train, runtime = config.train, make_runtime(config, peers, device)
     with ExitStack() as stack:
+        signals = signals or stack.enter_context(Signals())
+        if peers.rank == 0:
+            stack.enter_context(occupying(folder, config.resume))
+        raw = make_graph(config, runtime)
+        runtime.console.say(describe(config.dataset.name, raw))
+        runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
+        graph, reduction = make_reduced(config, raw, peers.size, runtime)
+        agree_on_data(peers, graph)
+        check_capacity(config, graph, runtime, folder)
+        trainer = make_trainer(config, graph, runtime)
+        metric = _choose_metric(config, trainer)
+        checkpoints = Checkpoints(
+            folder / "checkpoints", trainer, _identity(config, graph), _schedule(config)
+        )
+        if config.resume:
+            checkpoints.resume()
+
         log = None
         if peers.rank == 0:
-            folder.mkdir(parents=True, exist_ok=True)
-            OmegaConf.save(asdict(config), folder / "config.yaml")
-            name = f"{config.dataset.name} {' '.join(choices)} seed={config.seed}"
-            log = stack.enter_context(open_log(folder, name, asdict(config), **asdict(wandb)))
+            save_config(config, folder)
+            if not checkpoints.earlier["resumes"]:
+                shutil.rmtree(folder / "inputs", ignore_errors=True)
+            save_inputs(folder / "inputs", raw, graph, runtime)
+            log = stack.enter_context(open_log(folder, run_name(config), asdict(config)))
+            for number, record in enumerate(trainer.progress.epochs):  # A kill may have cut them.
+                log.epoch(number, record)
 
-        def on_epoch(epoch: int, record: Record) -> None:
-            console.say(epoch_line(epoch, train.epochs, record))
-            if log:
-                log.epoch(epoch, record)
-
+        hooks = _JobHooks(config, trainer, metric, checkpoints, log, signals, start)
+        signals.defer()
         with metering(device, whole_machine=peers.rank == peers.neighbors[0]) as energy:
-            fit = trainer.fit(train.epochs, train.evaluate, on_epoch)
-        test_accuracy = trainer.accuracy(graph.split.test) if train.evaluate else None
+            trainer.fit(train.epochs, metric if train.evaluate else None, hooks)
+        if any(peers.share(hooks.stopping())):
+            raise Interrupted(signals.received or signal.SIGTERM)
+        signals.release()
+
+        test = _test(trainer, metric) if train.evaluate else {}
         if train.evaluate and train.predict:
-            write_predictions(trainer, folder / "predictions.csv")
-        summary = summarize(trainer, fit, test_accuracy, time.perf_counter() - start, energy)
+            ids = graph.ids(graph.task.node_type)
+            write_predictions(trainer.evaluator, ids, folder / "predictions.csv")
+        seconds = time.perf_counter() - start
+        summary = summarize(trainer, metric, test, seconds, energy, checkpoints.earlier)
         summary["reduction"] = reduction
         if log:
             log.result(summary)
             write_summary(summary, folder / "summary.json")
 
-    print_closing_table(summary, console)
-    console.say(f"Saved in {folder}")
+    print_closing_table(summary, runtime.console)
+    runtime.console.say(f"Saved in {folder}")
     return summary
+
+
+def run_name(config: Config) -> str:
+    return f"{config.dataset.name} {_choices(config)} seed={config.seed}"
+
+
+def _choices(config: Config) -> str:
+    groups = ("model", "cache", "reduction", "parallel")
+    return " ".join(f"{group}={getattr(config, group).name}" for group in groups)
+
+
+def _identity(config: Config, graph: Graph) -> dict[str, Any]:
+    """What a run must keep when it resumes."""
+    model = flatten({"model": asdict(config.model)}, ".")
+    del model["model._target_"]
+    settings = {"dataset": config.dataset.name, "dataset.split": graph.task.split_name}
+    settings["reduction.dtype"] = config.reduction.dtype
+    normalize = {"parallel.normalize": config.parallel.normalize}
+    return {**model, **settings, **normalize, "seed": config.seed, **data_facts(graph)}
+
+
+def _schedule(config: Config) -> list[Any]:
+    """What decides an epoch's batches."""
+    parallel, train = config.parallel, config.train
+    return [
+        parallel.name,
+        parallel.partitioner,
+        config.ranks,
+        train.batch_size,
+        train.steps_per_epoch,
+    ]
+
+
+def _choose_metric(config: Config, trainer: Trainer) -> str:
+    objective, metric = trainer.objective, trainer.objective.metric(config.train.metric)
+    if objective.lopsided:
+        weighting = "not weighted" if objective.weights is None else "weighted"
+        trainer.runtime.console.say(
+            f"One class has {objective.counts.max() / objective.counts.sum():.1%} of the training "
+            f"nodes. Classes are {weighting}, and {METRICS[metric]} picks the best epoch."
+        )
+    return metric
+
+
+def _test(trainer: Trainer, metric: str) -> Scores:
+    """Warns if the model has learned nothing."""
+    split, evaluator, progress = trainer.graph.split, trainer.evaluator, trainer.progress
+    scores = evaluator.scores(split.test, metric)
+    nodes, judged = split.test, scores
+    if len(nodes) == 0:
+        best = progress.epochs[progress.best_epoch or 0]
+        nodes, judged = split.validation, {name: best[f"val_{name}"] for name in METRICS}
+    key = "accuracy" if judged[metric] is None else metric
+    if (score := judged[key]) is not None:
+        constant = evaluator.constant_scores(nodes)
+        for name, own in ((key, score), ("macro_f1", judged["macro_f1"])):
+            if (own or 0) <= (level := constant[name] or 0) + 1e-9:
+                trainer.runtime.console.warn(
+                    "The model does no better than always answering the majority class: its "
+                    f"{METRICS[name]} is {own:.2%}, against {level:.2%}. Check the labels and "
+                    "features, or try more train.epochs, or train.class_weights=balanced."
+                )
+                break
+    return scores
 
 
 def describe(name: str, graph: Graph) -> str:
@@ -80,9 +199,12 @@ def describe(name: str, graph: Graph) -> str:
         return f"{count:,} {node_type} ({rows})"
 
     train, validation, test = map(len, graph.split)
-    return (
-        f"{name}: {', '.join(map(nodes, graph.num_nodes, graph.num_nodes.values()))}; "
-        f"{graph.num_edges:,} edges in {len(graph.adjacency)} relation(s)\n"
-        f"Predicting {len(graph.task.class_names)} classes of {graph.task.node_type}: "
-        f"{train:,} training, {validation:,} validation and {test:,} test nodes"
+    return "\n".join(
+        [
+            *graph.notes,
+            f"{name}: {', '.join(map(nodes, graph.num_nodes, graph.num_nodes.values()))}; "
+            f"{graph.num_edges:,} edges in {len(graph.adjacency)} relation(s)",
+            f"Predicting {len(graph.task.class_names)} classes of {graph.task.node_type}: "
+            f"{train:,} training, {validation:,} validation and {test:,} test nodes",
+        ]
     )

@@ -5,43 +5,59 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import torch
+
+from quietgnn.capacity import OUT_OF_MEMORY
 from quietgnn.comm.agreement import agree
 from quietgnn.comm.peers import PeerLostError, Peers
 from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
 from quietgnn.launch.assemble import select_device
 from quietgnn.launch.job import run_job
+from quietgnn.launch.signals import Signals
 from quietgnn.tracking.console import Console
 
 Result = TypeVar("Result")
 
 
-def attempt(job: Job, folder: Path, world: Peers) -> bool:
-    """Whether the job succeeded on all ranks. If not, rank 0 has said why. Collective."""
+def attempt(job: Job, folder: Path, world: Peers) -> str | None:
+    """Why the job failed, or None. Collective. It raises if the ranks cannot go on together."""
     console = Console(world.rank == 0)
     if job.number is not None:
         console.say(f"\nJob {job.number}: {job.label}")
+    with Signals() as signals:
+        failure = _attempt(job, folder, world, signals)
+    if failure and job.number is not None:
+        console.error(failure)
+    return failure
+
+
+def _attempt(job: Job, folder: Path, world: Peers, signals: Signals) -> str | None:
     try:
         device = together(world, lambda: select_device(job.config.device))
         agree(world, {"the device": device.type}, "Type device=cpu or device=cuda.")
+    except PeerLostError:
+        raise
     except QuietGNNError as error:
-        console.error(str(error))
-        return False
+        return str(error)
 
+    failure, lost = None, None
     try:
         with world.channel(device, job.config.train.timeout_seconds) as peers:
-            run_job(job.config, folder, peers, device)
+            run_job(job.config, folder, peers, device, signals)
             peers.barrier()  # Nobody hangs up while another is still receiving.
-        failure = None
-    except Exception as error:
-        failure = {"text": _describe(error), "secondary": isinstance(error, PeerLostError)}
-    try:
-        failures = [found for found in world.share(failure) if found]
     except PeerLostError as error:
-        raise PeerLostError(failure["text"] if failure else str(error)) from None
-    if failures:
-        console.error(min(failures, key=lambda found: found["secondary"])["text"])
-    return not failures
+        lost = PeerLostError(error.detail)  # Without the traceback, whose frames hold sockets.
+    except Exception as error:
+        failure = describe_error(error)
+    try:
+        if lost and lost.timed_out:
+            raise lost  # Asking the silent rank would take as long again.
+        outcomes = world.share([failure, lost and str(lost)])
+    except PeerLostError as error:
+        raise QuietGNNError(failure or (lost or error).explained()) from None
+    own, secondary = zip(*outcomes, strict=True)
+    return next(filter(None, [*own, *secondary]), None)
 
 
 def together(world: Peers, action: Callable[[], Result]) -> Result:
@@ -49,19 +65,19 @@ def together(world: Peers, action: Callable[[], Result]) -> Result:
     try:
         result = action()
     except (QuietGNNError, OSError) as error:
-        world.share(_describe(error))
-        raise QuietGNNError(_describe(error)) from error
+        world.share(describe_error(error))
+        raise QuietGNNError(describe_error(error)) from error
     if problem := next(filter(None, world.share(None)), None):
         raise QuietGNNError(problem)
     return result
 
 
-def _describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """A traceback is shown only for what may be a bug."""
     if isinstance(error, QuietGNNError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    if isinstance(error, MemoryError):
-        return f"Out of memory. {error}"
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+        return f"{OUT_OF_MEMORY} {str(error).partition(chr(10))[0]}"
     return "".join(traceback.format_exception(error)).rstrip()

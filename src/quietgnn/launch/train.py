@@ -11,10 +11,15 @@ from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
 from quietgnn.launch.agreement import agree_on_jobs
-from quietgnn.launch.folders import choose_folders, remove_if_unused
+from quietgnn.launch.folders import (
+    choose_folders,
+    earlier_folders,
+    remember_folders,
+    remove_if_unused,
+)
 from quietgnn.launch.slurm import adopt_slurm
 from quietgnn.launch.sweep import attempt, together
-from quietgnn.launch.workers import run_on_workers
+from quietgnn.launch.workers import Work, run_on_workers
 from quietgnn.tracking.console import Console
 
 
@@ -35,22 +40,24 @@ def train(compose: Callable[[], list[Job]]) -> int:
     with join_world(timeout) as world:
         console = Console(world.rank == 0)
         try:
-            own = together(world, lambda: _check(jobs, refusal, world))
+            together(world, lambda: settle_ranks(jobs, world, refusal))
             agree_on_jobs(world, jobs)
-            outcomes = _run(jobs, list(map(Path, world.share(own)[0])), world)
+            folders = _settle_folders(jobs, world)
         except PeerLostError:
             raise
         except QuietGNNError as error:
             console.error(str(error))
-            outcomes = [False]
+            failures: list[str | None] = [str(error)]
         else:
-            _report(jobs, outcomes, console)
+            failures = run_jobs(list(zip(jobs, folders, strict=True)), world)
+            _report(jobs, failures, console)
+            if world.rank == 0:
+                remove_if_unused(jobs, folders)
         world.barrier()
-    return 0 if all(outcomes) else 1
+    return int(any(failures))
 
 
-def _check(jobs: Sequence[Job], refusal: QuietGNNError | None, world: Peers) -> list[str]:
-    """Settles each job's ranks. Returns, on rank 0, the jobs' folders."""
+def settle_ranks(jobs: Sequence[Job], world: Peers, refusal: QuietGNNError | None = None) -> None:
     if refusal:
         raise refusal
     for job in jobs:
@@ -63,25 +70,36 @@ def _check(jobs: Sequence[Job], refusal: QuietGNNError | None, world: Peers) -> 
                 f"ranks={job.config.ranks}, but the launcher started {world.size}. "
                 "Remove ranks, or start with python, which launches its own workers."
             )
-    return list(map(str, choose_folders(jobs))) if world.rank == 0 else []
 
 
-def _run(jobs: Sequence[Job], folders: Sequence[Path], world: Peers) -> list[bool]:
-    outcomes = []
-    work = zip(jobs, folders, strict=True)
+def _settle_folders(jobs: Sequence[Job], world: Peers) -> list[Path]:
+    """After a restart by torchrun, the jobs resume where they were."""
+    if names := next(filter(None, world.share(earlier_folders())), None):
+        for job in jobs:
+            job.config.resume = True
+    else:
+        own = together(world, lambda: choose_folders(jobs) if world.rank == 0 else [])
+        names = world.share(list(map(str, own)))[0]
+    remember_folders(names)
+    return list(map(Path, names))
+
+
+def run_jobs(work: Work, world: Peers) -> list[str | None]:
+    """Why each job failed, or None."""
+    failures = []
     for ranks, batch in groupby(work, key=lambda item: item[0].config.ranks or world.size):
         if ranks == world.size:
-            outcomes += [attempt(job, folder, world) for job, folder in batch]
+            failures += [attempt(job, folder, world) for job, folder in batch]
         else:
-            outcomes += run_on_workers(list(batch), ranks)
-    if world.rank == 0:
-        remove_if_unused(jobs, folders)
-    return outcomes
+            failures += run_on_workers(list(batch), ranks)
+    return failures
 
 
-def _report(jobs: Sequence[Job], outcomes: Sequence[bool], console: Console) -> None:
+def _report(jobs: Sequence[Job], failures: Sequence[str | None], console: Console) -> None:
     if jobs[0].number is not None:
-        console.say(f"\n{sum(outcomes)} of {len(jobs)} jobs finished.")
-        for job, succeeded in zip(jobs, outcomes, strict=True):
-            if not succeeded:
-                console.error(f"Job {job.number} failed: {job.label}")
+        console.say(f"\n{failures.count(None)} of {len(jobs)} jobs finished.")
+    for job, failure in zip(jobs, failures, strict=True):
+        if failure:
+            console.error(
+                failure if job.number is None else f"Job {job.number} failed: {job.label}"
+            )

@@ -1,13 +1,17 @@
 """`ranks=N`: starts N workers through torch's elastic launcher, as torchrun would."""
 
+import json
 import logging
+import math
 import os
 import pickle
+import signal
 import sys
 import tempfile
+import threading
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -15,32 +19,35 @@ from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalEx
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
-import quietgnn
-from quietgnn.comm.peers import PeerLostError, join_world
 from quietgnn.config.compose import Job
-from quietgnn.launch.sweep import attempt
+from quietgnn.errors import Interrupted
 from quietgnn.tracking.console import Console
 
 Work = Sequence[tuple[Job, Path]]
 
+_WATCH_SECONDS, _GRACE_SECONDS = 0.2, 2.0
+_ELASTIC_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+"""The launcher takes these over, and does not give them back."""
 
-def run_on_workers(work: Work, ranks: int) -> list[bool]:
-    """Whether each job succeeded. If a worker dies, new ones take the jobs that are left."""
-    outcomes: list[bool] = []
-    while len(outcomes) < len(work):
+
+def run_on_workers(work: Work, ranks: int) -> list[str | None]:
+    """Why each job failed, or None. If a worker dies, new ones take the jobs that are left."""
+    failures: list[str | None] = []
+    timeout = max(job.config.train.timeout_seconds for job, _ in work)
+    while len(failures) < len(work):
         with tempfile.TemporaryDirectory(prefix="quietgnn-") as name:
             mailbox = Path(name)
-            (mailbox / "work").write_bytes(pickle.dumps(work[len(outcomes) :]))
+            (mailbox / "work").write_bytes(pickle.dumps((timeout, work[len(failures) :])))
             (mailbox / "outcomes").touch()
-            cause = _launch(mailbox, ranks)
-            outcomes += [mark == "1" for mark in (mailbox / "outcomes").read_text()]
-        if len(outcomes) < len(work):
-            Console().error(cause)
-            outcomes.append(False)
-    return outcomes
+            cause = _launch(mailbox, ranks, timeout)
+            failures += map(json.loads, (mailbox / "outcomes").read_text().splitlines())
+        if len(failures) < len(work):
+            Console(work[len(failures)][0].number is not None).error(cause)
+            failures.append(cause)
+    return failures
 
 
-def _launch(mailbox: Path, ranks: int) -> str:
+def _launch(mailbox: Path, ranks: int, timeout_seconds: float) -> str:
     """Returns why the workers stopped, for the case that they stopped early."""
     config = LaunchConfig(
         min_nodes=1,
@@ -51,27 +58,58 @@ def _launch(mailbox: Path, ranks: int) -> str:
         rdzv_endpoint="localhost:0",
         local_addr="localhost",
         max_restarts=0,
+        shutdown_timeout=math.ceil(timeout_seconds),  # A large checkpoint takes a while.
         logs_specs=DefaultLogsSpecs(log_dir=str(mailbox / "logs")),
     )
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     try:
-        with _worker_environment(ranks):
-            elastic_launch(config, sys.executable)("-m", __name__, str(mailbox))
+        with _worker_environment(ranks), _ending_stragglers(mailbox) as ended:
+            arguments = ("-m", "quietgnn.launch.worker", str(mailbox), str(os.getpid()))
+            elastic_launch(config, sys.executable)(*arguments)
     except ChildFailedError as error:
+        for rank, failure in sorted(error.failures.items()):
+            if failure.exitcode not in (-signal.SIGTERM, *range(256)) and failure.pid not in ended:
+                return f"Rank {rank} was killed by {failure.signal_name()}."
+        if said := sorted(mailbox.glob("lost-*"), key=lambda path: path.stat().st_mtime_ns):
+            return said[0].read_text()
         rank, failure = error.get_first_failure()
-        if failure.exitcode < 0:
-            return f"Rank {rank} was killed by {failure.signal_name()}."
-        return f"Rank {rank} exited with status {failure.exitcode}."
+        return f"Rank {rank} ended with status {failure.exitcode}."
     except SignalException as error:
-        raise KeyboardInterrupt from error
+        raise Interrupted(error.sigval) from error
     return "The workers stopped early."
 
 
 @contextmanager
+def _ending_stragglers(mailbox: Path) -> Iterator[set[int]]:
+    """Once a worker has given up on the rest, kills them: a stuck one would ignore SIGTERM."""
+    ended, done = set[int](), threading.Event()
+
+    def watch() -> None:
+        while not any(mailbox.glob("lost-*")):
+            if done.wait(_WATCH_SECONDS):
+                return
+        if not done.wait(_GRACE_SECONDS):
+            for pid in (int(path.suffix[1:]) for path in mailbox.glob("worker.*")):
+                with suppress(OSError):  # It is no child of ours any more.
+                    if os.waitpid(pid, os.WNOHANG) == (0, 0):
+                        ended.add(pid)
+                        os.kill(pid, signal.SIGKILL)
+
+    thread = threading.Thread(target=watch, name="quietgnn-stragglers")
+    thread.start()
+    try:
+        yield ended
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
 def _worker_environment(ranks: int) -> Iterator[None]:
-    """Workers share the cores, and import this very copy of the package."""
+    """Workers share the cores, and import what this process would."""
     before = dict(os.environ)
-    paths = [str(Path(quietgnn.__file__).parents[1]), *filter(None, [before.get("PYTHONPATH")])]
+    handlers = {n: signal.getsignal(n) for n in _ELASTIC_SIGNALS}
+    paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // ranks)))
     try:
@@ -79,25 +117,6 @@ def _worker_environment(ranks: int) -> Iterator[None]:
     finally:
         os.environ.clear()
         os.environ.update(before)
-
-
-def _serve(mailbox: Path) -> int:
-    work: Work = pickle.loads((mailbox / "work").read_bytes())  # Our parent's, in a private folder.
-    try:
-        with join_world(max(job.config.train.timeout_seconds for job, _ in work)) as world:
-            for job, folder in work:
-                succeeded = attempt(job, folder, world)
-                if world.rank == 0:
-                    with (mailbox / "outcomes").open("a") as outcomes:
-                        outcomes.write(str(int(succeeded)))
-            world.barrier()
-    except PeerLostError as error:
-        Console().error(str(error))
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(_serve(Path(sys.argv[1])))
+        for number, handler in handlers.items():
+            with suppress(ValueError, TypeError):  # Only the main thread has any.
+                signal.signal(number, handler)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -102,6 +102,14 @@ def shared_terms(block: Block, target: str, matrix: Tensor) -> list[Term]:
     return [Term(source, edges, matrix) for source, edges in by_source.items()]
 
 
+class Outputs(NamedTuple):
+    """Of the seeds."""
+
+    hidden: Tensor
+    """The last hidden values. A lone linear layer has none, and gives its logits."""
+    logits: Tensor
+
+
 class Model(nn.Module, ABC):
     """A node classifier. It holds parameters only for what can reach the predicted type.
 
@@ -149,6 +157,9 @@ class Model(nn.Module, ABC):
 
     def forward(self, blocks: Sequence[Block], rows: Mapping[str, Rows], key: int) -> Tensor:
         """The seeds' logits, [seeds, classes]. `key` fixes the dropout masks."""
+        return self.outputs(blocks, rows, key).logits
+
+    def outputs(self, blocks: Sequence[Block], rows: Mapping[str, Rows], key: int) -> Outputs:
         rate = self.shape.dropout if self.training else 0.0
 
         def activate(depth: int, name: str, values: Tensor) -> Tensor:
@@ -160,10 +171,12 @@ class Model(nn.Module, ABC):
             dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
             dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
         )
+        hidden: dict[str, Tensor] = {}
         for depth, (layer, block) in enumerate(zip(self.layers[:-1], blocks[:-1], strict=True)):
-            hidden = layer(block, inputs)
-            inputs = Inputs({t: Rows.tracking(activate(depth, t, x)) for t, x in hidden.items()})
+            hidden = {t: activate(depth, t, x) for t, x in layer(block, inputs).items()}
+            inputs = Inputs({t: Rows.tracking(x) for t, x in hidden.items()})
         out: Tensor = self.layers[-1](blocks[-1], inputs)[self.node_type]
         if self.classifier is None:
-            return out
-        return self.classifier(activate(len(blocks) - 1, self.node_type, out))
+            return Outputs(hidden.get(self.node_type, out)[: len(out)], out)
+        out = activate(len(blocks) - 1, self.node_type, out)
+        return Outputs(out, self.classifier(out))

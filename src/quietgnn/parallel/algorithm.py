@@ -11,8 +11,12 @@ from torch import Tensor, nn
 
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
+from quietgnn.storage.table import Owned
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
+
+EXTRA_WORDS = 2
+"""What the all-reduce of the dense gradients carries besides: the loss, and the wish to stop."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ class Algorithm(Protocol):
     def details(self) -> Mapping[str, Any]:
         """What the summary should say about the set-up. Complete on rank 0."""
 
-    def training_batches(self, epoch: int) -> AbstractContextManager[Batches]: ...
+    def training_batches(self, epoch: int, first: int = 0) -> AbstractContextManager[Batches]:
+        """From the step `first` on."""
 
     def evaluation_batches(self, nodes: np.ndarray) -> AbstractContextManager[Batches]:
         """Over all ranks, the batches hold each of `nodes` once."""
@@ -70,7 +75,11 @@ class Algorithm(Protocol):
     def update(self, batch: Any) -> None:
         """After the backward pass, update whatever is learned or cached outside `model`."""
 
-    def snapshot(self) -> Any:
-        """This rank's share of all that has been learned."""
+    def represent(self, batch: Any) -> Tensor:
+        """The last hidden values of `batch.nodes`. A model with none gives its logits."""
 
-    def restore(self, snapshot: Any) -> None: ...
+    def owned(self) -> Mapping[str, Owned]:
+        """By type, this rank's share of what is learned outside `model`, brought up to date."""
+
+    def rewriting(self) -> AbstractContextManager[Mapping[str, Owned]]:
+        """`owned`, to be written in place. On leaving, every copy and cache follows."""

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from quietgnn.cache.budget import Budget
 from quietgnn.cache.future import ScheduledPolicy
 from quietgnn.cache.policy import Policy
 from quietgnn.graph.graph import Graph
+from quietgnn.kernels.adam import state_width
 from quietgnn.models.base import Model
 from quietgnn.parallel.algorithm import Algorithm, Runtime
 from quietgnn.sampling.block import Sampler
@@ -54,6 +55,32 @@ class Setup:
         types = self.graph.hops(self.model.shape.layers)[0].sources
         return [name for name in types if (name in self.graph.features) == featured]
 
+    @property
+    def dense_bytes(self) -> int:
+        return sum(parameter.nbytes for parameter in self.model.parameters())
+
+    @property
+    def learned_bytes(self) -> int:
+        """Of the embeddings that are read, with their optimizer state."""
+        return self._embedding_bytes(self.read_types(featured=False))
+
+    @property
+    def stored_bytes(self) -> int:
+        """Of all row tables: what a budget's share is of."""
+        features = sum(table.nbytes for table in self.graph.features.values())
+        return features + self._embedding_bytes(self.graph.featureless)
+
+    def _embedding_bytes(self, types: Sequence[str]) -> int:
+        width = self.model.shape.embedding_dim
+        return 4 * (width + state_width(width)) * sum(self.graph.num_nodes[t] for t in types)
+
+
+class Footprint(NamedTuple):
+    """The bytes that a rank holds throughout, by what they are. Mapped files are left out."""
+
+    host: dict[str, int]
+    device: dict[str, int]
+
 
 class Strategy(ABC):
     """An option of the `parallel` group."""
@@ -64,6 +91,18 @@ class Strategy(ABC):
 
     def check(self, ranks: int) -> None:  # noqa: B027
         """Raise, before any work, if these settings cannot run on that many ranks."""
+
+    def footprint(self, setup: Setup) -> Footprint:
+        """It allocates nothing."""
+        device = {"the model and its optimizer": 4 * setup.dense_bytes}
+        if setup.caching:
+            budget = setup.caching.budget.resolve(
+                setup.stored_bytes, setup.runtime.link.free_bytes()
+            )
+            device["the cache"] = min(budget, setup.stored_bytes)
+        # The best epoch's copy is a third more.
+        learned = 4 * setup.learned_bytes // 3 // setup.ranks
+        return Footprint({"embeddings and their optimizer": learned}, device)
 
     @abstractmethod
     def prepare(self, setup: Setup) -> None:

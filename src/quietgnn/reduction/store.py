@@ -44,7 +44,7 @@ class ReductionStore:
     def rows(self, name: str, width: int, dtype: str) -> tuple[np.ndarray, Decoding | None]:
         """The type's rows at this width and number type. At their own width they are not turned."""
         features = self.graph.features[name]
-        if (width, dtype) == (features.shape[1], features.dtype.name):
+        if width == features.shape[1] and dtype in ("float32", features.dtype.name):
             return features, None
         folder = self._folder("reductions", name, width, dtype)
         build_once(folder, FORMAT, partial(self._write, name, width, dtype))

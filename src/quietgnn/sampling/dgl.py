@@ -6,7 +6,7 @@ for each batch and kept to one thread, runs repeat, but do not match across rank
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,11 @@ def to_dgl(graph: Graph) -> Any:
 class DGLSampler:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._topology = to_dgl(graph)
+        import_dgl()
+
+    @cached_property
+    def _topology(self) -> Any:
+        return to_dgl(self._graph)
 
     def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         return _sampling_thread().submit(self._sample, seeds, fanout, key).result()

@@ -4,7 +4,8 @@ Any rank reads any row. Gradients go to the row's owner, which sums them and tak
 step, so W ranks update exactly the rows that one rank with the whole batch would.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from quietgnn.sampling.block import Block
 from quietgnn.storage.initial import initial_chunks
 from quietgnn.storage.layout import EmbeddingLayout
 from quietgnn.storage.mirror import Mirror
-from quietgnn.storage.table import Lookup, Table
+from quietgnn.storage.table import Lookup, Owned, Table
 
 
 def initialize(data: Tensor, layout: EmbeddingLayout, seed: int, peers: Peers) -> None:
@@ -53,6 +54,8 @@ class Embeddings:
     layout: EmbeddingLayout
     mirror: Mirror
     """Has the shared host table behind `values`."""
+    moments: Tensor
+    """The host table behind `state`."""
     values: Table
     state: Table
     peers: Peers
@@ -121,15 +124,23 @@ class Embeddings:
         summed = aggregate(Rows.of(*local.buffers, arrived), repeats)
         return distinct * peers.size + peers.rank, Rows.of(summed)
 
-    def snapshot(self) -> Tensor:
-        """A copy of the rows that this rank owns."""
+    def owned(self) -> dict[str, Owned]:
         self.values.flush()
-        return self.mirror.data[self.peers.rank :: self.peers.size].clone()
+        self.state.flush()
+        owned, rank, size = {}, self.peers.rank, self.peers.size
+        for name, count in self.layout.num_nodes.items():
+            rows = slice(self.layout.starts[name] + rank, self.layout.starts[name] + count, size)
+            owned[name] = Owned(
+                np.arange(rank, count, size), self.mirror.data[rows], self.moments[rows]
+            )
+        return owned
 
-    def restore(self, snapshot: Tensor) -> None:
-        """Put a snapshot back. Collective."""
+    @contextmanager
+    def rewriting(self) -> Iterator[dict[str, Owned]]:
+        """Collective."""
         self.peers.barrier()
-        self.mirror.data[self.peers.rank :: self.peers.size] = snapshot
+        yield self.owned()
         self.mirror.publish_all()
         self.peers.barrier()
         self.values.refill()
+        self.state.refill()

@@ -33,8 +33,8 @@ class FeatureCache:
         return np.full(len(ids), -1)
 
     @contextmanager
-    def epoch(self, number: int) -> Iterator[None]:
-        """Surrounds an epoch of training. Collective."""
+    def epoch(self, number: int, first: int = 0) -> Iterator[None]:
+        """Surrounds an epoch of training, from its step `first` on. Collective."""
         yield
 
     def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:

@@ -5,6 +5,7 @@ the owner sums them and takes one lazy Adam step.
 """
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ from quietgnn.storage.home import NO_MEANS, Wanted
 from quietgnn.storage.initial import initial_chunks
 from quietgnn.storage.pushdown import push_down
 from quietgnn.storage.sharded import Deal, ShardedHome
+from quietgnn.storage.table import Owned
 
 
 def initial_shard(name: str, members: np.ndarray, count: int, width: int, seed: int) -> Tensor:
@@ -113,12 +115,16 @@ class ShardedEmbeddings:
             values, state = (Rows((t[name],), index) for t in (self._home.shards, self._state))
             adam_step(values, state, Rows.of(summed), self._lr)
 
-    def snapshot(self) -> dict[str, Tensor]:
-        return {name: shard.clone() for name, shard in self._home.shards.items()}
+    def owned(self) -> dict[str, Owned]:
+        members = self._home.partition.members
+        return {
+            name: Owned(members(name, self._home.rank), shard, self._state[name])
+            for name, shard in self._home.shards.items()
+        }
 
-    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
-        for name, shard in self._home.shards.items():
-            shard.copy_(snapshot[name])
+    def rewriting(self) -> AbstractContextManager[dict[str, Owned]]:
+        """No row has a copy."""
+        return nullcontext(self.owned())
 
 
 def _in_order(gradients: Tensor, places: np.ndarray, skipped: int) -> Tensor:

@@ -1,7 +1,7 @@
 """The interface of a table that is read and written. A cache is a table that wraps another."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -19,6 +19,16 @@ class Lookup:
     """The number of rows in those buffers."""
     route: Any
     """Whatever else the table that planned it needs to fetch and write the rows."""
+
+
+class Owned(NamedTuple):
+    """One type's embeddings that a rank owns, as views of host memory."""
+
+    ids: np.ndarray
+    """Ascending."""
+    values: Tensor
+    state: Tensor
+    """Adam's, as `adam_step` lays it out."""
 
 
 class Table(Protocol):

@@ -28,6 +28,10 @@ class Console:
         if self._enabled:
             print(f"Error: {text}", file=sys.stderr, flush=True)
 
+    def warn(self, text: str) -> None:
+        if self._enabled:
+            print(f"Warning: {text}", file=sys.stderr, flush=True)
+
     def table(
         self,
         title: str,
@@ -46,20 +50,20 @@ class Console:
         body = ["  " + "  ".join(map(aligned, range(len(line)), line)).rstrip() for line in lines]
         self.say("\n".join([title, *body]))
 
-    def track(self, items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    def track(self, items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
         """`items`, with a bar on a terminal, and elsewhere a line now and then if it is slow."""
         if self._enabled and sys.stdout.isatty():
-            yield from _with_bar(items, description, total)
+            yield from _with_bar(items, description, total or None)
             return
         last = time.monotonic()
         for done, item in enumerate(items, 1):
             yield item
             if time.monotonic() - last > _LOG_INTERVAL_SECONDS:
-                self.say(f"{description}: {done} of {total}")
+                self.say(f"{description}: {done}" + (f" of {total}" if total else ""))
                 last = time.monotonic()
 
 
-def _with_bar(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def _with_bar(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
     columns = (
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(),

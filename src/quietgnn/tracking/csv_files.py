@@ -1,8 +1,11 @@
-"""Writes CSV in which the user's text stays text."""
+"""CSV in which the user's text stays text."""
 
 from pathlib import Path
 
 import pandas as pd
+
+_FORMULA = r"'*[=+\-@\t\r]"
+_NUMBER = r"[+-]?\d+(\.\d+)?"
 
 
 def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
@@ -10,8 +13,13 @@ def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
     table.assign(**texts).to_csv(path, mode="a" if append else "w", header=not append, index=False)
 
 
+def read_csv(path: Path) -> pd.DataFrame:
+    """What `write_csv` was given, all as text."""
+    table = pd.read_csv(path, dtype=str, na_filter=False)
+    return table.apply(lambda cells: cells.mask(cells.str.match(f"'{_FORMULA}"), cells.str[1:]))
+
+
 def _as_text(values: pd.Series) -> pd.Series:
     """What a spreadsheet would run as a formula gets the apostrophe that stops it."""
     cells = values.fillna("").astype(str)
-    risky = cells.str.match(r"[=+\-@\t\r]") & ~cells.str.fullmatch(r"[+-]?\d+(\.\d+)?")
-    return cells.mask(risky, "'" + cells)
+    return cells.mask(cells.str.match(_FORMULA) & ~cells.str.fullmatch(_NUMBER), "'" + cells)

@@ -1,4 +1,4 @@
-"""Reads the W&B logs in run folders into one table, with no server and no account.
+"""Reads W&B logs into one table: from run folders, with no account, or from a server.
 
 A `.wandb` file is a LevelDB-style log of `wandb.proto` records: a header, then 32 KiB blocks of
 checksummed fragments. W&B ships no reader for it.
@@ -7,7 +7,8 @@ checksummed fragments. W&B ships no reader for it.
 import json
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,44 +26,85 @@ _WHOLE, _LAST = 1, 4
 
 
 def read_epochs(folder: Path) -> pd.DataFrame:
-    """A row for each epoch of each run under `folder`.
+    """A row for each epoch of each run under `folder`. One that failed before any has one row.
 
     The columns are the epoch's record (`bytes/host/features`), the run's config (`cache.name`)
     and result (`result/test_accuracy`), `run`, and `finished`.
     """
-    logs = sorted(folder.glob("**/wandb/*run-*/*.wandb"))
-    rows = [row for path in logs if not path.parent.is_symlink() for row in _read_run(path)]
+    logs: dict[str, Log] = {}
+    for path in sorted(folder.glob("**/wandb/*run-*/*.wandb"), key=_started):
+        if not path.parent.is_symlink():
+            _read_segment(path, logs.setdefault(path.stem.removeprefix("run-"), Log()))
+    return _table(logs, f"under {folder}")
+
+
+def read_project(project: str) -> pd.DataFrame:
+    """The same table from `entity/project` on a W&B server, through its public API."""
+    import wandb
+
+    logs = {}
+    try:
+        for run in wandb.Api().runs(project):
+            result = {k: v for k, v in dict(run.summary).items() if k.startswith("result/")}
+            epochs = {row["epoch"]: _public(row) for row in run.scan_history() if "epoch" in row}
+            logs[run.id] = Log(_public(run.config), result, epochs, run.state == "finished")
+    except (wandb.Error, ValueError) as error:
+        raise QuietGNNError(f"W&B could not read the project {project}: {error}") from error
+    return _table(logs, f"in the W&B project {project}")
+
+
+@dataclass
+class Log:
+    config: dict[str, Any] = field(default_factory=dict)
+    result: dict[str, Any] = field(default_factory=dict)
+    epochs: dict[int, dict[str, Any]] = field(default_factory=dict)
+    finished: bool = False
+
+
+def _table(logs: Mapping[str, Log], where: str) -> pd.DataFrame:
+    rows = []
+    for name, log in logs.items():
+        if "format" not in log.config:
+            continue  # Some other program's run.
+        if log.config["format"] != FORMAT:
+            raise QuietGNNError(
+                f"The run {name} {where} has format {log.config['format']}. Upgrade QuietGNN."
+            )
+        finished = log.finished and "result/ranks" in log.result
+        run = {"run": name, "finished": finished, **flatten(log.config, "."), **log.result}
+        rows += [run | log.epochs[n] for n in sorted(log.epochs)] or [run | {"epoch": None}]
     if not rows:
-        raise QuietGNNError(f"There is no W&B log of a QuietGNN epoch under {folder}.")
+        raise QuietGNNError(f"There is no W&B log of a QuietGNN run {where}.")
     return pd.DataFrame(rows)
 
 
-def _read_run(path: Path) -> list[dict[str, Any]]:
-    config: dict[str, Any] = {}
-    result: dict[str, Any] = {}
-    epochs = []
-    finished = False
+def _started(path: Path) -> tuple[Path, str]:
+    return path.parents[2], path.parent.name.removeprefix("offline-")
+
+
+def _read_segment(path: Path, log: Log) -> None:
+    """A resumed run has a file for each start. What a later one says wins."""
     for record in _records(path):
         match record.WhichOneof("record_type"):
             case "run":
-                config.update(_values(record.run.config.update))
+                log.config.update(_values(record.run.config.update))
+                log.result, log.finished = {}, False
             case "history":
-                epochs.append(_values(record.history.item))
+                if "epoch" in (values := _values(record.history.item)):
+                    log.epochs[values["epoch"]] = values
             case "summary":
-                result.update(_values(record.summary.update))
+                log.result.update(_values(record.summary.update))
             case "exit":
-                finished = record.exit.exit_code == 0
-    if "format" not in config:
-        return []  # Some other program's run.
-    if config["format"] != FORMAT:
-        raise QuietGNNError(f"{path} has format {config['format']}. Upgrade QuietGNN to read it.")
-    run = {"run": path.stem.removeprefix("run-"), "finished": finished}
-    return [{**run, **flatten(config, "."), **result, **epoch} for epoch in epochs]
+                log.finished = record.exit.exit_code == 0
+
+
+def _public(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if not name.startswith("_")}
 
 
 def _values(items: Iterable[Any]) -> dict[str, Any]:
     named = ((item.key or "/".join(item.nested_key), item.value_json) for item in items)
-    return {name: json.loads(text) for name, text in named if not name.startswith("_")}
+    return _public({name: json.loads(text) for name, text in named})
 
 
 def _records(path: Path) -> Iterator[Any]:

@@ -26,18 +26,22 @@ class RunLog:
         self._run = run
 
     def epoch(self, number: int, record: Mapping[str, Any]) -> None:
-        self._run.log({"epoch": number, **flatten(record, "/")}, step=number, commit=True)
+        if self._run:
+            self._run.log({"epoch": number, **flatten(record, "/")}, step=number, commit=True)
 
     def result(self, summary: Mapping[str, Any]) -> None:
         whole_run = {key: value for key, value in summary.items() if key != "epochs"}
-        self._run.summary.update(flatten(whole_run, "/", "result/"))
+        if self._run:
+            self._run.summary.update(flatten(whole_run, "/", "result/"))
 
 
 @contextmanager
-def open_log(
-    folder: Path, name: str, config: Mapping[str, Any], mode: Any, project: str, entity: str | None
-) -> Iterator[RunLog]:
-    """The run is closed on leaving, and marked as failed if that is by an exception."""
+def open_log(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[RunLog]:
+    """It continues the folder's run, if there is one. Leaving by an exception marks it failed."""
+    mode, earlier = config["wandb"]["mode"], sorted(folder.glob("wandb/*run-*/run-*.wandb"))
+    if mode == "disabled":
+        yield RunLog(None)
+        return
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # It would call out even offline.
     import wandb
 
@@ -55,8 +59,10 @@ def open_log(
             name=name,
             config={"format": FORMAT, **config},
             mode=mode,
-            project=project,
-            entity=entity,
+            project=config["wandb"]["project"],
+            entity=config["wandb"]["entity"],
+            id=earlier[-1].stem.removeprefix("run-") if earlier else None,
+            resume="allow" if earlier and mode == "online" else None,
             settings=settings,
             reinit="create_new",
         )

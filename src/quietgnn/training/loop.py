@@ -3,11 +3,8 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,83 +12,107 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.parallel.algorithm import Algorithm, Batch, Runtime
 from quietgnn.training.dense import DenseOptimizer
+from quietgnn.training.evaluation import Evaluator
 from quietgnn.training.objective import Objective
+from quietgnn.training.progress import Partial, Progress, Record
 
-Record = dict[str, Any]
+
+class Snapshot(NamedTuple):
+    """A model as it once was: its dense parameters, and the embeddings that this rank owns."""
+
+    dense: dict[str, Tensor]
+    rows: dict[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Fit:
-    epochs: list[Record]
-    best_epoch: int
-    """The index of the epoch whose model is in place: the last, if nothing was validated."""
+class Hooks:
+    """What the loop tells and asks whoever runs it. These do nothing."""
+
+    def stopping(self) -> bool:
+        """Whether this rank has been asked to stop."""
+        return False
+
+    def after_epoch(self) -> None:
+        """Collective."""
+
+    def stop(self) -> None:
+        """Called between steps once any rank is stopping. It must raise. Collective."""
+
+
+_NO_HOOKS = Hooks()
 
 
 class Trainer:
     """Every method is collective, and returns the same on every rank."""
 
     def __init__(
-        self, graph: Graph, algorithm: Algorithm, runtime: Runtime, lr: float, weight_decay: float
+        self,
+        graph: Graph,
+        algorithm: Algorithm,
+        objective: Objective,
+        optimizer: DenseOptimizer,
+        runtime: Runtime,
     ) -> None:
-        self.graph = graph
-        self.algorithm = algorithm
-        self.runtime = runtime
-        self.objective = Objective(graph.task, runtime.link)
-        self.optimizer = DenseOptimizer(algorithm.model, lr, weight_decay, algorithm.gradient_peers)
+        self.graph, self.algorithm, self.runtime = graph, algorithm, runtime
+        self.objective, self.optimizer = objective, optimizer
+        self.evaluator = Evaluator(algorithm, objective, runtime)
+        self.progress = Progress()
+        self.best: Snapshot | None = None
+        """The best epoch's model, once training has moved on from it."""
 
-    def fit(self, epochs: int, validate: bool, on_epoch: Callable[[int, Record], None]) -> Fit:
-        """Train, and end with the model of the best validation epoch."""
-        records = []
-        best_epoch, best_accuracy, best_state = epochs - 1, -math.inf, None
-        # Filling caches is part of the first epoch. The rest of the set-up is not.
-        set_up = self.runtime.peers.ledger.read()
-        before = Counter({key: n for key, n in set_up.items() if key.endswith("/control")})
-        for epoch in range(epochs):
-            record = self.train_epoch(epoch, before)
-            accuracy = self.accuracy(self.graph.split.validation) if validate else None
-            if accuracy is not None and accuracy > best_accuracy:
-                best_epoch, best_accuracy, best_state = epoch, accuracy, None
-                if epoch < epochs - 1:
-                    best_state = self.algorithm.snapshot()
-            records.append({**record, "val_accuracy": accuracy})
-            on_epoch(epoch, records[-1])
-            before = self.runtime.peers.ledger.read()
-        if best_state is not None:
-            self.algorithm.restore(best_state)
-        return Fit(records, best_epoch)
+    def fit(self, epochs: int, metric: str | None, hooks: Hooks = _NO_HOOKS) -> None:
+        """Train on from `progress`, and end with the model that validated best by `metric`."""
+        progress, peers = self.progress, self.runtime.peers
+        first, validation = len(progress.epochs), self.graph.split.validation
+        for epoch in range(first, epochs):
+            earlier = peers.ledger.read()
+            if metric and self.best is None and progress.best_epoch is not None:
+                self.best = self._snapshot()
+            before = peers.ledger.read()
+            if epoch == first:  # Filling caches is part of it. The rest of the set-up is not.
+                before -= Counter({k: n for k, n in earlier.items() if not k.endswith("/control")})
+            record = self.train_epoch(epoch, before, hooks)
+            scores = self.evaluator.scores(validation, metric) if metric else {}
+            if progress.finish_epoch(record, scores, metric or "accuracy"):
+                self.best = None
+            hooks.after_epoch()
+            if epoch + 1 < epochs and any(peers.swap_counts([int(hooks.stopping())] * peers.size)):
+                hooks.stop()
+        if self.best is not None:
+            self._restore(self.best)
 
-    def train_epoch(self, epoch: int, before: Counter[str]) -> Record:
+    def train_epoch(self, epoch: int, before: Counter[str], hooks: Hooks = _NO_HOOKS) -> Record:
         """The record counts the bytes that have moved since the ledger read `before`."""
-        peers, timers = self.runtime.peers, self.runtime.timers
+        done = self.progress.partial
         self.algorithm.model.train()
-        timers.take()
+        self.runtime.timers.take()
         start = time.perf_counter()
-        loss_sum, seen = 0.0, 0
-        with self.algorithm.training_batches(epoch) as batches:
+        with self.algorithm.training_batches(epoch, done.steps) as batches:
+            last = done.steps + batches.count
             items = self.runtime.console.track(batches.items, f"Epoch {epoch + 1}", batches.count)
-            for step, batch in enumerate(items):
-                loss_sum += self.step(batch, epoch, step) * batch.global_size
-                seen += batch.global_size
-
-        own = [time.perf_counter() - start, timers.take(), peers.ledger.read() - before]
-        seconds, phases, readings = zip(*peers.share(own), strict=True)
-        traffic = peers.ledger.total(readings)
+            for batch in items:
+                loss, stopping = self.step(batch, epoch, done.steps, hooks.stopping())
+                done.loss_sum += loss * batch.global_size
+                done.seeds += batch.global_size
+                done.steps += 1
+                if stopping and done.steps < last:
+                    self._account(start, before)
+                    hooks.stop()
+        self._account(start, before)
+        self.progress.partial = Partial()
+        traffic = self.runtime.peers.ledger.total([done.counts])
         return {
-            "loss": loss_sum / seen,
-            "seconds": max(seconds),
-            "steps": batches.count,
-            "seeds": seen,
-            "phases": {
-                name: sum(own.get(name, 0) for own in phases) / peers.size
-                for name in dict.fromkeys(name for own in phases for name in own)
-            },
+            "loss": done.loss_sum / done.seeds,
+            "seconds": done.seconds,
+            "steps": done.steps,
+            "seeds": done.seeds,
+            "phases": done.phases,
             "bytes": traffic.bytes,
             "hit_rates": traffic.hit_rates,
             "fetches": traffic.fetches,
         }
 
-    def gradients(self, batch: Batch) -> float:
-        """Leave the whole batch's gradients in the model. Returns its mean loss, or NaN."""
+    def gradients(self, batch: Batch, stopping: bool = False) -> tuple[float, bool]:
+        """Leave the whole batch's gradients in the model. Returns what `step` does."""
         timers = self.runtime.timers
         logits = self.algorithm.forward(batch)
         # In this thread, so that timed phases nest, and collectives keep their order.
@@ -99,11 +120,13 @@ class Trainer:
             loss = self.objective.loss_sum(logits, batch.nodes) / batch.global_size
             loss.backward()
         with timers.phase("all_reduce"):
-            return self.optimizer.synchronize(loss)
+            return self.optimizer.synchronize(loss, stopping)
 
-    def step(self, batch: Batch, epoch: int, step: int) -> float:
-        """One update. Returns the mean loss over all ranks' nodes."""
-        mean_loss = self.gradients(batch)
+    def step(
+        self, batch: Batch, epoch: int, step: int, stopping: bool = False
+    ) -> tuple[float, bool]:
+        """One update. Returns the mean loss of all ranks' nodes, and whether any is `stopping`."""
+        mean_loss, stopping = self.gradients(batch, stopping)
         if math.isnan(mean_loss):
             raise QuietGNNError(
                 f"The loss or its gradient is NaN or infinite at step {step + 1} of epoch "
@@ -112,21 +135,28 @@ class Trainer:
         with self.runtime.timers.phase("optimizer"):
             self.optimizer.step()
         self.algorithm.update(batch)
-        return mean_loss
+        return mean_loss, stopping
 
-    def infer(self, nodes: np.ndarray, description: str) -> Generator[tuple[np.ndarray, Tensor]]:
-        """This rank's share of `nodes` with their logits, a batch at a time."""
-        self.algorithm.model.eval()
-        with self.algorithm.evaluation_batches(nodes) as batches:
-            for batch in self.runtime.console.track(batches.items, description, batches.count):
-                with torch.no_grad():
-                    logits = self.algorithm.forward(batch)
-                yield batch.nodes, logits
+    def _account(self, start: float, before: Counter[str]) -> None:
+        """Add all ranks' time and traffic to the epoch's. A phase's time is the ranks' mean."""
+        peers, done = self.runtime.peers, self.progress.partial
+        own = [
+            time.perf_counter() - start,
+            self.runtime.timers.take(),
+            peers.ledger.read() - before,
+        ]
+        seconds, phases, readings = zip(*peers.share(own), strict=True)
+        done.seconds += max(seconds)
+        done.counts = dict(peers.ledger.total([done.counts, *readings]).counts)
+        for name, spent in (item for own in phases for item in own.items()):
+            done.phases[name] = done.phases.get(name, 0) + spent / peers.size
 
-    def accuracy(self, nodes: np.ndarray) -> float | None:
-        """Micro-F1 on multi-label data. None if there are no nodes."""
-        if len(nodes) == 0:
-            return None
-        own = sum(self.objective.agreement(x, ids) for ids, x in self.infer(nodes, "Evaluating"))
-        agreed, total = np.sum(self.runtime.peers.share(np.asarray(own).tolist()), axis=0)
-        return float(agreed / total) if total else 1.0
+    def _snapshot(self) -> Snapshot:
+        dense = {name: x.clone() for name, x in self.algorithm.model.state_dict().items()}
+        return Snapshot(dense, {t: own.values.clone() for t, own in self.algorithm.owned().items()})
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self.algorithm.model.load_state_dict(snapshot.dense)
+        with self.algorithm.rewriting() as owned:
+            for name, own in owned.items():
+                own.values.copy_(snapshot.rows[name])

@@ -1,38 +1,85 @@
 """The loss and the decisions of single-label and multi-label classification."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from quietgnn.comm.host import HostLink
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Task
+from quietgnn.training.metrics import class_counts
+
+_LOPSIDED = 0.9
+"""From this share of one class on, accuracy says little, and `auto` settings allow for it."""
 
 
 class Objective:
-    def __init__(self, task: Task, link: HostLink) -> None:
-        self._task = task
-        self._link = link
+    def __init__(
+        self, task: Task, link: HostLink, class_weights: str | bool | Sequence[float] = "none"
+    ) -> None:
+        self.task, self._link = task, link
+        self._trained = task.labels[task.split.train] if task.split else task.labels[:0]
+        self.counts = class_counts(self._trained, len(task.class_names))
+        """Among the training nodes."""
+        self.weights = self._choose_weights(class_weights)
+        self._weights = None
+        if self.weights is not None:
+            self._weights = link.to_device(torch.tensor(self.weights).float(), "control")
+
+    @property
+    def lopsided(self) -> bool:
+        return not self.task.multi_label and bool(
+            self.counts.max() >= _LOPSIDED * len(self._trained) > 0
+        )
+
+    @property
+    def ranked_classes(self) -> np.ndarray:
+        """Those that ROC-AUC and PR-AUC are taken for: of two, the rarer."""
+        if len(self.counts) == 2 and not self.task.multi_label:
+            return np.array([int(self.counts[1] <= self.counts[0])])
+        return np.arange(len(self.counts))
+
+    def metric(self, choice: str) -> str:
+        if choice != "auto":
+            return choice
+        return ("pr_auc" if len(self.counts) == 2 else "macro_f1") if self.lopsided else "accuracy"
 
     def loss_sum(self, logits: Tensor, nodes: np.ndarray) -> Tensor:
         """Summed over `nodes`. A multi-label node's loss is its mean over the classes."""
-        labels = self._link.to_device(torch.from_numpy(self._task.labels[nodes]), "blocks")
-        if not self._task.multi_label:
-            return functional.cross_entropy(logits, labels.long(), reduction="sum")
-        total = functional.binary_cross_entropy_with_logits(logits, labels.float(), reduction="sum")
+        labels = self._link.to_device(torch.from_numpy(self.task.labels[nodes]), "blocks")
+        if not self.task.multi_label:
+            return functional.cross_entropy(logits, labels.long(), self._weights, reduction="sum")
+        total = functional.binary_cross_entropy_with_logits(
+            logits, labels.float(), reduction="sum", pos_weight=self._weights
+        )
         return total / logits.shape[1]
 
     def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The predictions, shaped like the labels, and the probability of each, on the host."""
-        if self._task.multi_label:
+        if self.task.multi_label:
             scores = self._link.to_host(logits.sigmoid(), "control")
             return (scores > 0.5).to(torch.int8), scores
         scores, classes = logits.softmax(1).max(1)
         return self._link.to_host(classes.int(), "control"), self._link.to_host(scores, "control")
 
-    def agreement(self, logits: Tensor, nodes: np.ndarray) -> np.ndarray:
-        """A numerator and a denominator whose sums over batches give accuracy, or micro-F1."""
-        predicted, labels = self.decide(logits)[0].numpy(), self._task.labels[nodes]
-        if self._task.multi_label:
-            return np.array([2 * (predicted & labels).sum(), predicted.sum() + labels.sum()])
-        return np.array([(predicted == labels).sum(), len(nodes)])
+    def ranking(self, logits: Tensor) -> Tensor:
+        """On the host, [nodes, ranked classes]: what orders nodes as their probabilities do."""
+        scores = logits if self.task.multi_label else logits.log_softmax(1)
+        return self._link.to_host(scores, "control")[:, self.ranked_classes]
+
+    def _choose_weights(self, choice: str | bool | Sequence[float]) -> np.ndarray | None:
+        """With one class a node, a training node's mean weight is 1."""
+        counts, total = np.maximum(self.counts, 1), len(self._trained)
+        if choice in ("balanced", True) or (choice == "auto" and self.lopsided):
+            weights = (np.maximum(total - counts, 1) if self.task.multi_label else total) / counts
+        elif isinstance(choice, str | bool):
+            return None
+        elif len(weights := np.array(choice, float)) != len(counts):
+            raise QuietGNNError(
+                f"train.class_weights has {len(weights)} entries, but there are {len(counts)} "
+                f"classes: {', '.join(self.task.class_names)[:300]}."
+            )
+        return weights if self.task.multi_label else weights * total / (weights @ counts)

@@ -1,37 +1,48 @@
-"""`predictions.csv`: a row for every node of the predicted type, in the user's ids and names."""
+"""What a model says of every node of the predicted type, in the user's ids and names."""
 
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
+from quietgnn.graph.artifacts import replacing, save_chunks
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Task
 from quietgnn.tracking.csv_files import write_csv
-from quietgnn.training.loop import Trainer
+from quietgnn.training.evaluation import Evaluator
 
 _SEPARATOR = "|"
 _TEXT_WEIGHT = 32  # As text, a score takes the memory of this many numbers.
 
 
-def write_predictions(trainer: Trainer, path: Path) -> None:
+def write_predictions(evaluator: Evaluator, user_ids: pd.Index, path: Path) -> None:
     """Collective. Rank 0 writes, and the file appears only when whole."""
-    task, peers = trainer.graph.task, trainer.runtime.peers
+    task, peers = evaluator.objective.task, evaluator.runtime.peers
     shape = task.labels.shape if peers.rank == 0 else (0, *task.labels.shape[1:])
     predicted, scores = np.empty(shape, task.labels.dtype), np.empty(shape, np.float32)
-    with closing(trainer.infer(np.arange(len(task.labels)), "Predicting")) as batches:
+    with closing(evaluator.infer(np.arange(len(task.labels)), "Predicting")) as batches:
         for nodes, logits in batches:
-            parts = (torch.tensor(nodes), *trainer.objective.decide(logits))
+            parts = (torch.tensor(nodes), *evaluator.objective.decide(logits))
             ids, *decided = (peers.gather(part, "control").numpy() for part in parts)
             predicted[ids], scores[ids] = decided
     if peers.rank == 0:
-        draft = path.with_suffix(".draft")
-        for run in row_chunks(len(scores), _TEXT_WEIGHT * scores[0].size):
-            table = _table(task, task.node_ids[run], predicted[run], scores[run])
-            write_csv(table, draft, append=run.start > 0)
-        draft.replace(path)
+        with replacing(path) as draft:
+            for run in row_chunks(len(scores), _TEXT_WEIGHT * scores[0].size):
+                table = _table(task, user_ids[run].to_numpy(), predicted[run], scores[run])
+                write_csv(table, draft, append=run.start > 0)
+
+
+def write_representations(evaluator: Evaluator, path: Path) -> None:
+    """A row for each row of the predictions, in their order. For a process on its own."""
+    count, link = len(evaluator.objective.task.labels), evaluator.runtime.link
+    batches = evaluator.infer(np.arange(count), "Representing", evaluator.algorithm.represent)
+    with closing(batches), replacing(path) as draft:
+        chunks = (link.to_host(hidden, "control").numpy() for _, hidden in batches)
+        first = next(chunks)
+        save_chunks(draft, (count, first.shape[1]), first.dtype, chain([first], chunks))
 
 
 def _table(task: Task, ids: np.ndarray, predicted: np.ndarray, scores: np.ndarray) -> pd.DataFrame:

@@ -13,8 +13,11 @@ from typing import Any
 import torch
 
 from quietgnn import __version__
+from quietgnn.graph.artifacts import replacing
 from quietgnn.tracking.console import Console
-from quietgnn.training.loop import Fit, Record, Trainer
+from quietgnn.training.loop import Trainer
+from quietgnn.training.metrics import METRICS, Scores
+from quietgnn.training.progress import Record
 from quietgnn.units import format_bytes
 
 FORMAT = 1
@@ -23,25 +26,31 @@ Summary = dict[str, Any]
 
 def summarize(
     trainer: Trainer,
-    fit: Fit,
-    test_accuracy: float | None,
+    metric: str,
+    test: Scores,
     seconds: float,
     energy: Mapping[str, float | None],
+    earlier: Mapping[str, Any],
 ) -> Summary:
-    """`energy` is this rank's. Collective."""
+    """`energy` is this rank's, and `earlier` what the run used before it resumed. Collective."""
     peers, device = trainer.runtime.peers, trainer.runtime.link.device
     own = [peers.ledger.read(), peak_resident_bytes(), energy]
     readings, peaks, energies = zip(*peers.share(own), strict=True)
     used = {name: [part[name] for part in energies] for name in energy}
-    traffic = peers.ledger.total(readings)
+    traffic = peers.ledger.total([earlier["counts"], *readings])
+    progress, weights = trainer.progress, trainer.objective.weights
+    best = progress.epochs[progress.best_epoch or 0]
     return {
         "format": FORMAT,
         "ranks": peers.size,
-        "metric": "micro-F1" if trainer.graph.task.multi_label else "accuracy",
-        "val_accuracy": fit.epochs[fit.best_epoch]["val_accuracy"],
-        "test_accuracy": test_accuracy,
-        "best_epoch": fit.best_epoch,
-        "seconds": seconds,
+        "metric": metric,
+        "multi_label": trainer.graph.task.multi_label,
+        "class_weights": None if weights is None else weights.tolist(),
+        **{f"val_{name}": best[f"val_{name}"] for name in METRICS},
+        **{f"test_{name}": test.get(name) for name in METRICS},
+        "best_epoch": progress.best_epoch,
+        "seconds": earlier["seconds"] + seconds,
+        "resumes": earlier["resumes"],
         "bytes": traffic.totals,
         "messages": traffic.messages,
         "peak_resident_bytes": max(peaks),
@@ -61,7 +70,7 @@ def summarize(
             "python": platform.python_version(),
             **{name: metadata.version(name) for name in ("torch", "numba", "numpy")},
         },
-        "epochs": fit.epochs,
+        "epochs": progress.epochs,
     }
 
 
@@ -72,15 +81,16 @@ def peak_resident_bytes() -> int:
 
 
 def write_summary(summary: Summary, path: Path) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(summary, indent=1) + "\n")
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(summary, indent=1) + "\n")
 
 
-def epoch_line(epoch: int, epochs: int, record: Record) -> str:
+def epoch_line(epoch: int, epochs: int, record: Record, metric: str) -> str:
     parts = [f"Epoch {epoch + 1:{len(str(epochs))}}/{epochs}", f"loss {record['loss']:.4f}"]
     if record["val_accuracy"] is not None:
         parts.append(f"validation {record['val_accuracy']:.2%}")
+    if metric != "accuracy" and record[f"val_{metric}"] is not None:
+        parts.append(f"{METRICS[metric]} {record[f'val_{metric}']:.2%}")
     parts.append(f"{record['seconds']:.2f} s")
     parts += [f"{link} {format_bytes(sum(n.values()))}" for link, n in record["bytes"].items()]
     return "  ".join(parts)
@@ -89,14 +99,19 @@ def epoch_line(epoch: int, epochs: int, record: Record) -> str:
 def print_closing_table(summary: Summary, console: Console) -> None:
     epochs = summary["epochs"]
     seconds = sum(epoch["seconds"] for epoch in epochs) / len(epochs)
+    names = METRICS | ({"accuracy": "micro-F1"} if summary["multi_label"] else {})
     rows = [
-        [f"{name} {summary['metric']}", "", f"{summary[key]:.2%}"]
-        for name, key in (("validation", "val_accuracy"), ("test", "test_accuracy"))
-        if summary[key] is not None
+        [f"{nodes} {names[key]}", "", f"{summary[f'{prefix}_{key}']:.2%}"]
+        for nodes, prefix, keys in (
+            ("validation", "val", [summary["metric"]]),
+            ("test", "test", names),
+        )
+        for key in keys
+        if summary[f"{prefix}_{key}"] is not None
     ]
     rows.append(["time", f"{seconds:.2f} s", f"{summary['seconds']:.1f} s"])
     for link, total in summary["bytes"].items():
-        mean = sum(sum(epoch["bytes"][link].values()) for epoch in epochs) / len(epochs)
+        mean = sum(sum(epoch["bytes"].get(link, {}).values()) for epoch in epochs) / len(epochs)
         rows.append([f"{link} bytes", format_bytes(mean), format_bytes(total)])
     energy = summary["energy"]
     joules = [

@@ -1,8 +1,7 @@
 """The full-graph step: an epoch is one batch, and every layer runs over all vertices."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from copy import deepcopy
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +20,7 @@ from quietgnn.parallel.fullgraph.grid import even_split
 from quietgnn.parallel.fullgraph.layer import Layer
 from quietgnn.parallel.fullgraph.station import Station
 from quietgnn.sampling.schedule import training_key
+from quietgnn.storage.table import Owned
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class FullGraph:
     details: Mapping[str, Any]
 
     @contextmanager
-    def training_batches(self, epoch: int) -> Iterator[Batches]:
+    def training_batches(self, epoch: int, first: int = 0) -> Iterator[Batches]:
         key = training_key(self.seed, epoch, 0)
         yield Batches(1, iter([WholeBatch(*self._training, key)]))
 
@@ -59,9 +59,15 @@ class FullGraph:
         yield Batches(1, iter([WholeBatch(*self._deal(rows, len(nodes)))]))
 
     def forward(self, batch: WholeBatch) -> Tensor:
+        return self._through(self.layers, batch)
+
+    def represent(self, batch: WholeBatch) -> Tensor:
+        return self._through(self.layers[:-1] or self.layers, batch)
+
+    def _through(self, layers: Sequence[Layer], batch: WholeBatch) -> Tensor:
         columns, model, block = Columns(self.station), self.model, self.features
         rate = model.shape.dropout if model.training else 0.0
-        for depth, (layer, dense) in enumerate(zip(self.layers, model.layers, strict=True)):
+        for depth, (layer, dense) in enumerate(zip(layers, model.layers, strict=False)):
             weight, bias = dense.get_parameter("weight"), dense.get_parameter("bias")
             own = columns.own(len(bias))
             block = layer(block, weight)
@@ -75,11 +81,11 @@ class FullGraph:
     def update(self, batch: WholeBatch) -> None:
         """Nothing is learned outside the model."""
 
-    def snapshot(self) -> dict[str, Any]:
-        return deepcopy(self.model.state_dict())
+    def owned(self) -> Mapping[str, Owned]:
+        return {}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self.model.load_state_dict(snapshot)
+    def rewriting(self) -> AbstractContextManager[Mapping[str, Owned]]:
+        return nullcontext({})
 
     @cached_property
     def _held_on_device(self) -> Tensor:

@@ -25,7 +25,7 @@ from quietgnn.parallel.fullgraph.matrix import Matrix
 from quietgnn.parallel.fullgraph.product import Broadcasts, Product, SparsityAware, Widen
 from quietgnn.parallel.fullgraph.station import Station
 from quietgnn.parallel.fullgraph.volume import published_bytes
-from quietgnn.parallel.setup import Setup, Strategy
+from quietgnn.parallel.setup import Footprint, Setup, Strategy
 
 ONE_TYPE_ONLY = (
     "Full-graph training needs one node type, with features, and one relation. Type "
@@ -51,6 +51,19 @@ class CAGNET(Strategy):
 
     def check(self, ranks: int) -> None:
         self.grid(ranks)
+
+    def footprint(self, setup: Setup) -> Footprint:
+        _require_one_type(setup.graph)
+        grid, (nodes,) = self.grid(setup.ranks), setup.graph.num_nodes.values()
+        sharers = grid.parts * grid.columns
+        held = {
+            "activations": 4
+            * nodes
+            * (sum(layer_widths(setup)) + setup.model.shape.hidden)
+            // sharers,
+            "the adjacency matrix": 8 * setup.graph.num_edges // setup.ranks,
+        }
+        return Footprint({}, super().footprint(setup).device | held)
 
     def prepare(self, setup: Setup) -> None:
         matrix = self.matrix(setup)
@@ -84,11 +97,7 @@ class CAGNET(Strategy):
     def matrix(self, setup: Setup, agreed: bool = False) -> Matrix:
         """With `agreed`, the ranks check that they have partitioned alike."""
         graph, runtime = setup.graph, setup.runtime
-        if len(graph.num_nodes) != 1 or len(graph.adjacency) != 1 or graph.featureless:
-            raise QuietGNNError(
-                f"This graph has {len(graph.num_nodes)} node type(s), {len(graph.featureless)} "
-                f"without features, and {len(graph.adjacency)} relation(s). {ONE_TYPE_ONLY}"
-            )
+        _require_one_type(graph)
         parts = self.grid(setup.ranks).parts
         partitioner = self.partitioner or ("metis" if self.sparsity_aware else "block")
         partition = load_partition(graph, parts, partitioner, runtime.work_dir, runtime.console)
@@ -119,6 +128,14 @@ class CAGNET(Strategy):
             return [Published(*parts, widen), *(Published(*parts) for _ in widths[2:])]
         later = [(SumFirst if f < g else WeightFirst)(*parts) for f, g in pairwise(widths[1:])]
         return [KeptSums(*parts, widen), *later]
+
+
+def _require_one_type(graph: Graph) -> None:
+    if len(graph.num_nodes) != 1 or len(graph.adjacency) != 1 or graph.featureless:
+        raise QuietGNNError(
+            f"This graph has {len(graph.num_nodes)} node type(s), {len(graph.featureless)} "
+            f"without features, and {len(graph.adjacency)} relation(s). {ONE_TYPE_ONLY}"
+        )
 
 
 def layer_widths(setup: Setup) -> list[int]:

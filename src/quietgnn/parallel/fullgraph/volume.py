@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from quietgnn.parallel.algorithm import EXTRA_WORDS
 from quietgnn.parallel.fullgraph.grid import Grid
 from quietgnn.parallel.fullgraph.matrix import Matrix
 
@@ -29,7 +30,7 @@ def fibre_copies(grid: Grid) -> int:
 
 
 def gradient_words(grid: Grid, widths: Sequence[int]) -> int:
-    """Weights, biases and the loss, all-reduced in each group of ranks that are not replicas."""
-    size = sum((f + 1) * g for f, g in pairwise(widths)) + 1
+    """Weights, biases and the rest, all-reduced in each group of ranks that are not replicas."""
+    size = sum((f + 1) * g for f, g in pairwise(widths)) + EXTRA_WORDS
     groups = grid.layers if grid.replicated else 1
     return 2 * size * (grid.rows * grid.columns * grid.layers - groups)

@@ -1,8 +1,7 @@
 """The mini-batch step: seeds, sample, plan, fetch, compute, push."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from copy import deepcopy
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -13,13 +12,14 @@ from torch import Tensor
 from quietgnn.comm.peers import Peers
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import Model
+from quietgnn.models.base import Model, Outputs
 from quietgnn.parallel.algorithm import Batches, Runtime
 from quietgnn.parallel.setup import Sampling
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.prefetch import prefetched
 from quietgnn.sampling.schedule import Step
 from quietgnn.storage.features import FeatureRows, Features
+from quietgnn.storage.table import Owned
 
 
 class Learned(Protocol):
@@ -32,9 +32,9 @@ class Learned(Protocol):
 
     def push(self, plan: Any, rows: Mapping[str, Rows]) -> None: ...
 
-    def snapshot(self) -> Any: ...
+    def owned(self) -> Mapping[str, Owned]: ...
 
-    def restore(self, snapshot: Any) -> None: ...
+    def rewriting(self) -> AbstractContextManager[Mapping[str, Owned]]: ...
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,12 @@ class MiniBatch:
         return self.runtime.peers
 
     @contextmanager
-    def training_batches(self, epoch: int) -> Iterator[Batches]:
-        steps = self.sampling.schedule.training(self.graph.split.train, epoch)
-        with self.features.cache.epoch(epoch), self._batches(steps, training=True) as batches:
+    def training_batches(self, epoch: int, first: int = 0) -> Iterator[Batches]:
+        steps = self.sampling.schedule.training(self.graph.split.train, epoch)[first:]
+        with (
+            self.features.cache.epoch(epoch, first),
+            self._batches(steps, training=True) as batches,
+        ):
             yield batches
 
     def evaluation_batches(self, nodes: np.ndarray) -> AbstractContextManager[Batches]:
@@ -99,13 +102,18 @@ class MiniBatch:
         return SampledBatch(seeds, step.size, step.key, blocks, features, embedding_plan, {})
 
     def forward(self, batch: SampledBatch) -> Tensor:
+        return self._outputs(batch).logits
+
+    def represent(self, batch: SampledBatch) -> Tensor:
+        return self._outputs(batch).hidden
+
+    def _outputs(self, batch: SampledBatch) -> Outputs:
         if self.embeddings:
             with self.runtime.timers.phase("fetch"):
                 batch.embeddings.update(self.embeddings.fetch(batch.embedding_plan))
         with self.runtime.timers.phase("forward"):
             rows = batch.features.rows | batch.embeddings
-            logits: Tensor = self.model(batch.blocks, rows, batch.key)
-        return logits
+            return self.model.outputs(batch.blocks, rows, batch.key)
 
     def update(self, batch: SampledBatch) -> None:
         with self.runtime.timers.phase("push"):
@@ -113,12 +121,8 @@ class MiniBatch:
             if self.embeddings:
                 self.embeddings.push(batch.embedding_plan, batch.embeddings)
 
-    def snapshot(self) -> tuple[dict[str, Any], Any]:
-        rows = self.embeddings.snapshot() if self.embeddings else None
-        return deepcopy(self.model.state_dict()), rows
+    def owned(self) -> Mapping[str, Owned]:
+        return self.embeddings.owned() if self.embeddings else {}
 
-    def restore(self, snapshot: tuple[dict[str, Any], Any]) -> None:
-        weights, rows = snapshot
-        self.model.load_state_dict(weights)
-        if self.embeddings:
-            self.embeddings.restore(rows)
+    def rewriting(self) -> AbstractContextManager[Mapping[str, Owned]]:
+        return self.embeddings.rewriting() if self.embeddings else nullcontext({})

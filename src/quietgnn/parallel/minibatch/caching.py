@@ -13,7 +13,6 @@ from quietgnn.cache.profile import Profile, Profiler, default_epochs
 from quietgnn.cache.report import report_contents
 from quietgnn.cache.speeds import link_speeds
 from quietgnn.errors import QuietGNNError
-from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.parallel.setup import Caching, Setup
 from quietgnn.storage.features import FeatureCache
@@ -77,11 +76,7 @@ def load_profile(setup: Setup, rank: int | None = None) -> Profile:
 
 
 def _agree_on_budget(setup: Setup, caching: Caching) -> int:
-    graph, width = setup.graph, setup.model.shape.embedding_dim
-    learned_rows = sum(graph.num_nodes[name] for name in graph.featureless)
-    stored = 4 * learned_rows * (width + state_width(width))
-    stored += sum(table.nbytes for table in graph.features.values())
-    free = setup.runtime.link.free_bytes()
+    stored, free = setup.stored_bytes, setup.runtime.link.free_bytes()
     size: int = min(setup.runtime.peers.share(caching.budget.resolve(stored, free)))
     if free is not None and min(size, stored) > free:
         raise QuietGNNError(

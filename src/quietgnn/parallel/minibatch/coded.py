@@ -83,7 +83,7 @@ class Coded(Partitioned):
 
     def _loads(self, setup: Setup, placement: Mapping[str, np.ndarray]) -> dict[str, float]:
         """The rows of each type that the scheme's model expects an epoch to multicast."""
-        peers, ranks = setup.runtime.peers, setup.ranks
+        peers = setup.runtime.peers
         profile, loads = load_profile(setup, peers.rank), {}
         for name, masks in placement.items():
             needed = np.flatnonzero((profile.reads[name] > 0) & (masks >> peers.rank & 1 == 0))
@@ -93,8 +93,8 @@ class Coded(Partitioned):
             demands = [dict(zip(*pair, strict=True)) for pair in peers.share(own)]
             load: float = sum(sum(means.values()) for means in demands)
             if self.coding and self.copies and load:
-                chance = load / (len(masks) * (ranks - self.copies))
-                load = designed_load(len(masks), ranks, self.copies, chance)
+                sizes = (part.tolist() for part in np.unique(masks, return_counts=True))
+                load = designed_load(demands, dict(zip(*sizes, strict=True)))
             elif self.coding and peers.rank == 0:
                 load = halo_load(demands)
             loads[name] = load * profile.steps

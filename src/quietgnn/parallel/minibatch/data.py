@@ -65,4 +65,4 @@ def host_embeddings(
     state_home = HostTable(moments, link, "optimizer")
     rows = held_here(RowClass.OPTIMIZER)
     state = CachedTable(rows, state_home) if len(rows) else state_home
-    return Embeddings(layout, mirror, values, state, peers, link, lr)
+    return Embeddings(layout, mirror, moments, values, state, peers, link, lr)

@@ -1,6 +1,5 @@
 """The expected multicast load of a step, in rows, from how likely rows are to be needed."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -13,15 +12,22 @@ _LARGE = 300
 """From this many rows in a group on, chance no longer matters to how many can be paired."""
 
 
-def designed_load(rows: int, ranks: int, copies: int, probability: float) -> float:
-    """Each rank wants each of the `rows` that it does not store with that probability.
+def designed_load(demands: Sequence[Mapping[int, float]], sizes: Mapping[int, int]) -> float:
+    """`demands[k][mask]` is how many of the `sizes[mask]` rows there rank k needs on average.
 
-    A bucket is then binomial, and a packet is as long as the longest of `copies` segments.
+    Each such bucket is binomial. A sender's packet is as long as the longest of its segments.
     """
-    sets = math.comb(ranks, copies)
-    size = max(1, round(rows / sets))
-    below = scipy.stats.binom.cdf(np.arange(size), size, min(1, probability * rows / sets / size))
-    return float((ranks - copies) * sets * np.sum(1 - below**copies) / copies)
+    groups = {mask | 1 << rank for rank, own in enumerate(demands) for mask in own}
+    load = 0.0
+    for group in groups:
+        members = [rank for rank in range(len(demands)) if group >> rank & 1]
+        counts = np.array([[sizes.get(group ^ 1 << k, 1)] for k in members])
+        means = np.array([[demands[k].get(group ^ 1 << k, 0)] for k in members])
+        lengths = np.arange(min(counts.max(), int(2 * means.max()) + 50))
+        below = scipy.stats.binom.cdf(lengths, counts, np.minimum(1, means / counts))
+        longest = (1 - np.delete(below, sender, 0).prod(0) for sender in range(len(members)))
+        load += np.sum(list(longest)) / (len(members) - 1)
+    return float(load)
 
 
 def halo_load(demands: Sequence[Mapping[int, float]]) -> float:

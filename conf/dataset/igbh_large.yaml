@@ -1,0 +1,11 @@
+# @package _global_
+dataset:
+  _target_: quietgnn.datasets.igbh.IGBH
+  name: igbh_large
+  path: ${data_root}/${dataset.name}
+model:
+  hidden: 256
+train:
+  epochs: 30
+  fanout: [25, 20]
+  predict: false  # There would be a row for each of 100 million papers.

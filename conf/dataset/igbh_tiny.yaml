@@ -1,0 +1,10 @@
+# @package _global_
+dataset:
+  _target_: quietgnn.datasets.igbh.IGBH
+  name: igbh_tiny
+  path: ${data_root}/${dataset.name}
+model:
+  hidden: 256
+train:
+  epochs: 30
+  fanout: [25, 20]

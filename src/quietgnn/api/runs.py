@@ -1,0 +1,81 @@
+"""Training from Python, and reading what a run left."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quietgnn.api.graphs import Graph
+from quietgnn.comm.peers import Peers, launched
+from quietgnn.config.compose import compose_jobs
+from quietgnn.config.overrides import quoted
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.folders import choose_folders, remove_if_unused
+from quietgnn.launch.predict import predict
+from quietgnn.launch.train import run_jobs, settle_ranks
+from quietgnn.tracking.csv_files import read_csv
+
+
+@dataclass(frozen=True, init=False)
+class Run:
+    """A finished run, by its folder."""
+
+    folder: Path
+
+    def __init__(self, folder: str | Path) -> None:
+        object.__setattr__(self, "folder", Path(folder).expanduser().absolute())
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        if not (path := self.folder / "summary.json").is_file():
+            raise QuietGNNError(f"{self.folder} holds no finished run.")
+        return dict(json.loads(path.read_text()))
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """`val_accuracy`, `test_pr_auc` and the like, at the best validation epoch."""
+        return {k: v for k, v in self.summary.items() if k.startswith(("val_", "test_"))}
+
+    def predictions(self, graph: Graph | None = None) -> pd.DataFrame:
+        """`id`, `prediction` and `score` for each node of the run's graph, or of a later copy.
+
+        Ids and predictions are text, and so are the scores of multi-label data.
+        """
+        if graph is None and (self.folder / "predictions.csv").is_file():
+            table = read_csv(self.folder / "predictions.csv")
+        else:
+            with tempfile.TemporaryDirectory() as name:
+                output = predict(self.folder, (), Path(name), False, graph.path if graph else None)
+                table = read_csv(output / "predictions.csv")
+        return table if self.summary["multi_label"] else table.astype({"score": float})
+
+    def representations(self, graph: Graph | None = None) -> np.ndarray:
+        """The last hidden values of each node, in the order of `predictions`."""
+        with tempfile.TemporaryDirectory() as name:
+            output = predict(self.folder, (), Path(name), True, graph.path if graph else None)
+            return np.load(output / "representations.npy")
+
+
+def train(graph: Graph | str, *overrides: str, config_dir: str | Path | None = None) -> Run:
+    """Train on a graph, or on a dataset by name. `overrides` are those of the command line."""
+    if launched():
+        raise QuietGNNError("quietgnn.train starts its own workers. Use ranks=N, and no launcher.")
+    if isinstance(graph, Graph):
+        chosen = ["dataset=prepared", f"dataset.path={quoted(graph.path)}"]
+        chosen.append(f"work_dir={quoted(graph.path.parents[1])}")
+    else:
+        chosen = [f"dataset={graph}"]
+    jobs = compose_jobs([*chosen, *overrides], config_dir=Path(config_dir) if config_dir else None)
+    if len(jobs) > 1:
+        raise QuietGNNError("quietgnn.train runs one job. Call it once for each of a sweep's.")
+    settle_ranks(jobs, Peers())
+    (folder,) = choose_folders(jobs)
+    (failure,) = run_jobs([(jobs[0], folder)], Peers())
+    if failure:
+        remove_if_unused(jobs, [folder])
+        raise QuietGNNError(failure)
+    return Run(folder)

@@ -1,0 +1,47 @@
+"""Refuses work that cannot fit in this machine's memory or on its disk, before it starts."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.units import format_bytes
+
+OUT_OF_MEMORY = "Out of memory."
+"""How every such failure's message starts."""
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit() -> int | None:
+    """The machine's memory and swap, or its container's share. None where that cannot be read."""
+    limits = []
+    with suppress(OSError, ValueError, KeyError):
+        fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+        limits.append(1024 * (int(fields["MemTotal:"]) + int(fields["SwapTotal:"])))
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits, default=None)
+
+
+def require_memory(parts: Mapping[str, int], advice: str, limit: int | None = None) -> None:
+    """`parts` has the bytes that each of several things takes at least."""
+    limit = limit or memory_limit()
+    if limit is not None and (total := sum(parts.values())) > limit:
+        listed = ", ".join(
+            f"{format_bytes(size)} for {name}" for name, size in parts.items() if size
+        )
+        raise QuietGNNError(
+            f"{OUT_OF_MEMORY} This needs {format_bytes(total)} of memory ({listed}), and there is "
+            f"{format_bytes(limit)}. {advice}"
+        )
+
+
+def require_disk(path: Path, size: int, what: str) -> None:
+    existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if size > (free := shutil.disk_usage(existing).free):
+        raise QuietGNNError(
+            f"There is no room for {what}: that takes {format_bytes(size)}, and the disk of "
+            f"{existing} has {format_bytes(free)} free. Make room, or choose another folder."
+        )

@@ -1,0 +1,129 @@
+"""Fetches and unpacks published files. A folder gets whole files, or none."""
+
+import hashlib
+import http.client
+import os
+import shutil
+import tarfile
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
+
+from quietgnn.capacity import require_disk
+from quietgnn.errors import QuietGNNError
+from quietgnn.tracking.console import Console
+from quietgnn.units import format_bytes
+
+UNASKED_BYTES = 5 * 10**9
+MOST_EXPANSION = 200
+"""An archive may unpack to this many times its size, or to `_ALWAYS_UNPACKED` if that is more."""
+_ALWAYS_UNPACKED = 10**8
+_CHUNK_BYTES = 1 << 20
+_TIMEOUT_SECONDS = 30
+
+
+class Origin(NamedTuple):
+    """The published file `base + name`, which is kept as `name`."""
+
+    base: str
+    name: str
+    md5: str | None = None
+    large: bool = False
+    """Whether the dataset is known to be over `UNASKED_BYTES`."""
+
+
+def obtain(
+    origins: Sequence[Origin], given: Path, folder: Path, allowed: bool | None, console: Console
+) -> None:
+    """Fill `folder`. A file or archive that the user has put in `given` is not downloaded."""
+    draft = folder.with_name(f".{folder.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        draft.mkdir(parents=True)
+        for origin in origins:
+            path = given / origin.name
+            if not path.is_file():
+                try:
+                    _download(origin, path := draft / origin.name, allowed, console)
+                except (OSError, ValueError, http.client.HTTPException) as error:
+                    raise _by_hand(origins, origin, given, error) from error
+            if path.name.endswith((".zip", ".tar.gz")):
+                unpack(path, draft, console)
+                (draft / origin.name).unlink(missing_ok=True)
+            elif path.is_relative_to(given) and folder != given:
+                (draft / origin.name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / origin.name).symlink_to(path.absolute())
+        for path in [path for path in draft.rglob("*") if path.is_file()]:
+            os.renames(path, folder / path.relative_to(draft))
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _by_hand(origins: Sequence[Origin], at: Origin, folder: Path, why: Exception) -> QuietGNNError:
+    missing = [origin.name for origin in origins if not (folder / origin.name).is_file()]
+    return QuietGNNError(
+        f"{at.base}{at.name} was not downloaded: {getattr(why, 'reason', why)}. You can also put "
+        f"{', '.join(missing)} from {at.base} in {folder.absolute()}, or point data_root at a copy."
+    )
+
+
+def _download(origin: Origin, path: Path, allowed: bool | None, console: Console) -> None:
+    too_large = f"it is over {format_bytes(UNASKED_BYTES)}. Type dataset.download=true to allow it"
+    if allowed is False or (origin.large and not allowed):
+        raise ValueError("dataset.download is false" if allowed is False else too_large)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    digest, size = hashlib.md5(usedforsecurity=False), 0
+    with urllib.request.urlopen(origin.base + origin.name, timeout=_TIMEOUT_SECONDS) as response:
+        expected = int(response.headers.get("Content-Length", 0))
+        console.say(f"Downloading {origin.base}{origin.name} ({format_bytes(expected)})")
+        if expected <= UNASKED_BYTES or allowed:
+            require_disk(path, expected, origin.name)
+        chunks = iter(partial(response.read, _CHUNK_BYTES), b"")
+        with path.open("wb") as file:
+            for chunk in console.track(chunks, "MiB", -(-expected // _CHUNK_BYTES)):
+                size += file.write(chunk)
+                digest.update(chunk)
+                if max(size, expected) > UNASKED_BYTES and not allowed:
+                    raise ValueError(too_large)
+    if size < expected:
+        raise ValueError(f"it was cut short at {size:,} of {expected:,} bytes")
+    if origin.md5 not in (None, digest.hexdigest()):
+        raise ValueError(f"its MD5 checksum is {digest.hexdigest()}, and should be {origin.md5}")
+
+
+def unpack(archive: Path, folder: Path, console: Console) -> None:
+    console.say(f"Unpacking {archive.name}")
+    room = limit = max(_ALWAYS_UNPACKED, MOST_EXPANSION * archive.stat().st_size)
+    try:
+        for name, size, source in _members(archive):
+            inside = PurePosixPath(name.replace("\\", "/"))
+            if source is None or inside.is_absolute() or ".." in inside.parts:
+                raise ValueError(f"its member {name} is a link, or points outside its folder")
+            if (room := room - size) < 0:
+                raise ValueError(f"it expands to over {format_bytes(limit)}")
+            (path := folder / inside).parent.mkdir(parents=True, exist_ok=True)
+            require_disk(path, size, name)
+            chunks = iter(partial(source.read, _CHUNK_BYTES), b"")
+            with path.open("wb") as file:
+                file.writelines(console.track(chunks, f"{name}, MiB", -(-size // _CHUNK_BYTES)))
+    except (ValueError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
+        raise QuietGNNError(f"{archive.name} was not unpacked: {error}.") from error
+
+
+def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    """All but folders. Whatever is not a plain file has no contents."""
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                if not info.is_dir():
+                    with zipped.open(info) as source:
+                        yield info.filename, info.file_size, source
+        return
+    with tarfile.open(archive, "r:gz") as tar:
+        for member in tar:
+            if not member.isdir():
+                yield member.name, member.size, tar.extractfile(member) if member.isfile() else None

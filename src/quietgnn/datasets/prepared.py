@@ -1,0 +1,46 @@
+"""A graph that was in a program's memory, and has been written where all ranks can map it."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from quietgnn.datasets.base import Dataset
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, checksum
+from quietgnn.graph.disk import FORMAT
+from quietgnn.graph.writer import GraphWriter
+from quietgnn.tracking.console import Console
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared(Dataset):
+    path: str | None = None
+
+    def write(self, writer: GraphWriter) -> None:
+        raise ValueError("a prepared graph is not written again")
+
+    def prepare(self, work_dir: Path, console: Console) -> Path:
+        if self.path is None or not (Path(self.path) / "manifest.json").is_file():
+            raise QuietGNNError(
+                "dataset=prepared needs dataset.path=FOLDER, a folder in some work_dir/graphs."
+            )
+        return Path(self.path).resolve()
+
+
+def write_prepared(write: Callable[[GraphWriter], None], work_dir: Path) -> Path:
+    """The folder is named by its contents, so the same graph is only kept once."""
+    work_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=work_dir) as name:
+        write(writer := GraphWriter(Path(name), Console()))
+        manifest, files = writer.finish(), sorted(Path(name).iterdir())
+        ids = checksum(*(path for path in files if path.suffix == ".arrow"))
+        folder = artifact_path(work_dir, "graphs", "own", [FORMAT, manifest, ids])
+
+        def move(draft: Path) -> Manifest:
+            for path in files:
+                path.rename(draft / path.name)
+            return manifest
+
+        build_once(folder, FORMAT, move)
+    return folder.absolute()

@@ -1,0 +1,1 @@
+"""A user's own graph, from tables of nodes and edges (see docs/own-data.md)."""

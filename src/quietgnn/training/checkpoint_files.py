@@ -1,0 +1,153 @@
+"""One checkpoint on disk: safetensors files, and a manifest that is written last.
+
+See docs/formats.md. A folder without a manifest is a checkpoint that was never finished.
+"""
+
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.artifacts import Manifest, checksum, replacing, sync
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+_NAME = re.compile(r"epoch-(\d+)(?:-step-(\d+))?")
+_FILE_BYTES = 1 << 27
+
+Entry = dict[str, Any]
+"""What a manifest says of one file."""
+
+
+class DamagedError(QuietGNNError):
+    pass
+
+
+def checkpoint_name(epochs: int, steps: int) -> str:
+    """After that many whole epochs, and steps of the next."""
+    return f"epoch-{epochs:06}" + f"-step-{steps:06}" * (steps > 0)
+
+
+def checkpoint_names(root: Path) -> list[str]:
+    return [path.name for path in root.glob("epoch-*") if _NAME.fullmatch(path.name)]
+
+
+def position(name: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", name)))
+
+
+def write_file(path: Path, tensors: Mapping[str, Tensor]) -> Entry:
+    data = safetensors.torch.save({name: x.contiguous() for name, x in tensors.items()})
+    try:
+        with path.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    return {"file": path.name, "bytes": len(data), "crc32": f"{zlib.crc32(data):08x}"}
+
+
+def write_rows(
+    stem: Path, node_type: str, ids: np.ndarray, tables: Mapping[str, Tensor]
+) -> list[Entry]:
+    """One rank's rows of one type, in files small enough to hold in memory."""
+    step = max(1, _FILE_BYTES // sum(4 * table.shape[1] for table in tables.values()))
+    entries = []
+    for number, start in enumerate(range(0, len(ids), step)):
+        parts = {"ids": torch.from_numpy(ids), **tables}
+        path = stem.with_name(f"{stem.name}-{number}.safetensors")
+        entries.append(write_file(path, {k: x[start : start + step] for k, x in parts.items()}))
+    return [entry | {"type": node_type, "owner": _signature(ids)} for entry in entries]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    manifest = {"format": FORMAT, **manifest}
+    with replacing(folder / _MANIFEST) as draft:
+        draft.write_text(json.dumps({**manifest, "crc32": _digest(manifest)}))
+    sync(folder)
+    sync(folder.parent)
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None if there is none."""
+    path = folder / _MANIFEST
+    try:
+        manifest: Manifest = dict(json.loads(path.read_text()))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, TypeError) as error:
+        raise DamagedError(f"{path} is damaged ({error})") from error
+    if isinstance(found := manifest.get("format"), int) and found > FORMAT:
+        raise QuietGNNError(f"{folder} has format {found}. Upgrade QuietGNN to read it.")
+    if manifest.pop("crc32", None) != _digest(manifest):
+        raise DamagedError(f"{path} is damaged (its checksum is wrong)")
+    return manifest
+
+
+def remove(folder: Path) -> None:
+    """The manifest first, so that a kill leaves no checkpoint that only looks whole."""
+    with suppress(OSError):
+        (folder / _MANIFEST).unlink()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    manifest: Manifest
+
+    def verify(self, wanted: Mapping[str, np.ndarray | None]) -> None:
+        """Raise unless the dense values and these rows of each type (None for all) are intact."""
+        rows = (entry for name, ids in wanted.items() for entry in self._entries(name, ids))
+        for entry in (self._dense_entry(), *rows):
+            if not (path := self.folder / entry["file"]).is_file():
+                raise DamagedError(f"{path} is missing")
+            if path.stat().st_size != entry["bytes"] or checksum(path) != entry["crc32"]:
+                raise DamagedError(f"{path} is damaged (its checksum is wrong)")
+
+    def dense(self, part: str) -> dict[str, Tensor]:
+        """`part` is model, adam or best. There is no best while the model itself is that."""
+        tensors = self._read(self._dense_entry())
+        return {k.partition("/")[2]: x for k, x in tensors.items() if k.startswith(f"{part}/")}
+
+    def rows(self, node_type: str, ids: np.ndarray | None) -> Iterator[dict[str, Tensor]]:
+        """Runs of `ids`, `values`, `state` and perhaps `best`, which include the given rows."""
+        return map(self._read, self._entries(node_type, ids))
+
+    def _dense_entry(self) -> Entry:
+        """Each machine has written a copy."""
+        copies: list[Entry] = self.manifest["dense"]
+        return next((own for own in copies if (self.folder / own["file"]).is_file()), copies[0])
+
+    def _entries(self, node_type: str, ids: np.ndarray | None) -> list[Entry]:
+        """A rank that owns what one did before needs only that one's files."""
+        entries = [entry for entry in self.manifest["rows"] if entry["type"] == node_type]
+        if ids is None:
+            return entries
+        signature = _signature(ids)
+        return ([e for e in entries if e["owner"] == signature] or entries) if len(ids) else []
+
+    def _read(self, entry: Entry) -> dict[str, Tensor]:
+        return safetensors.torch.load((self.folder / entry["file"]).read_bytes())
+
+
+def _signature(ids: np.ndarray) -> str:
+    return f"{len(ids)}-{zlib.crc32(ids.astype(np.int64).data):08x}"
+
+
+def _digest(manifest: Manifest) -> str:
+    return f"{zlib.crc32(json.dumps(manifest).encode()):08x}"

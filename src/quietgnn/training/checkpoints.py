@@ -1,0 +1,181 @@
+"""Saves a trainer's state from all ranks, keeps the last two checkpoints, and resumes from one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.comm.agreement import differences
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.artifacts import Manifest
+from quietgnn.parallel.algorithm import Runtime
+from quietgnn.training import checkpoint_files as files
+from quietgnn.training.checkpoint_files import Checkpoint, DamagedError
+from quietgnn.training.loop import Snapshot, Trainer
+from quietgnn.training.progress import Partial, Progress
+
+
+class Checkpoints:
+    """Every method is collective. Each machine may have a `root` of its own."""
+
+    def __init__(
+        self, root: Path, trainer: Trainer, identity: Mapping[str, Any], schedule: Any
+    ) -> None:
+        """A run resumes only with the same `identity`, and mid-epoch with the same `schedule`."""
+        self._root, self._trainer = root, trainer
+        self._identity, self._schedule = identity, schedule
+        self._kept: list[str] = []
+        self.earlier: Manifest = {"seconds": 0.0, "counts": {}, "resumes": 0}
+        """What the run had used before this process took it up."""
+
+    def save(self, seconds: float) -> Path:
+        """`seconds` is how long this process has been at the job."""
+        trainer, peers = self._trainer, self._trainer.runtime.peers
+        progress, leads = trainer.progress, peers.rank == peers.neighbors[0]
+        folder = self._root / files.checkpoint_name(len(progress.epochs), progress.partial.steps)
+        if folder.name in self._kept:
+            return folder
+        if leads:
+            files.remove(folder)  # One that is damaged, or was never finished.
+        peers.barrier()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            own = [self._write_dense(folder) if leads else [], self._write_rows(folder)]
+        except OSError:
+            files.remove(folder)
+            raise
+        dense, rows, readings = zip(*peers.share([*own, peers.ledger.read()]), strict=True)
+        if leads:
+            used = {
+                "seconds": self.earlier["seconds"] + seconds,
+                "counts": peers.ledger.total([self.earlier["counts"], *readings]).counts,
+                "resumes": self.earlier["resumes"],
+            }
+            manifest = {
+                "identity": self._identity,
+                "schedule": self._schedule,
+                "used": used,
+                "dense": [entry for own in dense for entry in own],
+                "rows": [entry for own in rows for entry in own],
+                "progress": {**vars(progress), "partial": asdict(progress.partial)},
+            }
+            files.write_manifest(folder, manifest)
+        peers.barrier()
+        self._kept = [*self._kept[-1:], folder.name]
+        for name in set(files.checkpoint_names(self._root) if leads else ()) - set(self._kept):
+            files.remove(self._root / name)
+        return folder
+
+    def resume(self) -> None:
+        """From the newest checkpoint that is whole on all ranks, if the run has reached one."""
+        trainer, console = self._trainer, self._trainer.runtime.console
+        wanted = {name: own.ids for name, own in trainer.algorithm.owned().items()}
+        checkpoint = newest_intact(self._root, wanted, trainer.runtime, self._require_same)
+        if checkpoint is None:
+            console.say(f"There is no checkpoint in {self._root}, so the run starts from the top.")
+            return
+        self._load(checkpoint)
+        saved, used = checkpoint.manifest["progress"], checkpoint.manifest["used"]
+        trainer.progress = Progress(**{**saved, "partial": Partial(**saved["partial"])})
+        self.earlier = {**used, "resumes": used["resumes"] + 1}
+        self._kept = [checkpoint.folder.name]
+        console.say(f"Resuming from {checkpoint.folder}")
+        if trainer.progress.partial.steps and checkpoint.manifest["schedule"] != self._schedule:
+            console.say("The batches have changed, so the epoch that was cut short starts again.")
+            trainer.progress.partial = Partial()
+
+    def _require_same(self, manifest: Manifest) -> None:
+        changed = differences(manifest["identity"], self._identity, "in the checkpoint", "now")
+        if changed:
+            raise QuietGNNError(
+                f"{self._root.parent} holds a different run: {changed}. Give the settings in its "
+                "config.yaml, or choose another run_dir."
+            )
+
+    def _write_dense(self, folder: Path) -> list[files.Entry]:
+        trainer, runtime = self._trainer, self._trainer.runtime
+        parts = {
+            "model": trainer.algorithm.model.state_dict(),
+            "adam": trainer.optimizer.state(),
+            "best": trainer.best.dense if trainer.best else {},
+        }
+        tensors = {
+            f"{part}/{name}": runtime.link.to_host(values, "control")
+            for part, own in parts.items()
+            for name, values in own.items()
+        }
+        return [files.write_file(folder / f"dense-{runtime.peers.rank}.safetensors", tensors)]
+
+    def _write_rows(self, folder: Path) -> list[files.Entry]:
+        trainer, entries = self._trainer, []
+        for number, (name, own) in enumerate(trainer.algorithm.owned().items()):
+            tables = {"values": own.values, "state": own.state}
+            if trainer.best:
+                tables["best"] = trainer.best.rows[name]
+            stem = folder / f"rows-{trainer.runtime.peers.rank}-{number}"
+            entries += files.write_rows(stem, name, own.ids, tables)
+        return entries
+
+    def _load(self, checkpoint: Checkpoint) -> None:
+        trainer = self._trainer
+        trainer.algorithm.model.load_state_dict(checkpoint.dense("model"))
+        trainer.optimizer.load(checkpoint.dense("adam"))
+        trainer.best = Snapshot(best, {}) if (best := checkpoint.dense("best")) else None
+        with trainer.algorithm.rewriting() as owned:
+            for name, own in owned.items():
+                tables = {"values": own.values, "state": own.state}
+                if trainer.best:
+                    tables["best"] = trainer.best.rows[name] = torch.empty(own.values.shape)
+                for saved in checkpoint.rows(name, own.ids):
+                    _copy_shared_rows(saved, own.ids, tables)
+
+
+def _copy_shared_rows(
+    saved: Mapping[str, Tensor], ids: np.ndarray, tables: Mapping[str, Tensor]
+) -> None:
+    places = np.searchsorted(ids, saved["ids"].numpy()).clip(max=len(ids) - 1)
+    ours = ids[places] == saved["ids"].numpy()
+    for name, table in tables.items():
+        table[places[ours]] = saved[name][ours]
+
+
+def newest_intact(
+    root: Path,
+    wanted: Mapping[str, np.ndarray | None],
+    runtime: Runtime,
+    check: Callable[[Manifest], None] = lambda manifest: None,
+) -> Checkpoint | None:
+    """Damaged ones are named and passed over. If all are damaged, it raises. Collective."""
+    peers, faults = runtime.peers, []
+    names = {name for own in peers.share(files.checkpoint_names(root)) for name in own}
+    for name in sorted(names, key=files.position, reverse=True):
+        manifest, fault = None, None
+        try:
+            manifest = files.read_manifest(root / name)
+        except DamagedError as error:
+            fault = str(error)
+        # Any machine's manifest proves that all had written their files.
+        if True in (found := peers.share(manifest is not None)):
+            holder = found.index(True)
+            manifest, fault = peers.share(manifest if peers.rank == holder else None)[holder], None
+            check(manifest)
+            try:
+                Checkpoint(root / name, manifest).verify(wanted)
+            except DamagedError as error:
+                fault = str(error)
+        if fault := next(filter(None, peers.share(fault)), None):
+            faults.append(fault)
+        elif manifest is not None:
+            for fault in faults:
+                runtime.console.warn(f"{fault}. Using the checkpoint before it.")
+            return Checkpoint(root / name, manifest)
+    if faults:
+        raise QuietGNNError(
+            f"No checkpoint can be used: {'; '.join(faults)}. If the run was on machines with "
+            "separate folders, and the ranks have changed, copy their checkpoints together."
+        )
+    return None

@@ -1,0 +1,55 @@
+"""Scores of a classifier, as scikit-learn defines them."""
+
+import numpy as np
+
+METRICS = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
+}
+"""By key, the name that people read."""
+RANKING_METRICS = ("roc_auc", "pr_auc")
+
+Scores = dict[str, float | None]
+
+
+def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
+    """How many nodes have each class."""
+    return labels.sum(0) if labels.ndim == 2 else np.bincount(labels, minlength=classes)
+
+
+def tally(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """[3, classes]: the right, the predicted and the true. Tallies of batches add up."""
+    right = predicted & labels if labels.ndim == 2 else labels[predicted == labels]
+    return np.stack([class_counts(own, classes) for own in (right, predicted, labels)])
+
+
+def decision_scores(tallies: np.ndarray) -> Scores:
+    """Micro-F1 is the accuracy, where each node has one class."""
+    right, both = tallies[0], tallies[1:].sum(0)
+    if not both.any():
+        return {"accuracy": 1.0, "macro_f1": 1.0}
+    return {
+        "accuracy": float(2 * right.sum() / both.sum()),
+        "macro_f1": float(np.mean(2 * right[both > 0] / both[both > 0])),
+    }
+
+
+def ranking_scores(scores: np.ndarray, truths: np.ndarray) -> Scores:
+    """Means over the columns in which both outcomes occur. Both arrays are [nodes, columns]."""
+    mixed = np.flatnonzero(truths.any(0) & ~truths.all(0))
+    if len(mixed) == 0:
+        return dict.fromkeys(RANKING_METRICS)
+    areas = np.mean([_areas(scores[:, column], truths[:, column]) for column in mixed], axis=0)
+    return dict(zip(RANKING_METRICS, areas.tolist(), strict=True))
+
+
+def _areas(scores: np.ndarray, truths: np.ndarray) -> tuple[float, float]:
+    """Under the ROC curve, and the average precision. Equal scores are one threshold."""
+    order = np.argsort(-scores)
+    ends = np.flatnonzero(np.append(scores[order][1:] != scores[order][:-1], True))
+    found = np.append(0, truths[order].cumsum()[ends])
+    false = np.append(0, ends + 1) - found
+    roc = np.trapezoid(found / found[-1], false / false[-1])
+    return float(roc), float(np.diff(found) / found[-1] @ (found[1:] / (ends + 1)))
