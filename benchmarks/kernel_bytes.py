@@ -4,7 +4,6 @@ python -m benchmarks.kernel_bytes ranks=3 cache=miss_penalty
 """
 
 import json
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,15 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from quietgnn.launch.shaping import namespace_command
+from quietgnn.units import parse_rate
+
 
 def isolated(rate: str | None = None) -> list[str]:
     """Runs the command that follows on a loopback of its own, and then prints its counters."""
-    steps = ["ip link set lo up", '"$@" >&2', "cat /proc/net/dev"]
-    if rate:
-        steps.insert(
-            1, f"tc qdisc add dev lo root tbf rate {shlex.quote(rate)} burst 256kb latency 100ms"
-        )
-    return ["unshare", "-rn", "sh", "-c", " && ".join(steps), "sh"]
+    return namespace_command(parse_rate(rate or ""), '"$@" >&2 && cat /proc/net/dev')
 
 
 class Comparison(NamedTuple):

@@ -50,8 +50,8 @@ def main() -> None:
             with watching() as readings:
                 status = quietgnn([*command, *job])
             print(
-                f"{command[0]}, {format_bytes(4 * _WIDTH * sum(_COUNTS.values()))} of features: status "
-                f"{status}, {time.perf_counter() - start:.0f} s, and at the peak "
+                f"{command[0]}, {format_bytes(4 * _WIDTH * sum(_COUNTS.values()))} of features: "
+                f"status {status}, {time.perf_counter() - start:.0f} s, and at the peak "
                 f"{format_bytes(before + max(readings))} of private memory in all"
             )
 

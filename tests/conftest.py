@@ -120,8 +120,8 @@ def train(ranks, configure, tmp_path_factory):
     """Runs a whole job, and returns its summary with `folder` and `losses` added."""
     root, numbers = tmp_path_factory.mktemp("runs"), itertools.count()
 
-    def train(*overrides, size=1, dataset="small", device="cpu"):
-        folder = root / str(next(numbers))
+    def train(*overrides, size=1, dataset="small", device="cpu", folder=None):
+        folder = folder or root / str(next(numbers))
         config = configure(*overrides, dataset=dataset)
         summary = ranks(size, _run_job, config, folder, device, device=device)[0]
         return {**summary, "folder": folder, "losses": [e["loss"] for e in summary["epochs"]]}

@@ -25,6 +25,13 @@ def memory_limit() -> int | None:
     return min(limits, default=None)
 
 
+def memory_kills() -> int:
+    """How many processes the kernel has killed for want of memory."""
+    with suppress(OSError, ValueError, IndexError):
+        return int(Path("/proc/vmstat").read_text().split("oom_kill ")[1].split()[0])
+    return 0
+
+
 def require_memory(parts: Mapping[str, int], advice: str, limit: int | None = None) -> None:
     """`parts` has the bytes that each of several things takes at least."""
     limit = limit or memory_limit()

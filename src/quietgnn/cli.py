@@ -19,7 +19,7 @@ _EXAMPLES = """examples:
   quietgnn train dataset=cora --cfg job      # every key, with its value
   quietgnn train dataset=csv dataset.path=my_graph run_dir=runs/mine
   quietgnn predict runs/mine dataset.path=my_graph_today
-  quietgnn plan --compare dataset=pubmed ranks=4 --link 1gbit
+  quietgnn plan --compare dataset=pubmed ranks=4 link=1gbit
   quietgnn reproduce coded run_dir=runs/papers"""
 
 
@@ -56,10 +56,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         own.set_defaults(run=run, cfg=None, multirun=False)
         for name in first:
             own.add_argument(name.lower(), metavar=name)
-        own.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
+        if run is not _report:
+            own.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
         return own
 
     train, prepare, predict = command(_train), command(_prepare), command(_predict, "RUN_DIR")
+    reproduce, report = command(_reproduce, "NAME"), command(_report, "DIR")
     for own in (train, prepare):
         own.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
         own.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
@@ -67,6 +69,14 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         own.add_argument("--config-dir", type=Path, help="a folder of further config options")
     predict.add_argument("--output", type=Path, help="the folder to write to")
     predict.add_argument("--representations", action="store_true", help="also the hidden values")
+    reproduce.add_argument("--dry-run", action="store_true", help="list the jobs and their needs")
+    reproduce.epilog = (
+        "NAME is mecache, rapidgnn, cagnet, coded, frontier, all, or an artifact such as "
+        "mecache_fig10. scale=paper has the papers' sizes. datasets=[...] and ranks=[...] run a "
+        "part."
+    )
+    report.add_argument("--output", type=Path, help="the folder to write to; by default DIR")
+    report.epilog = "DIR is a folder of runs, or wandb://ENTITY/PROJECT."
     if argv and argv[0] in commands.choices:
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     return parser.parse_args(argv)
@@ -105,3 +115,18 @@ def _predict(arguments: argparse.Namespace) -> None:
 
     run = Path(arguments.run_dir).expanduser()
     predict(run, arguments.overrides, arguments.output, arguments.representations)
+
+
+def _reproduce(arguments: argparse.Namespace) -> int:
+    """run the sweeps behind a paper's figures and tables, and write a report"""
+    from quietgnn.reproduce.command import reproduce
+
+    return reproduce(arguments.name, arguments.overrides, arguments.dry_run)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    """draw figures, tables and report.html from W&B logs"""
+    from quietgnn.reports.report import write_report
+    from quietgnn.tracking.console import Console
+
+    write_report(arguments.dir, arguments.output, Console())

@@ -16,7 +16,7 @@ def one(*arguments):
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_alone(option):
     group, name = option.split("=")
-    jobs = compose_jobs([option])
+    jobs = compose_jobs([option, "scale=tiny"])
     if group == "experiment":
         assert jobs[-1].config != one()
     else:

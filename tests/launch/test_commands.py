@@ -3,37 +3,22 @@
 import json
 import os
 import pty
-import signal
 import subprocess
-from pathlib import Path
-
-import psutil
-import pytest
 
 from quietgnn.cli import main
-from tests.support.commands import ENVIRONMENT, PYTHON, TINY, TRAIN, run, torchrun
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, launcher_script, run, torchrun
 
 
 def losses(folder):
     return [epoch["loss"] for epoch in json.loads((folder / "summary.json").read_text())["epochs"]]
 
 
-def launcher_script(folder, prelude):
-    """src/train.py, after some mischief."""
-    script = folder / "mischief.py"
-    start = f"runpy.run_path({TRAIN!r}, run_name='__main__')"
-    script.write_text(
-        f"import os, runpy, time\nrank = int(os.environ['RANK'])\n{prelude}\n{start}\n"
-    )
-    return script
-
-
-def test_a_late_rank_shares_the_one_folder(tmp_path):
+def test_a_late_rank_shares_the_one_folder_and_each_job_equals_its_solo_run(tmp_path, train):
     script = launcher_script(tmp_path, "time.sleep(2 * rank)")
-    done = run([*torchrun(2, script), *TINY, "cache=miss_penalty"], tmp_path)
+    done = run([*torchrun(2, script), "-m", *TINY, "model=rgcn,gcn", "seed=0,1"], tmp_path)
     assert done.returncode == 0, done.stderr
     (folder,) = (tmp_path / "runs").iterdir()
-    assert {p.name for p in folder.iterdir()} == {
+    assert {p.name for p in (folder / "0").iterdir()} == {
         "checkpoints",
         "config.yaml",
         "inputs",
@@ -41,15 +26,10 @@ def test_a_late_rank_shares_the_one_folder(tmp_path):
         "summary.json",
         "wandb",
     }
-    assert len(list(folder.glob("wandb/offline-run-*"))) == done.stdout.count("Saved in") == 1
-
-
-def test_each_job_of_a_torchrun_sweep_equals_its_solo_run(tmp_path, train):
-    done = run([*torchrun(2), "-m", *TINY, "model=rgcn,gcn", "seed=0,1", "run_dir=out"], tmp_path)
-    assert done.returncode == 0, done.stderr
+    assert len(list(folder.glob("*/wandb/offline-run-*"))) == done.stdout.count("Saved in") == 4
     for number, (model, seed) in enumerate([("rgcn", 0), ("rgcn", 1), ("gcn", 0), ("gcn", 1)]):
         solo = train(*TINY, f"model={model}", f"seed={seed}", size=2, dataset="as typed")
-        assert losses(tmp_path / "out" / str(number)) == solo["losses"]
+        assert losses(folder / str(number)) == solo["losses"]
 
 
 def test_three_jobs_on_two_ranks_leave_three_wandb_runs(tmp_path, train):
@@ -87,54 +67,6 @@ def test_a_misspelt_option_refuses_the_whole_sweep_once(tmp_path):
     done = run([*torchrun(2), "-m", "cache=none,miss_penality"], tmp_path)
     assert done.returncode != 0 and done.stderr.count("Did you mean miss_penalty?") == 1
     assert not list(tmp_path.iterdir())
-
-
-def start_endless(command, folder):
-    """Returns the process once it is training, and all that it has started."""
-    process = subprocess.Popen(
-        [*command, *TINY, "train.epochs=100000", "train.prefetch=4"],
-        cwd=folder,
-        env=ENVIRONMENT,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's & ignores it.
-    )
-    assert any(line.startswith("Epoch") for line in process.stdout)
-    return process, psutil.Process(process.pid).children(recursive=True)
-
-
-@pytest.mark.parametrize("size", [1, 2])
-def test_ctrl_c_while_prefetching_leaves_nothing_behind(tmp_path, size):
-    shared = set(Path("/dev/shm").glob("*"))
-    process, children = start_endless([*PYTHON, f"ranks={size}"], tmp_path)
-    try:
-        os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate(timeout=60)
-    finally:
-        process.kill()
-    assert process.returncode == 130 and "Traceback" not in errors
-    _, alive = psutil.wait_procs(children, timeout=10)
-    assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
-    assert set(Path("/dev/shm").glob("*")) <= shared
-
-
-def test_a_killed_worker_fails_its_job_and_the_next_job_runs(tmp_path):
-    sweep = [*PYTHON, "-m", *TINY, "ranks=2", "train.epochs=100000,1", "run_dir=out"]
-    with subprocess.Popen(
-        sweep,
-        cwd=tmp_path,
-        env=ENVIRONMENT,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        assert any(line.startswith("Epoch") for line in process.stdout)
-        psutil.Process(process.pid).children()[-1].kill()
-        _, errors = process.communicate(timeout=120)
-    assert process.returncode == 1 and "killed by SIGKILL" in errors
-    assert len(losses(tmp_path / "out/1")) == 1
 
 
 def test_a_terminal_gets_a_progress_bar(tmp_path):

@@ -34,8 +34,9 @@ first=$?; wait $!; exit $((first + $?))
 
 def on_two_machines(folder, first, second):
     environment = dict(ENVIRONMENT)
+    (folder / "ready").unlink(missing_ok=True)
     for node, (name, options) in enumerate({"first": first, "second": second}.items()):
-        (folder / name).mkdir()
+        (folder / name).mkdir(exist_ok=True)
         launcher = (
             f"--nnodes=2 --node-rank={node} --nproc-per-node={2 - node} --master-addr=10.9.0.1"
         )
@@ -47,16 +48,21 @@ def on_two_machines(folder, first, second):
     )
 
 
-def test_two_machines_without_shared_files_train_as_one_does(namespaces, train, tmp_path):
+def test_two_machines_without_shared_files_train_and_resume_as_one_does(
+    namespaces, train, tmp_path
+):
     options = ["cache=miss_penalty", "reduction=meta_32_8", "wandb.mode=disabled"]
-    sweep = ["-m", "parallel=data,partitioned", *options]
+    sweep = ["-m", "parallel=data,partitioned", "resume=true", *options]
+    first = on_two_machines(tmp_path, *[[*sweep, "train.epochs=1"]] * 2)
+    assert first.returncode == 0, first.stderr
     done = on_two_machines(tmp_path, sweep, [*sweep, "work_dir=elsewhere"])
     assert done.returncode == 0, done.stderr
     assert [path.name for path in (tmp_path / "second/out/0").iterdir()] == ["checkpoints"]
     for number, parallel in enumerate(["data", "partitioned"]):
         spread = json.loads((tmp_path / f"first/out/{number}/summary.json").read_text())
         one = train(*TINY, *options, f"parallel={parallel}", size=3, dataset="as typed")
-        assert spread["machines"] == 2 and spread["test_accuracy"] == one["test_accuracy"]
+        assert (spread["machines"], spread["resumes"]) == (2, 1)
+        assert spread["test_accuracy"] == one["test_accuracy"]
         assert [e["loss"] for e in spread["epochs"]] == pytest.approx(one["losses"], rel=1e-5)
 
 

@@ -21,3 +21,13 @@ def run(command, folder):
     return subprocess.run(
         command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=240
     )
+
+
+def launcher_script(folder, prelude):
+    """src/train.py, after some mischief."""
+    script = folder / "mischief.py"
+    start = f"runpy.run_path({TRAIN!r}, run_name='__main__')"
+    script.write_text(
+        f"import os, runpy, time\nrank = int(os.environ['RANK'])\n{prelude}\n{start}\n"
+    )
+    return script

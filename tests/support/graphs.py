@@ -70,3 +70,12 @@ class Directed(Dataset):
 def cpu_runtime(peers, work_dir=Path()):
     link = HostLink(torch.device("cpu"), peers.ledger)
     return Runtime(peers, link, Timers(), Console(enabled=False), work_dir)
+
+
+def edge_lists(graph):
+    """By relation, the sorted (source, target) pairs."""
+    lists = {}
+    for relation, (indptr, sources) in graph.adjacency.items():
+        targets = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+        lists[relation] = sorted(zip(sources.tolist(), targets.tolist(), strict=True))
+    return lists

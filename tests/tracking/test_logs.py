@@ -1,11 +1,14 @@
 import shutil
 import sys
+from unittest import mock
 
 import pandas as pd
 import pytest
+import yaml
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.tracking.wandb_reader import read_epochs
+from quietgnn.tracking.wandb_reader import read_epochs, read_project
+from quietgnn.tracking.wandb_writer import flatten
 from tests.support.commands import ROOT, run
 
 
@@ -46,10 +49,25 @@ def test_the_plot_shows_the_runs_numbers_from_the_logs_alone(runs, tmp_path):
         )
     done = run([sys.executable, ROOT / "plots" / "cache_policies.py", tmp_path], tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    table = pd.read_csv(tmp_path / "cache_policies.csv").sort_values(
-        ["cache", "seed"], ascending=[False, True]
-    )
-    expected = [sum(sum(e["bytes"]["host"].values()) for e in job["epochs"]) / 3 for job in runs]
-    assert table["host_bytes"].tolist() == pytest.approx(expected)
+    table = pd.read_csv(tmp_path / "tables/cache_policies.csv").set_index("arm")
+    sizes = [sum(sum(e["bytes"]["host"].values()) for e in job["epochs"]) / 3e6 for job in runs]
+    expected = {"none": sum(sizes[:2]) / 2, "miss_penalty": sum(sizes[2:]) / 2}
+    assert table["host MB an epoch"].to_dict() == pytest.approx(expected)
     assert table["setting"].nunique() == 1
-    assert (tmp_path / "cache_policies.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "figures/cache_policies.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_server_gives_the_same_table_as_the_folder(runs):
+    job = runs[0]
+    config = yaml.safe_load((job["folder"] / "config.yaml").read_text())
+    local = read_epochs(job["folder"])
+    summary = {k: v for k, v in job.items() if k not in ("epochs", "folder", "losses")}
+    history = [{"epoch": n, "_step": n, **flatten(e, "/")} for n, e in enumerate(job["epochs"])]
+    served = mock.Mock(id=local["run"][0], state="finished", config={"format": 1, **config})
+    served.summary, served.scan_history.return_value = flatten(summary, "/", "result/"), history
+    with mock.patch("wandb.Api") as api:
+        api().runs.return_value = [served]
+        remote = read_project("team/quietgnn")
+    pd.testing.assert_frame_equal(
+        *(t.drop(columns="data_root") for t in (remote, local)), check_like=True
+    )

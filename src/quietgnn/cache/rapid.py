@@ -79,6 +79,9 @@ class DoubleBuffer(FixedCache):
                 raise CancelledError
             for name, ids in needs.items():
                 uses[name][ids] += 1
+        for counts in uses.values():  # For the histogram: rows by uses, up to each power of two.
+            for power, rows in enumerate(np.bincount(np.frexp(counts[counts > 0] - 1)[1]).tolist()):
+                shelves.link.ledger.count(f"features/used/{2**power}", rows)
         held = {name: index.ids() for name, index in self.indexes.items()}
         sizes = {name: shelves.slot_bytes(name) for name in uses}
         with shelves.link.ahead():

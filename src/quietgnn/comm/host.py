@@ -23,6 +23,7 @@ class HostLink:
         if self._cuda:
             self._compute_stream = torch.cuda.current_stream(device)
             self._copy_stream = torch.cuda.Stream(device)
+            torch.cuda.reset_peak_memory_stats(device)
 
     def to_device(self, tensor: Tensor, purpose: str) -> Tensor:
         self.ledger.record("host", purpose, tensor.nbytes)
@@ -82,6 +83,10 @@ class HostLink:
             return None
         pooled = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + pooled
+
+    def peak_bytes(self) -> int:
+        """Of device memory, since this link was made. 0 on CPU."""
+        return torch.cuda.max_memory_allocated(self.device) if self._cuda else 0
 
     def synchronize(self) -> None:
         """Wait for the device work that the calling thread has queued."""

@@ -14,11 +14,13 @@ from quietgnn.models.gcn import GCN
 from quietgnn.parallel.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.reduction.encoding import DTYPES
 from quietgnn.training.metrics import METRICS
+from quietgnn.units import parse_rate
 
 _MOST_LAYERS = 1000
 
 _CHOICES = {
     "device": ("auto", "cpu", "cuda"),
+    "scale": ("laptop", "paper", "tiny"),
     "dataset.split": ("standard", "full", "random"),
     "cache.prefer": ("R", "E", "O", "EO"),
     "cache.costs": ("exact", "published"),
@@ -94,6 +96,7 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
         ("train.class_weights",),
     ),
     f"at most {_MOST_LAYERS}": (lambda value: value <= _MOST_LAYERS, ("model.layers",)),
+    "a rate, as in 100mbit or 10gbit": (lambda value: bool(parse_rate(value)), ("link",)),
     "at least 0 and below 1": (lambda value: 0 <= value < 1, ("model.dropout",)),
     "a list with a count above 0, or -1 for all, for each layer, as in [10,10]": (
         _is_fanout,
@@ -141,6 +144,11 @@ def check_config(config: Config) -> None:
         )
     if config.resume and config.run_dir is None:
         raise QuietGNNError("resume=true needs the run's folder. Add run_dir=FOLDER.")
+    if config.link and config.wandb.mode == "online":
+        raise QuietGNNError(
+            "A shaped link is cut off from the outside. Type link=null, or wandb.mode=offline and "
+            "upload the runs later with wandb sync."
+        )
     build(config.dataset)
     build(config.reduction)
     _check_combination(config)

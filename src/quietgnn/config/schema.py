@@ -153,6 +153,16 @@ class WandbConfig:
 
 
 @dataclass
+class TagConfig:
+    study: str | None = None
+    """The study that the run belongs to. Plot scripts find their runs by it."""
+    graph: str | None = None
+    """The part that the dataset plays in it."""
+    arm: str | None = None
+    """The run's name in a comparison."""
+
+
+@dataclass
 class Config:
     seed: int = 0
     """Fixes initial weights, batch order, sampling and dropout."""
@@ -160,6 +170,12 @@ class Config:
     """auto, cpu or cuda. auto is cuda where there is a GPU for each rank."""
     ranks: int | None = None
     """Workers to start, when not under torchrun. By default 1."""
+    link: str | None = None
+    """A rate, as in 1gbit, to slow the workers' shared loopback to. plan assumes it."""
+    scale: str = "laptop"
+    """laptop, paper or tiny: the size of an experiment that is a study."""
+    study: Any = None
+    """Such an experiment's graphs, arms and sweeps."""
     data_root: str = "data"
     """Holds the published files, in a folder for each dataset. It may be read-only."""
     work_dir: str = "work"
@@ -175,3 +191,4 @@ class Config:
     parallel: ParallelConfig = field(default_factory=ParallelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+    tag: TagConfig = field(default_factory=TagConfig)

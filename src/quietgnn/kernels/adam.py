@@ -12,7 +12,7 @@ from quietgnn.kernels.jit import kernel, run_split
 from quietgnn.kernels.pointers import floats_at, prefetch
 from quietgnn.kernels.rows import Rows, assign, gather_twin
 
-_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 _ROWS_AHEAD = 6
 
 
@@ -33,11 +33,11 @@ def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
 def adam_step_twin(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
     gradient = gather_twin(gradients)
     first, second, steps = gather_twin(state).split([values.width, values.width, 1], dim=1)
-    first = _BETA1 * first + (1 - _BETA1) * gradient
-    second = _BETA2 * second + (1 - _BETA2) * gradient * gradient
+    first = BETA1 * first + (1 - BETA1) * gradient
+    second = BETA2 * second + (1 - BETA2) * gradient * gradient
     steps = steps + 1
-    rate = lr / -torch.expm1(steps * math.log(_BETA1))
-    spread = (second / -torch.expm1(steps * math.log(_BETA2))).sqrt() + _EPSILON
+    rate = lr / -torch.expm1(steps * math.log(BETA1))
+    spread = (second / -torch.expm1(steps * math.log(BETA2))).sqrt() + EPSILON
     assign(values, gather_twin(values) - rate * first / spread)
     assign(state, torch.cat([first, second, steps], dim=1))
 
@@ -61,11 +61,11 @@ def _step(
         first, second = floats_at(states[i]), floats_at(states[i] + 4 * width)
         # As a float32 the count stops at 2^24, long after both corrections have reached 1.
         second[width] += real(1)
-        rate = real(lr / (1 - math.exp(second[width] * math.log(_BETA1))))
-        correction = real(1 / (1 - math.exp(second[width] * math.log(_BETA2))))
+        rate = real(lr / (1 - math.exp(second[width] * math.log(BETA1))))
+        correction = real(1 / (1 - math.exp(second[width] * math.log(BETA2))))
         for j in range(width):
             g = gradient[j]
-            m = real(_BETA1) * first[j] + real(1 - _BETA1) * g
-            v = real(_BETA2) * second[j] + real(1 - _BETA2) * g * g
+            m = real(BETA1) * first[j] + real(1 - BETA1) * g
+            v = real(BETA2) * second[j] + real(1 - BETA2) * g * g
             first[j], second[j] = m, v
-            value[j] -= rate * m / (np.sqrt(v * correction) + real(_EPSILON))
+            value[j] -= rate * m / (np.sqrt(v * correction) + real(EPSILON))

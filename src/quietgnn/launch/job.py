@@ -1,5 +1,6 @@
 """One job, from its config to the files in its folder."""
 
+import os
 import shutil
 import signal
 import time
@@ -20,6 +21,7 @@ from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, mak
 from quietgnn.launch.folders import occupying
 from quietgnn.launch.inputs import save_inputs
 from quietgnn.launch.preflight import check_capacity
+from quietgnn.launch.shaping import SHAPED
 from quietgnn.launch.signals import Signals
 from quietgnn.tracking.energy import metering
 from quietgnn.tracking.wandb_writer import RunLog, flatten, open_log
@@ -119,6 +121,7 @@ def run_job(
         seconds = time.perf_counter() - start
         summary = summarize(trainer, metric, test, seconds, energy, checkpoints.earlier)
         summary["reduction"] = reduction
+        summary["shaped_bits_per_second"] = float(os.getenv(SHAPED, 0)) or None
         if log:
             log.result(summary)
             write_summary(summary, folder / "summary.json")

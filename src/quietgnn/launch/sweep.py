@@ -1,7 +1,8 @@
 """Runs jobs one after another on a group of ranks. One job's failure does not stop the next."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,12 +25,22 @@ def attempt(job: Job, folder: Path, world: Peers) -> str | None:
     """Why the job failed, or None. Collective. It raises if the ranks cannot go on together."""
     console = Console(world.rank == 0)
     if job.number is not None:
-        console.say(f"\nJob {job.number}: {job.label}")
-    with Signals() as signals:
+        console.say(job.label if job.quiet else f"\nJob {job.number}: {job.label}")
+    with Signals() as signals, _output(folder, job.quiet and world.rank == 0):
         failure = _attempt(job, folder, world, signals)
     if failure and job.number is not None:
         console.error(failure)
     return failure
+
+
+@contextmanager
+def _output(folder: Path, quiet: bool) -> Iterator[None]:
+    if not quiet:
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "output.txt").open("a") as file, redirect_stdout(file), redirect_stderr(file):
+        yield
 
 
 def _attempt(job: Job, folder: Path, world: Peers, signals: Signals) -> str | None:

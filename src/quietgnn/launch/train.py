@@ -60,6 +60,8 @@ def train(compose: Callable[[], list[Job]]) -> int:
 def settle_ranks(jobs: Sequence[Job], world: Peers, refusal: QuietGNNError | None = None) -> None:
     if refusal:
         raise refusal
+    if launched() and any(job.config.link for job in jobs):
+        Console(world.rank == 0).warn("Under a launcher the link is the real one, and not shaped.")
     for job in jobs:
         strategy = build(job.config.parallel)
         if job.config.ranks is None:
@@ -87,11 +89,13 @@ def _settle_folders(jobs: Sequence[Job], world: Peers) -> list[Path]:
 def run_jobs(work: Work, world: Peers) -> list[str | None]:
     """Why each job failed, or None."""
     failures = []
-    for ranks, batch in groupby(work, key=lambda item: item[0].config.ranks or world.size):
+    for (ranks, link), batch in groupby(
+        work, lambda own: (own[0].config.ranks, own[0].config.link)
+    ):
         if ranks == world.size:
             failures += [attempt(job, folder, world) for job, folder in batch]
         else:
-            failures += run_on_workers(list(batch), ranks)
+            failures += run_on_workers(list(batch), ranks or 1, link)
     return failures
 
 

@@ -19,9 +19,12 @@ from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalEx
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
+from quietgnn.capacity import OUT_OF_MEMORY, memory_kills
 from quietgnn.config.compose import Job
 from quietgnn.errors import Interrupted
+from quietgnn.launch.shaping import shaped_link
 from quietgnn.tracking.console import Console
+from quietgnn.units import parse_rate
 
 Work = Sequence[tuple[Job, Path]]
 
@@ -30,16 +33,16 @@ _ELASTIC_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT
 """The launcher takes these over, and does not give them back."""
 
 
-def run_on_workers(work: Work, ranks: int) -> list[str | None]:
+def run_on_workers(work: Work, ranks: int, link: str | None) -> list[str | None]:
     """Why each job failed, or None. If a worker dies, new ones take the jobs that are left."""
     failures: list[str | None] = []
     timeout = max(job.config.train.timeout_seconds for job, _ in work)
     while len(failures) < len(work):
-        with tempfile.TemporaryDirectory(prefix="quietgnn-") as name:
+        with tempfile.TemporaryDirectory(prefix="quietgnn-") as name, _link(link, ranks) as prefix:
             mailbox = Path(name)
             (mailbox / "work").write_bytes(pickle.dumps((timeout, work[len(failures) :])))
             (mailbox / "outcomes").touch()
-            cause = _launch(mailbox, ranks, timeout)
+            cause = _launch(mailbox, ranks, timeout, prefix)
             failures += map(json.loads, (mailbox / "outcomes").read_text().splitlines())
         if len(failures) < len(work):
             Console(work[len(failures)][0].number is not None).error(cause)
@@ -47,7 +50,18 @@ def run_on_workers(work: Work, ranks: int) -> list[str | None]:
     return failures
 
 
-def _launch(mailbox: Path, ranks: int, timeout_seconds: float) -> str:
+@contextmanager
+def _link(link: str | None, ranks: int) -> Iterator[list[str]]:
+    if link is None or ranks == 1:
+        yield []
+        return
+    with shaped_link(parse_rate(link) or 0) as prefix:
+        if not prefix:
+            Console().warn(f"The link is not shaped to {link}: that needs unshare, ip and tc.")
+        yield prefix
+
+
+def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]) -> str:
     """Returns why the workers stopped, for the case that they stopped early."""
     config = LaunchConfig(
         min_nodes=1,
@@ -61,15 +75,17 @@ def _launch(mailbox: Path, ranks: int, timeout_seconds: float) -> str:
         shutdown_timeout=math.ceil(timeout_seconds),  # A large checkpoint takes a while.
         logs_specs=DefaultLogsSpecs(log_dir=str(mailbox / "logs")),
     )
+    kills = memory_kills()
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     try:
         with _worker_environment(ranks), _ending_stragglers(mailbox) as ended:
-            arguments = ("-m", "quietgnn.launch.worker", str(mailbox), str(os.getpid()))
-            elastic_launch(config, sys.executable)(*arguments)
+            program, *arguments = [*prefix, sys.executable, "-m", "quietgnn.launch.worker"]
+            elastic_launch(config, program)(*arguments, str(mailbox), str(os.getpid()))
     except ChildFailedError as error:
         for rank, failure in sorted(error.failures.items()):
             if failure.exitcode not in (-signal.SIGTERM, *range(256)) and failure.pid not in ended:
-                return f"Rank {rank} was killed by {failure.signal_name()}."
+                cause = f"Rank {rank} was killed by {failure.signal_name()}."
+                return f"{OUT_OF_MEMORY} {cause}" if memory_kills() > kills else cause
         if said := sorted(mailbox.glob("lost-*"), key=lambda path: path.stat().st_mtime_ns):
             return said[0].read_text()
         rank, failure = error.get_first_failure()

@@ -1,1 +1,1 @@
-"""What a run tells people: the console, timers, the W&B log, and the style of figures."""
+"""What a run tells people: the console, timers, and the W&B log."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.comm.peers import Peers
+from quietgnn.kernels.adam import BETA1, BETA2, EPSILON
 from quietgnn.parallel.algorithm import EXTRA_WORDS
 
 
@@ -17,17 +18,16 @@ class DenseOptimizer:
     """
 
     def __init__(self, model: nn.Module, lr: float, weight_decay: float, peers: Peers) -> None:
-        self._names = [name for name, _ in model.named_parameters()]
-        parameters = list(model.parameters())
-        sizes = [parameter.numel() for parameter in parameters]
-        self._peers = peers
-        self._flat = parameters[0].new_zeros(sum(sizes) + EXTRA_WORDS)
-        for parameter, gradient in zip(
-            parameters, self._flat[: sum(sizes)].split(sizes), strict=True
-        ):
-            parameter.grad = gradient.view_as(parameter)
-        fused = self._flat.device.type in ("cpu", "cuda")
-        self._adam = torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=fused)
+        self._parameters = dict(model.named_parameters())
+        self._lr, self._weight_decay, self._peers = lr, weight_decay, peers
+        self._sizes = [parameter.numel() for parameter in self._parameters.values()]
+        like = next(model.parameters()).detach()
+        self._flat = like.new_zeros(sum(self._sizes) + EXTRA_WORDS)
+        self._gradients = self._flat[:-EXTRA_WORDS]
+        for name, gradient in self._by_name(self._gradients).items():
+            self._parameters[name].grad = gradient
+        self._moments = {key: like.new_zeros(sum(self._sizes)) for key in ("mean", "square")}
+        self._steps = 0
 
     def synchronize(self, loss: Tensor, stopping: bool) -> tuple[float, bool]:
         """Sum the gradients and `loss` over the ranks. The sum is NaN if either is not finite.
@@ -41,19 +41,35 @@ class DenseOptimizer:
         total = self._flat[-1].item() if self._flat.sum().isfinite() else math.nan
         return total, self._flat[-2].item() > 0
 
+    @torch.no_grad()
     def step(self) -> None:
-        self._adam.step()
+        """As `torch.optim.Adam`, which takes two seconds to import on every rank."""
+        gradients, (mean, square) = self._gradients, self._moments.values()
+        pairs = [(own, own.grad) for own in self._parameters.values() if own.grad is not None]
+        for parameter, gradient in pairs if self._weight_decay else ():
+            gradient.add_(parameter, alpha=self._weight_decay)
+        self._steps += 1
+        mean.lerp_(gradients, 1 - BETA1)
+        square.mul_(BETA2).addcmul_(gradients, gradients, value=1 - BETA2)
+        correction = math.sqrt(1 - BETA2**self._steps)
+        # The gradients' buffer becomes the update.
+        gradients.copy_(square).sqrt_().add_(EPSILON * correction).reciprocal_().mul_(mean)
+        gradients.mul_(self._lr * correction / (1 - BETA1**self._steps))
+        for parameter, update in pairs:
+            parameter.sub_(update)
         self._flat.zero_()
 
     def state(self) -> dict[str, Tensor]:
-        """Named as in `layers.0.bias/exp_avg`."""
-        states = self._adam.state_dict()["state"].items()
-        return {f"{self._names[n]}/{key}": x for n, own in states for key, x in own.items()}
+        """`steps`, and views named as in `mean/layers.0.bias`."""
+        views = ((key, self._by_name(flat)) for key, flat in self._moments.items())
+        moments = {f"{key}/{name}": x for key, own in views for name, x in own.items()}
+        return {"steps": torch.tensor(self._steps), **moments}
 
     def load(self, state: Mapping[str, Tensor]) -> None:
-        """The learning rate and the weight decay stay this run's."""
-        states: dict[int, dict[str, Tensor]] = {}
-        for path, values in state.items():
-            name, _, key = path.rpartition("/")
-            states.setdefault(self._names.index(name), {})[key] = values
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": states})
+        for name, values in self.state().items():
+            values.copy_(state[name])
+        self._steps = int(state["steps"])
+
+    def _by_name(self, flat: Tensor) -> dict[str, Tensor]:
+        parts = zip(self._parameters.items(), flat.split(self._sizes), strict=True)
+        return {name: part.view_as(parameter) for (name, parameter), part in parts}

@@ -33,9 +33,10 @@ def summarize(
     earlier: Mapping[str, Any],
 ) -> Summary:
     """`energy` is this rank's, and `earlier` what the run used before it resumed. Collective."""
-    peers, device = trainer.runtime.peers, trainer.runtime.link.device
-    own = [peers.ledger.read(), peak_resident_bytes(), energy]
-    readings, peaks, energies = zip(*peers.share(own), strict=True)
+    peers, link = trainer.runtime.peers, trainer.runtime.link
+    device = link.device
+    own = [peers.ledger.read(), peak_resident_bytes(), link.peak_bytes(), energy]
+    readings, peaks, on_device, energies = zip(*peers.share(own), strict=True)
     used = {name: [part[name] for part in energies] for name in energy}
     traffic = peers.ledger.total([earlier["counts"], *readings])
     progress, weights = trainer.progress, trainer.objective.weights
@@ -54,6 +55,7 @@ def summarize(
         "bytes": traffic.totals,
         "messages": traffic.messages,
         "peak_resident_bytes": max(peaks),
+        "peak_device_bytes": max(on_device) or None,
         "machines": len(peers.machines),
         "energy": {name: None if None in parts else sum(parts) for name, parts in used.items()},
         **trainer.algorithm.details,

@@ -135,7 +135,7 @@ class TextSheet(Sheet):
                 encoding=encoding.removesuffix("-sig"),
             ),
             pa.csv.ParseOptions(
-                separator,
+                delimiter=separator,
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|\x1a") else "skip",
             ),

@@ -1,0 +1,8 @@
+# @package _global_
+# Epoch time and throughput.
+defaults:
+  - /study: coded
+
+study:
+  runs:
+    - arms: [No copies, "Halo, uncoded", "Halo, coded", "Designed, uncoded", "Designed, coded"]

@@ -1,0 +1,10 @@
+# @package _global_
+# The traffic of embedding updates.
+defaults:
+  - /study: mecache_speed
+
+study:
+  runs:
+    - arms: [Heta, FC]
+      with: model=rgcn ranks={pairs}
+      graphs: [OM, MAG]

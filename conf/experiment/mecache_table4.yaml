@@ -1,0 +1,10 @@
+# @package _global_
+# Meta Reduction alone.
+defaults:
+  - /study: mecache_speed
+
+study:
+  runs:
+    - arms: [No cache, Heta, MR]
+      with: model=rgcn ranks={most}
+      graphs: [SM, ME, LA, MAG]

@@ -1,0 +1,10 @@
+# @package _global_
+# Remote rows and bytes by batch size.
+defaults:
+  - /study: rapidgnn_speed
+
+study:
+  name: rapidgnn_batches
+  runs:
+    - arms: [On demand, RapidGNN, QuietGNN]
+      with: train.batch_size={batches} link=null

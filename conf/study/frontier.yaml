@@ -1,0 +1,34 @@
+# All methods train one GCN on 4 ranks. A full-graph epoch is one update, so it gets as many epochs
+# as the others take updates.
+name: frontier
+common: ranks=4 model=gcn model.hidden=64 train.fanout=[10,25] train.eval_fanout=[-1]
+  train.weight_decay=0 train.predict=false train.checkpoint_every=0 cache.budget=5%
+  train.batch_size={batch} train.epochs={epochs}
+arms:
+  On demand: parallel=partitioned train.prefetch=0
+  MeCache: parallel=partitioned train.prefetch=0 cache=miss_penalty cache.costs=published reduction=meta reduction.level={level}
+  RapidGNN: parallel=partitioned cache=rapid
+  Halo, coded: parallel=coded train.prefetch=0
+  1D: parallel=cagnet_1d parallel.order=published train.epochs={updates}
+  QuietGNN: parallel=partitioned cache=lookahead parallel.pushdown=true
+  QuietGNN, PCA + int8: parallel=partitioned cache=lookahead parallel.pushdown=true reduction=pca reduction.level={pca} reduction.dtype=int8
+  QuietGNN, full graph: parallel=cagnet_1d parallel.sparse=true train.epochs={updates}
+laptop:
+  links: 100mbit,1gbit,10gbit
+  seeds: 0,1,2
+  level: "[128,8]"
+  pca: "[64,64]"
+  graphs:
+    first: {with: dataset=cora dataset.split=random, batch: 128, epochs: 10, updates: 40}
+    second: {with: dataset=pubmed dataset.split=random, batch: 512, epochs: 8, updates: 48}
+paper:
+  graphs:
+    first: {with: dataset=reddit, batch: 1000, epochs: 10, updates: 400}
+    second: {with: dataset=ogbn_arxiv, batch: 1000, epochs: 20, updates: 480}
+tiny:
+  links: 1gbit
+  seeds: 0
+  level: "[32,8]"
+  pca: "[16,16]"
+  graphs:
+    first: {with: dataset=synthetic_social dataset.scale=0.0005, batch: 128, epochs: 2, updates: 2}

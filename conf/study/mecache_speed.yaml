@@ -1,0 +1,42 @@
+# MeCache's timed runs. "No cache" is our own loop on raw features, and not DGL.
+name: mecache_speed
+common: train.evaluate=false train.prefetch=0 train.checkpoint_every=0 cache.budget={budget}
+arms:
+  No cache: cache=none
+  Heta: cache=heta
+  MR: reduction=meta reduction.level={level}
+  FC: cache=miss_penalty cache.costs=published
+  MeCache: reduction=meta reduction.level={level} cache=miss_penalty cache.costs=published
+  MR + R first: reduction=meta reduction.level={level} cache=miss_penalty cache.costs=published cache.prefer=R
+  MR + E first: reduction=meta reduction.level={level} cache=miss_penalty cache.costs=published cache.prefer=E
+  MR + O first: reduction=meta reduction.level={level} cache=miss_penalty cache.costs=published cache.prefer=O
+  MR + EO first: reduction=meta reduction.level={level} cache=miss_penalty cache.costs=published cache.prefer=EO
+  MR + exact costs (ours): reduction=meta reduction.level={level} cache=miss_penalty
+  QuietGNN: reduction=meta reduction.level={level} reduction.dtype=int8 cache=miss_penalty train.prefetch=2
+laptop:
+  common: train.epochs=2 train.batch_size=128 train.fanout=[5,10] model.hidden=64
+  ranks: 1,2,4
+  pairs: 2,4
+  most: 4
+  graphs:  # As in the paper, the budget holds all of OM, a part of MAG, and little of ME unreduced.
+    OM: {with: dataset=synthetic_mag dataset.scale=0.008, level: "[32,8]", budget: 16MB, gat: 16MB}
+    MAG: {with: dataset=synthetic, level: "[32,8]", budget: 3MB, gat: 3MB, small: 3MB}
+    ME: {with: dataset=hgb_dblp, level: "[128,8]", budget: 24MB, gat: 24MB}
+paper:
+  common: train.epochs=3 train.batch_size=1024 train.fanout=[5,10,15]
+  level: "[128,8]"
+  budget: 24GB
+  gat: 24GB
+  graphs:
+    OM: {with: dataset=ogbn_mag, level: "[32,8]"}
+    MAG: {with: dataset=mag240m, budget: 14GB, gat: 12GB, small: 4GB}
+    SM: {with: dataset=igbh_small}
+    ME: {with: dataset=igbh_medium}
+    LA: {with: dataset=igbh_large, budget: 9GB, gat: 8GB}
+tiny:
+  common: train.epochs=2 train.batch_size=32 train.fanout=[3,3] model.hidden=8
+  ranks: 2
+  pairs: 2
+  most: 2
+  graphs:
+    MAG: {with: dataset=synthetic dataset.scale=0.02, level: "[32,8]", budget: 60kB, gat: 60kB, small: 60kB}

@@ -1,0 +1,63 @@
+"""Coded sampling: runtime and throughput
+
+Gloo has no multicast. The modelled time is the measured one, less what the shaped link took for
+the copies of packets that a multicast would not send.
+"""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from quietgnn.reports import Claim, Logs, at_least, bars, cells, column, plot_command, versus
+
+ARMS = ["No copies", "Halo, uncoded", "Halo, coded", "Designed, uncoded", "Designed, coded"]
+MODELLED = "seconds with multicast (modelled)"
+
+
+def tabulate(logs: Logs) -> pd.DataFrame:
+    runs = logs.runs("coded", ARMS)
+    runs = runs[runs["parallel.partitioner"] == "random"]
+    multicast = column(runs, "bytes/multicast/features").where(
+        runs["arm"] != "No copies", column(runs, "bytes/peer/features")
+    )
+    spared = (
+        8
+        * (column(runs, "bytes/peer/features") - multicast)
+        / column(runs, "result/shaped_bits_per_second")
+    )
+    values = {
+        "seconds an epoch": runs["seconds"],
+        MODELLED: runs["seconds"] - spared,
+        "seeds a second": runs["seeds a second"],
+    }
+    return cells(runs, ["role", "graph", "arm"], values)
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    return bars(table, ["seconds an epoch", MODELLED, "seeds a second"], modelled=[MODELLED])
+
+
+def claims(table: pd.DataFrame) -> list[Claim]:
+    ratios = versus(table, MODELLED, "Halo, coded", "Halo, uncoded")
+    setting, lacking = "MPI simulation; mean of three graphs", "needs true multicast"
+    return [
+        at_least(
+            "Coding shortens the runtime (ours: modelled)",
+            0.130,
+            1 - ratios.mean(),
+            "{:.1%}",
+            setting,
+            lacking,
+        ),
+        at_least(
+            "Coding raises throughput (ours: modelled)",
+            0.173,
+            (1 / ratios).mean() - 1,
+            "{:.1%}",
+            setting,
+            lacking,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    plot_command(__file__)

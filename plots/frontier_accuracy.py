@@ -1,0 +1,39 @@
+"""Bytes against accuracy, for all methods
+
+One GCN on 4 ranks, with about as many updates for every method, and caches of 5%. Bytes are all
+that the ranks sent each other in training. 1D is CAGNET's, in its published order. Test accuracy
+has its deviation over seeds.
+"""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from quietgnn.reports import Logs, cells, lines, plot_command
+
+ARMS = [
+    "On demand",
+    "MeCache",
+    "RapidGNN",
+    "Halo, coded",
+    "1D",
+    "QuietGNN",
+    "QuietGNN, PCA + int8",
+    "QuietGNN, full graph",
+]
+
+
+def tabulate(logs: Logs) -> pd.DataFrame:
+    runs = logs.runs("frontier", ARMS)
+    values = {
+        "MB sent in training": runs["peer MB"] * runs["epochs"],
+        "test accuracy %": 100 * runs["result/test_accuracy"],
+    }
+    return cells(runs, ["graph", "arm"], values, "test accuracy %")
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    return lines(table, "MB sent in training", ["test accuracy %"], log="x")
+
+
+if __name__ == "__main__":
+    plot_command(__file__)

@@ -1,0 +1,46 @@
+"""MeCache, Figure 12: what each part adds
+
+R-GCN. MR is Meta Reduction, and MeCache adds the Fusion Cache. On CPU there is no bus, so its time
+is modelled: row bytes over 6 GB/s to the host and 30 GB/s between ranks. With prefetching, as in
+QuietGNN, phases overlap, and add up to more than the epoch.
+"""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from quietgnn.reports import Claim, Logs, at_least, bars, cells, plot_command, versus
+
+PARTS = ["sample s", "retrieve s", "update s", "train s", "bus s (modelled)"]
+
+
+def tabulate(logs: Logs) -> pd.DataFrame:
+    runs = logs.runs(
+        "mecache_speed",
+        ["No cache", "MR", "MeCache", "QuietGNN"],
+        model=["rgcn"],
+        role=["ME", "MAG"],
+    )
+    runs = runs[runs["ranks"] == runs["ranks"].max()]
+    return cells(runs.rename(columns={"bus s": PARTS[-1]}), ["graph", "arm"], [*PARTS, "seconds"])
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    return bars(table, PARTS, stacked="seconds an epoch", modelled=PARTS[-1:])
+
+
+def claims(table: pd.DataFrame) -> list[Claim]:
+    speed_up = versus(table, "seconds", "No cache", "MeCache").mean()
+    return [
+        at_least(
+            "Both parts together shorten an epoch",
+            5.3,
+            speed_up,
+            "{:.2f}x",
+            "4 GPUs; ME, MAG",
+            table.attrs["gpu"],
+        )
+    ]
+
+
+if __name__ == "__main__":
+    plot_command(__file__)

@@ -1,0 +1,38 @@
+"""MeCache, Figure 4: accuracy against the compression ratio
+
+R-GCN, without a cache. Test accuracy at the best validation epoch, with its deviation over seeds.
+"""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from quietgnn.reports import Claim, Logs, at_most, cells, column, lines, plot_command
+
+
+def tabulate(logs: Logs) -> pd.DataFrame:
+    runs = logs.runs(
+        "mecache_accuracy", ["No cache", "PCA", "MR", "Auto, int8 (ours)"], role=["SM"]
+    )
+    runs["level"] = runs["reduction.level"].fillna(runs["reduction.ratio"]).fillna("").map(str)
+    values = {
+        "ratio": column(runs, "result/reduction/ratio"),
+        "accuracy %": 100 * runs["result/test_accuracy"],
+    }
+    return cells(runs, ["graph", "level", "arm"], values, "accuracy %", across=None)
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    return lines(table, "ratio", ["accuracy %"], log="x")
+
+
+def claims(table: pd.DataFrame) -> list[Claim]:
+    done = table[table["status"] == ""]
+    raw = done.loc[done["arm"] == "No cache", "accuracy %"].mean()
+    far = done[(done["arm"] == "MR") & (done["ratio"] >= 65.5)].sort_values("ratio")
+    loss = raw - far["accuracy %"].head(1).mean()
+    claim = "Meta Reduction's loss of accuracy, at the first ratio of 65.5 or more"
+    return [at_most(claim, 0.85, loss, "{:.2f} points", "IGBH-small, level [32,8], one seed")]
+
+
+if __name__ == "__main__":
+    plot_command(__file__)

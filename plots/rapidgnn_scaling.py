@@ -1,0 +1,40 @@
+"""RapidGNN: throughput by the number of ranks
+
+Ranks that share processors or a link cannot scale, whatever the method.
+"""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from quietgnn.reports import Claim, Logs, at_least, cells, lines, plot_command
+
+THEIRS = "4 machines; Reddit, ogbn-products, ogbn-papers100M"
+
+
+def tabulate(logs: Logs) -> pd.DataFrame:
+    runs = logs.runs("rapidgnn_speed", ["On demand", "RapidGNN", "QuietGNN"])
+    return cells(runs, ["graph", "ranks", "arm"], ["seeds a second"])
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    return lines(table, "ranks", ["seeds a second"])
+
+
+def claims(table: pd.DataFrame) -> list[Claim]:
+    own = table[(table["arm"] == "RapidGNN") & (table["status"] == "")]
+    each = (own["seeds a second"] / own["ranks"]).groupby(own["graph"])
+    efficiency = (each.last() / each.first()).where(each.size() > 1).mean()
+    return [
+        at_least(
+            "Scaling is near linear (our reading: 80% efficiency)",
+            0.8,
+            efficiency,
+            "{:.0%}",
+            THEIRS,
+            table.attrs["cores"],
+        )
+    ]
+
+
+if __name__ == "__main__":
+    plot_command(__file__)

@@ -1,0 +1,36 @@
+"""Expands an experiment whose jobs are not one product of values (see docs/results.md).
+
+A study has `common` overrides, named `arms`, and for each scale its `graphs`. An experiment lists
+the `runs` of it that one figure needs, and may have the `last` word. All are strings of
+overrides, in which {name} is the graph's value, or else the scale's, or else the laptop scale's.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from quietgnn.config.overrides import quoted
+from quietgnn.errors import QuietGNNError
+
+Study = Mapping[str, Any]
+
+
+def study_sweeps(study: Study, scale: str, stand_ins: Mapping[str, str]) -> Iterator[list[str]]:
+    """The overrides of each of its sweeps. `stand_ins` has those that replace some datasets."""
+    try:
+        own = study[scale]
+        for run in study["runs"]:
+            roles = [role for role in run.get("graphs", own["graphs"]) if role in own["graphs"]]
+            for role in roles:
+                graph = own["graphs"][role]
+                values = {**study["laptop"], **own, **graph}
+                for arm in run["arms"]:
+                    texts = [study["common"], own.get("common", ""), graph["with"]]
+                    texts += [run.get("with", ""), study["arms"][arm], study.get("last", "")]
+                    words = " ".join(texts).format(**values).split()
+                    tags = {"study": study["name"], "graph": role, "arm": arm}
+                    yield [
+                        *(part for word in words for part in stand_ins.get(word, word).split()),
+                        *(f"tag.{key}={quoted(value)}" for key, value in tags.items()),
+                    ]
+    except KeyError as error:
+        raise QuietGNNError(f"The experiment's study has no {error} at scale={scale}.") from error

@@ -1,0 +1,1 @@
+"""Predicts a job's bytes, memory and time without training it."""

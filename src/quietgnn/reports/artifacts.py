@@ -1,0 +1,92 @@
+"""Runs the scripts in plots/.
+
+A script's docstring is its caption. It has `tabulate(logs)`, and may have `draw(table)` and
+`claims(table)`.
+"""
+
+import argparse
+import re
+import runpy
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.reports.charts import use_style
+from quietgnn.reports.claims import Claim
+from quietgnn.reports.logs import SERVER, Logs
+from quietgnn.reports.tables import write_table
+from quietgnn.shipped import shipped
+
+PAPERS = {
+    "mecache": "MeCache",
+    "rapidgnn": "RapidGNN",
+    "cagnet": "CAGNET",
+    "coded": "Coded Neighbor Sampling",
+    "frontier": "All methods",
+}
+
+
+@dataclass(frozen=True)
+class Artifact:
+    name: str
+    title: str
+    caption: str
+    setting: str
+    table: pd.DataFrame
+    claims: list[Claim]
+    image: Path | None
+
+
+def artifact_names() -> list[str]:
+    """By paper, and then by number."""
+
+    def place(name: str) -> tuple[int, str]:
+        paper = name.split("_")[0]
+        return [*PAPERS, paper].index(paper), re.sub(r"\d+", lambda n: n[0].zfill(3), name)
+
+    return sorted((path.stem for path in shipped("plots").glob("[!_]*.py")), key=place)
+
+
+def make_artifact(script: Path, logs: Logs, folder: Path) -> Artifact:
+    """Writes its table to `folder`/tables, and its figure to `folder`/figures."""
+    parts, image = runpy.run_path(str(script)), None
+    title, _, caption = parts["__doc__"].strip().partition("\n")
+    table = parts["tabulate"](logs)
+    setting = table.attrs.get("setting", "")
+    write_table(table, folder / "tables" / script.stem)
+    if "draw" in parts:
+        use_style()
+        figure = parts["draw"](table)
+        width = int(15 * figure.get_figwidth())
+        figure.suptitle(f"{title}\n{textwrap.fill(setting, width, max_lines=3)}", size="medium")
+        (image := folder / "figures" / f"{script.stem}.png").parent.mkdir(exist_ok=True)
+        figure.savefig(image, dpi=140)
+        figure.savefig(image.with_suffix(".pdf"))
+    claims = parts["claims"](table) if "claims" in parts else []
+    return Artifact(script.stem, title, " ".join(caption.split()), setting, table, claims, image)
+
+
+def output_folder(source: str, output: Path | None) -> Path:
+    if output is None and source.startswith(SERVER):
+        raise QuietGNNError("With a W&B project, give the folder to write to: --output DIR.")
+    return output or Path(source).expanduser()
+
+
+def plot_command(script: str) -> None:
+    """A script's own command line."""
+    parser = argparse.ArgumentParser(description="Draw one figure or table from W&B logs.")
+    parser.add_argument("source", help=f"a folder of runs, or {SERVER}ENTITY/PROJECT")
+    parser.add_argument("--output", type=Path, help="the folder to write to; by default the source")
+    options = parser.parse_args()
+    try:
+        folder = output_folder(options.source, options.output)
+        artifact = make_artifact(Path(script), Logs.read(options.source), folder)
+    except (QuietGNNError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    print(f"Wrote {folder / 'tables' / artifact.name}.csv, .md and .tex")
+    if artifact.image:
+        print(f"Wrote {artifact.image} and .pdf")

@@ -1,0 +1,213 @@
+"""From a row for each logged epoch to a row for each run, and to a row for each bar or point."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quietgnn.capacity import OUT_OF_MEMORY
+from quietgnn.errors import QuietGNNError
+from quietgnn.tracking.wandb_reader import read_epochs, read_project
+from quietgnn.units import format_rate
+
+BUS_BYTES_PER_SECOND = {"host": 6e9, "peer": 30e9}
+"""What MeCache's authors measured with 4 GPUs. Modelled times rest on these."""
+SERVER = "wandb://"
+_ROWS = ("features", "embeddings", "optimizer")
+_PHASES = {
+    "sample s": ("sample",),
+    "retrieve s": ("plan", "fetch"),
+    "update s": ("push",),
+    "train s": ("forward", "backward", "all_reduce", "optimizer"),
+}
+_OPTIONAL = (
+    *("tag.study", "tag.graph", "tag.arm", "dataset.scale", "link", "seconds", "seeds", "loss"),
+    *("val_accuracy", "result/failure", "result/test_accuracy", "result/shaped_bits_per_second"),
+    *("result/hardware/device", "result/hardware/cores", "result/machines"),
+)
+_PLACES = ("run_dir", "work_dir", "data_root", "dataset.path", "resume", "seed", "format")
+
+
+class NoRunsError(QuietGNNError):
+    pass
+
+
+@dataclass(frozen=True)
+class Logs:
+    raw: pd.DataFrame
+
+    @classmethod
+    def read(cls, source: str) -> "Logs":
+        """A folder, or wandb://ENTITY/PROJECT."""
+        if source.startswith(SERVER):
+            return cls(read_project(source.removeprefix(SERVER)))
+        return cls(read_epochs(Path(source).expanduser()))
+
+    def epochs(
+        self, study: str | None, arms: Sequence[str] | None = None, **only: Collection[Any]
+    ) -> pd.DataFrame:
+        """With `graph`, `role`, `arm`, `model` and `status`, by any of which `only` may choose.
+
+        A `study` of None is the user's own runs.
+        """
+        table = self._epochs
+        chosen = table["tag.study"].isna() if study is None else table["tag.study"] == study
+        chosen &= arms is None or table["arm"].isin(arms)
+        for key, values in only.items():
+            chosen &= table[key].isin(values)
+        if (table := table[chosen]).empty:
+            raise NoRunsError(f"The logs hold no run of the study {study}.")
+        return table.assign(arm=pd.Categorical(table["arm"], arms)) if arms else table
+
+    def runs(
+        self, study: str | None, arms: Sequence[str] | None = None, **only: Collection[Any]
+    ) -> pd.DataFrame:
+        """Counts are an epoch's mean, fills included. Times leave out the first of several epochs.
+
+        Phases are in the papers' four groups. `bus s` is modelled, and only for runs on CPU.
+        """
+        epochs = self.epochs(study, arms, **only)
+        by_run = epochs.groupby("run", sort=False)
+        runs = epochs.drop_duplicates("run").set_index("run")
+        counts = list(epochs.filter(regex="^(bytes|fetches)/"))
+        runs[counts] = by_run[counts].mean()
+        later = epochs[(epochs["epoch"] > 0) | (by_run["epoch"].transform("size") == 1)]
+        times = ["seconds", *epochs.filter(regex="^phases/")]
+        runs[times] = later.groupby("run")[times].median()
+
+        def total(*names: str) -> pd.Series:
+            return runs.reindex(columns=names).sum(axis=1).where(runs["seconds"].notna())
+
+        def sent(link: str) -> pd.Series:
+            return total(*runs.filter(regex=f"^bytes/{link}/"))
+
+        rows = total(*(f"bytes/host/{purpose}" for purpose in _ROWS))
+        copies = total("bytes/peer/embeddings")
+        bus = rows / BUS_BYTES_PER_SECOND["host"] + copies / BUS_BYTES_PER_SECOND["peer"]
+        derived = {name: total(*(f"phases/{p}" for p in own)) for name, own in _PHASES.items()}
+        derived |= {
+            "epochs": by_run["epoch"].count(),
+            "seeds a second": runs["seeds"] / runs["seconds"],
+        }
+        derived |= {f"{link} MB": sent(link) / 1e6 for link in ("host", "peer")}
+        derived |= {"host rows MB": rows / 1e6, "transfer s": bus / runs["ranks"]}
+        derived["bus s"] = derived["transfer s"].where(runs["result/hardware/device"] == "cpu")
+        return pd.concat([runs, pd.DataFrame(derived)], axis=1).copy().reset_index()
+
+    @cached_property
+    def _epochs(self) -> pd.DataFrame:
+        table = self.raw.reindex(columns=list(dict.fromkeys([*self.raw, *_OPTIONAL])))
+        table = table.astype(dict.fromkeys(("epoch", "dataset.scale", "val_accuracy"), float))
+        # A count that a run never logged is a count of none.
+        counts = list(table.filter(regex="^(bytes|fetches|phases)/"))
+        table[counts] = table[counts].fillna(0).where(table["epoch"].notna(), axis=0)
+        scale = table["dataset.scale"].map(lambda own: f" x{own:g}" if own > 0 else "")
+        generated = table["dataset.name"].str.startswith("synthetic")
+        failure = table["result/failure"].fillna("").astype(str)
+        labels = {
+            "graph": table["dataset.name"] + scale + np.where(generated, " (generated)", ""),
+            "role": table["tag.graph"],
+            "arm": table["tag.arm"],
+            "model": table["model.name"],
+            "status": np.select(
+                [table["finished"], failure.str.startswith(OUT_OF_MEMORY), failure != ""],
+                ["", "out of memory", "failed"],
+                "unfinished",
+            ),
+        }
+        table = pd.concat([table.copy(), pd.DataFrame(labels)], axis=1).copy()
+        return table.sort_values(["graph", "ranks", "model", "seed", "run", "epoch"], kind="stable")
+
+
+def column(runs: pd.DataFrame, name: str) -> pd.Series:
+    """As numbers. NaN where no run has logged it."""
+    return pd.to_numeric(runs.reindex(columns=[name])[name])
+
+
+def cells(
+    runs: pd.DataFrame,
+    keys: Sequence[str],
+    values: Sequence[str] | Mapping[str, pd.Series],
+    spread: str | None = None,
+    across: str | None = "arm",
+) -> pd.DataFrame:
+    """Means over seeds, with the deviation of `spread`, and a `status`.
+
+    Every level of `across` gets a row wherever any has one, so that what is missing shows.
+    """
+    named = values if isinstance(values, Mapping) else {name: runs[name] for name in values}
+    table = runs[[*keys, "status"]].assign(**named)
+    table.loc[table["status"].isin(["failed", "out of memory"]), list(named)] = np.nan
+    groups = table.groupby(list(keys), observed=True, dropna=False)
+    out = groups[list(named)].mean()
+    if spread:
+        out[f"{spread} deviation"], out["seeds"] = groups[spread].std(), groups[spread].count()
+    out = out.assign(status=groups["status"].max()).reset_index()
+    if across in keys:
+        levels = (
+            runs[across].cat.categories
+            if runs[across].dtype == "category"
+            else runs[across].unique()
+        )
+        others = out[[key for key in keys if key != across]].drop_duplicates()
+        full = others.merge(pd.DataFrame({across: pd.Categorical(levels, levels)}), how="cross")
+        out = full.merge(out, how="left", on=list(keys)).fillna({"status": "missing"})
+    out = out[[*keys, *(name for name in out if name not in keys)]]
+    done = runs[runs["status"] == ""]
+    out.attrs = {
+        "setting": describe_setting(runs),
+        # What a claim about time would need, if these runs lack it.
+        "gpu": "needs GPUs" * bool((done["result/hardware/device"] == "cpu").any()),
+        "network": "needs a shaped link or several machines" * bool(_unlimited(done).any()),
+        "cores": "needs a processor for each rank" * bool(_crowded(done).any()),
+    }
+    return out
+
+
+def _unlimited(runs: pd.DataFrame) -> pd.Series:
+    one_machine = (runs["result/machines"] == 1) & (runs["ranks"] > 1)
+    return one_machine & runs["result/shaped_bits_per_second"].isna()
+
+
+def _crowded(runs: pd.DataFrame) -> pd.Series:
+    cores = runs["result/hardware/cores"] * runs["result/machines"]
+    return (runs["result/hardware/device"] == "cpu") & (runs["ranks"] > cores)
+
+
+def describe_setting(runs: pd.DataFrame) -> str:
+    def listed(values: pd.Series) -> str:
+        return ", ".join(map(str, sorted(values.dropna().unique())))
+
+    done = runs[runs["status"] == ""]
+    parts = [listed(runs["graph"]), listed(runs["model"])]
+    parts.append(
+        f"{listed(runs['ranks'])} {listed(done['result/hardware/device']).upper()} rank(s)"
+    )
+    several = done[done["ranks"] > 1]
+    if len(rates := several["result/shaped_bits_per_second"].dropna()):
+        parts.append(f"one shared link shaped to {', '.join(map(format_rate, sorted(set(rates))))}")
+    if len(rates) < len(several):
+        parts.append("in part not shaped" if len(rates) else "link not shaped")
+    return "; ".join(parts)
+
+
+def differing(runs: pd.DataFrame, apart_from: Collection[str] = ()) -> pd.Series:
+    """Names each run by the config keys that tell it from others, so only seeds are averaged."""
+    skipped = {*_PLACES, *apart_from}
+    keys = [c for c in runs if ("." in c and "/" not in c) or c in ("ranks", "device", "link")]
+    keys = [c for c in keys if c not in skipped and not c.endswith("_target_")]
+    keys.sort(key=lambda key: (key != "tag.arm", not key.endswith(".name"), key))
+    label = pd.Series("", runs.index)
+    for key in keys:
+        texts = runs[key].map(
+            lambda own: str(own).replace(" ", "") if type(own) is list else str(own)
+        )
+        if (texts.groupby(label).nunique() > 1).any():
+            label += f" {key.removesuffix('.name').removeprefix('tag.')}=" + texts.replace(
+                "nan", "null"
+            )
+    return label.str.strip().mask(label == "", runs["graph"] + ", " + runs["model"])

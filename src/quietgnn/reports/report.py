@@ -1,0 +1,108 @@
+"""`report.html`: the table of claims, and then every artifact that the logs have runs for."""
+
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
+from html import escape
+from pathlib import Path
+
+import pandas as pd
+
+from quietgnn.reports.artifacts import (
+    PAPERS,
+    Artifact,
+    artifact_names,
+    make_artifact,
+    output_folder,
+)
+from quietgnn.reports.claims import FAILS, HOLDS
+from quietgnn.reports.logs import Logs, NoRunsError
+from quietgnn.reports.tables import to_html, write_table
+from quietgnn.shipped import shipped
+from quietgnn.tracking.console import Console
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 1150px; margin: 2em auto; padding: 0 1em;
+       color: #1a1a1a; background: white; overflow-wrap: break-word }
+table { border-collapse: collapse; font-size: 13px } .wide { overflow-x: auto }
+th, td { border-bottom: 1px solid #ccc; padding: 4px 8px; text-align: left; vertical-align: top }
+.number { text-align: right } img { max-width: 100% } h2 { margin-top: 2em }
+.holds td:last-child { background: #cfe8f7; font-weight: bold }
+.fails td:last-child { background: #fbd9b5; font-weight: bold }
+"""
+_READING = (
+    "A claim holds if our figure reaches the paper's, in our setting, which is beside theirs. "
+    "Figures are measured unless they are called modelled; those are hatched. "
+    "“No cache” and “On demand” are QuietGNN's own loop, and not DGL. Only MeCache's list of "
+    "figures is its authors'; the others are our choice, to test each paper's claims."
+)
+
+
+def write_report(source: str, output: Path | None, console: Console) -> None:
+    folder, logs = output_folder(source, output), Logs.read(source)
+    names, artifacts = artifact_names(), []
+    for name in console.track(names, "Drawing", len(names)):
+        with suppress(NoRunsError):
+            artifacts.append(make_artifact(shipped("plots") / f"{name}.py", logs, folder))
+    body = ["<h1>QuietGNN report</h1>", f"<p>{escape(_overview(logs.raw))}</p>"]
+    if len(claims := _claims(artifacts)):
+        write_table(claims, folder / "tables" / "claims")
+        classes = claims["verdict"].map({HOLDS: "holds", FAILS: "fails"}).fillna("").tolist()
+        body += ["<h2>Claims</h2>", f"<p>{escape(_READING)}</p>", to_html(claims, classes)]
+        shown = claims[["paper", "claim", "verdict", "theirs", "ours"]]
+        console.table("Claims", list(shown), shown.to_numpy().tolist(), text_columns=3)
+    heading = None
+    for artifact in artifacts:
+        if (paper := _paper(artifact)) != heading:
+            body.append(f"<h2>{(heading := paper)}</h2>")
+        body += _section(artifact)
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    head += f"<title>QuietGNN report</title><style>{_STYLE}</style>"
+    page = f'<!doctype html><html lang="en">{head}'
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.html").write_text("\n".join([page, *body, "</html>"]), "utf-8")
+    console.say(
+        f"Wrote {folder / 'report.html'}, and {len(artifacts)} artifact(s) in figures/ and tables/"
+    )
+
+
+def _paper(artifact: Artifact) -> str:
+    return PAPERS.get(artifact.name.split("_")[0], "Your runs")
+
+
+def _claims(artifacts: Sequence[Artifact]) -> pd.DataFrame:
+    rows = [
+        [_paper(own), c.claim, c.theirs, c.their_setting, c.ours, own.setting, c.verdict]
+        for own in artifacts
+        for c in own.claims
+    ]
+    header = ["paper", "claim", "theirs", "their setting", "ours", "our setting", "verdict"]
+    return pd.DataFrame(rows, columns=header)
+
+
+def _overview(epochs: pd.DataFrame) -> str:
+    runs = epochs.drop_duplicates("run")
+    columns = [f"result/hardware/{key}" for key in ("device", "name", "cores")]
+    machines = runs.reindex(columns=columns).dropna().drop_duplicates().itertuples(index=False)
+    hardware = "; ".join(
+        f"{device.upper()} ({name}, {cores:g} cores)" for device, name, cores in machines
+    )
+    return (
+        f"{runs['finished'].sum()} of {len(runs)} runs finished. Hardware: {hardware or 'unknown'}."
+    )
+
+
+def _section(artifact: Artifact) -> list[str]:
+    parts = [
+        f'<h3 id="{artifact.name}">{escape(artifact.title)}</h3>',
+        f"<p>{escape(artifact.caption)}</p><p>Setting: {escape(artifact.setting)}.</p>",
+    ]
+    if artifact.image is None:
+        return [*parts, to_html(artifact.table)]
+    data = base64.b64encode(artifact.image.read_bytes()).decode()
+    image = f'<img alt="{escape(artifact.title)}" src="data:image/png;base64,{data}">'
+    return [
+        *parts,
+        image,
+        f"<details><summary>Numbers</summary>{to_html(artifact.table)}</details>",
+    ]

@@ -1,0 +1,149 @@
+"""Runs the jobs that are not finished yet, a group of workers at a time, and writes the report."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import groupby
+from pathlib import Path
+
+from quietgnn.comm.peers import launched
+from quietgnn.config.components import build
+from quietgnn.config.compose import Job
+from quietgnn.config.schema import Config
+from quietgnn.datasets.base import MissingFilesError, Published
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.folders import new_folder
+from quietgnn.launch.job import run_name
+from quietgnn.launch.workers import run_on_workers
+from quietgnn.reports.report import write_report
+from quietgnn.reproduce.selection import Selection
+from quietgnn.tracking.console import Console
+from quietgnn.tracking.wandb_writer import open_log
+
+_STAND_INS = {
+    "cora": "dataset=synthetic_social dataset.scale=0.003",
+    "pubmed": "dataset=synthetic_social dataset.scale=0.02",
+    "amazon_photo": "dataset=synthetic_social dataset.scale=0.008",
+    "hgb_dblp": "dataset=synthetic_igbh dataset.scale=0.002",
+}
+"""Generators with about as many nodes as the small real graphs."""
+
+
+def reproduce(name: str, arguments: Sequence[str], dry_run: bool) -> int:
+    """Returns the exit status, which is 1 if any job failed."""
+    if launched():
+        raise QuietGNNError(
+            "quietgnn reproduce starts its own workers. Under a launcher, run one experiment at a "
+            "time, as in src/train.py experiment=mecache_fig8 ranks=4, and then quietgnn report."
+        )
+    selection, console = Selection.parse(name, arguments), Console()
+    jobs = selection.jobs()
+    if dry_run:
+        _list(jobs, console)
+        return 0
+    folder = selection.run_dir or new_folder()
+    _claim(folder, selection.settings)
+    if stand_ins := _stand_ins(jobs, console):
+        jobs = selection.jobs(stand_ins)
+    left = {k: v for k, v in jobs.items() if not (folder / "jobs" / k / "summary.json").exists()}
+    console.say(f"{len(jobs)} jobs in {folder}, of which {len(jobs) - len(left)} are finished")
+    failed = _run(left, folder / "jobs")
+    write_report(str(folder), folder, console)
+    if failed:
+        console.error(f"{failed} job(s) failed, and are gaps in the report. Run again to retry.")
+    return int(failed > 0)
+
+
+def _claim(folder: Path, settings: list[str]) -> None:
+    """Runs with other settings would be averaged with these."""
+    path = folder / "reproduce.json"
+    if path.exists() and (earlier := json.loads(path.read_text())["settings"]) != settings:
+        raise QuietGNNError(
+            f"{folder} holds runs with {' '.join(earlier) or 'the default settings'}. "
+            "Give the same settings, or choose another run_dir."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"format": 1, "settings": settings}))
+
+
+def _stand_ins(jobs: Mapping[str, Config], console: Console) -> dict[str, str]:
+    found = {}
+    for name, config in {config.dataset.name: config for config in jobs.values()}.items():
+        if name in _STAND_INS and config.scale != "paper":
+            try:
+                build(config.dataset).prepare(Path(config.work_dir).expanduser(), console)
+            except QuietGNNError as error:
+                console.warn(f"{error} A generated graph stands in for {name}.")
+                found[f"dataset={name}"] = _STAND_INS[name]
+    return found
+
+
+def _run(jobs: Mapping[str, Config], root: Path) -> int:
+    """Returns how many failed. Each of those leaves a log that says why."""
+
+    def group(config: Config) -> tuple[int, str]:
+        return config.ranks or 1, (config.ranks != 1 and config.link) or ""
+
+    ordered = sorted(jobs.items(), key=lambda item: group(item[1]))
+    work = [
+        (
+            Job(replace(config, resume=True), n, f"[{n + 1}/{len(jobs)}] {_label(config)}", True),
+            root / k,
+        )
+        for n, (k, config) in enumerate(ordered)
+    ]
+    failed = 0
+    for (ranks, link), items in groupby(work, lambda item: group(item[0].config)):
+        batch = list(items)
+        for (job, folder), why in zip(
+            batch, run_on_workers(batch, ranks, link or None), strict=True
+        ):
+            if why:
+                failed += 1
+                folder.mkdir(parents=True, exist_ok=True)
+                with open_log(folder, run_name(job.config), asdict(job.config)) as log:
+                    log.result({"failure": why.splitlines()[-1]})
+    return failed
+
+
+def _label(config: Config) -> str:
+    link = f", {config.link}" if config.link else ""
+    return (
+        f"{config.tag.study}: {config.tag.arm}, {config.dataset.name}, {config.model.name}, "
+        f"{config.ranks} rank(s){link}, seed {config.seed}"
+    )
+
+
+def _list(jobs: Mapping[str, Config], console: Console) -> None:
+    rows = [
+        [
+            *map(str, (own.tag.study, own.tag.arm, own.dataset.name, own.model.name, own.ranks)),
+            own.cache.budget if own.cache.name != "none" else "",
+            *map(str, (own.link or "", own.train.epochs, own.seed)),
+        ]
+        for own in jobs.values()
+    ]
+    header = ["study", "arm", "dataset", "model", "ranks", "cache a rank", "link", "epochs", "seed"]
+    console.table(f"{len(jobs)} jobs", header, rows, text_columns=4)
+    counts = Counter(config.dataset.name for config in jobs.values())
+    needs = [
+        [name, _availability(config), str(counts[name])]
+        for name, config in {config.dataset.name: config for config in jobs.values()}.items()
+    ]
+    console.table("They need", ["dataset", "data", "jobs"], needs, text_columns=2)
+    most = max(config.ranks or 1 for config in jobs.values())
+    console.say(f"Up to {most} rank(s), each with a GPU of its own or else on CPU.")
+
+
+def _availability(config: Config) -> str:
+    dataset = build(config.dataset)
+    try:
+        return f"in {config.dataset.path}" if dataset.files() else "generated"
+    except MissingFilesError:
+        if not isinstance(dataset, Published):
+            return f"missing: put it in {config.dataset.path}"
+        first = dataset.origins()[0]
+        return (
+            f"to download from {first.base}" + " (over 5 GB: dataset.download=true)" * first.large
+        )

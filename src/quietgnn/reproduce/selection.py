@@ -1,0 +1,87 @@
+"""Which jobs a `reproduce` command line means."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from quietgnn.config.compose import compose_jobs, group_options
+from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.reports.artifacts import PAPERS, artifact_names
+
+_PLACES = ("run_dir", "work_dir", "data_root", "resume")
+
+
+@dataclass(frozen=True)
+class Selection:
+    artifacts: list[str]
+    overrides: list[str]
+    datasets: list[str]
+    ranks: list[str]
+    run_dir: Path | None
+
+    @classmethod
+    def parse(cls, name: str, arguments: Sequence[str]) -> "Selection":
+        known = [own for own in artifact_names() if own in group_options()["experiment"]]
+        known = [own for own in known if own.split("_")[0] in PAPERS]
+        artifacts = [own for own in known if name in ("all", own, own.split("_")[0])]
+        if not artifacts:
+            hint = suggestion(name, ["all", *PAPERS, *known])
+            raise QuietGNNError(f"There is nothing named {name} to reproduce. {hint}")
+        keys = dict(own.partition("=")[::2] for own in arguments)
+        if keys.get("wandb.mode") == "disabled":
+            raise QuietGNNError("Figures are drawn from W&B logs. Remove wandb.mode=disabled.")
+        if "dataset" in keys:
+            raise QuietGNNError(f"To run one graph's part, type datasets=[{keys['dataset']}].")
+        parts = ("datasets", "ranks")
+        datasets, ranks = (keys.get(k, "").strip("[]").replace(",", " ").split() for k in parts)
+        rest = [own for own in arguments if own.partition("=")[0] not in (*parts, "run_dir")]
+        run_dir = Path(keys["run_dir"].strip("'\"")).expanduser() if "run_dir" in keys else None
+        return cls(artifacts, rest, datasets, ranks, run_dir)
+
+    @property
+    def settings(self) -> list[str]:
+        """The overrides that bear on the results."""
+        idle = (*_PLACES, "dataset.download", "dataset.mirror", "train.timeout_seconds")
+        return sorted(
+            o for o in self.overrides if o.partition("=")[0] not in idle and o != "scale=laptop"
+        )
+
+    def jobs(self, stand_ins: Mapping[str, str] | None = None) -> dict[str, Config]:
+        """By the name of their folder. A job that several artifacts need is there once."""
+        stand_ins = stand_ins or {}
+        configs = [
+            job.config
+            for name in self.artifacts
+            for job in compose_jobs([f"experiment={name}", *self.overrides], stand_ins=stand_ins)
+        ]
+        stood_in = {
+            stand_ins.get(f"dataset={name}", "").partition(" ")[0] for name in self.datasets
+        }
+        chosen = [
+            config
+            for config in configs
+            if (not self.ranks or str(config.ranks) in self.ranks)
+            and (
+                not self.datasets
+                or {config.dataset.name, config.tag.graph} & set(self.datasets)
+                or f"dataset={config.dataset.name}" in stood_in
+            )
+        ]
+        if not chosen:
+            raise QuietGNNError(
+                "No job has those datasets and ranks. At this scale there are "
+                f"{', '.join(sorted({config.dataset.name for config in configs}))}, on "
+                f"{', '.join(map(str, sorted({config.ranks or 1 for config in configs})))} ranks."
+            )
+        return {_folder_name(config): config for config in chosen}
+
+
+def _folder_name(config: Config) -> str:
+    keys = {key: value for key, value in asdict(config).items() if key not in _PLACES}
+    for name in ("path", "download", "mirror"):
+        del keys["dataset"][name]
+    del keys["train"]["timeout_seconds"]
+    return f"{config.tag.study}-{hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:12]}"

@@ -1,0 +1,194 @@
+"""A user's own CSV files, as people save them."""
+
+import csv
+import gzip
+import io
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from quietgnn.datasets.base import load_graph
+from quietgnn.datasets.tables.graph import Tables
+from quietgnn.errors import QuietGNNError
+from tests.support.commands import ROOT
+from tests.support.graphs import edge_lists
+
+CLEAN = {p.name: p.read_text("utf-8") for p in (ROOT / "examples/people").glob("*.csv")}
+
+
+def read(folder, files, **settings):
+    folder.mkdir(exist_ok=True)
+    for name, data in files.items():
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return load_graph(Tables(name="csv", path=str(folder), **settings), folder.parent / "work")
+
+
+def contents(graph):
+    task = graph.task
+    parts = task.labels, *graph.split, *graph.features.values(), graph.ids(task.node_type)
+    return [part.tolist() for part in parts], task.class_names, list(edge_lists(graph).values())
+
+
+def rewritten(text, change=lambda cell: cell, **dialect):
+    rows = ([change(cell) for cell in row] for row in csv.reader(io.StringIO(text)))
+    csv.writer(out := io.StringIO(), **dialect).writerows(rows)
+    return out.getvalue()
+
+
+def commas(cell):
+    return re.sub(r"(\d)\.(\d)", r"\1,\2", cell)
+
+
+def header(text, change):
+    first, _, rest = text.partition("\n")
+    return f"{change(first)}\n{rest}"
+
+
+WAYS = {
+    "BOM": lambda t: t.encode("utf-8-sig"),
+    "CRLF": lambda t: t.replace("\n", "\r\n"),
+    "CR": lambda t: t.replace("\n", "\r"),
+    "cp1252": lambda t: t.encode("cp1252"),
+    "UTF-16 with tabs": lambda t: rewritten(t, delimiter="\t").encode("utf-16"),
+    "UTF-16 without a mark": lambda t: t.encode("utf-16-le"),
+    "decimal commas": lambda t: rewritten(t, commas, delimiter=";"),
+    "quoted decimal commas": lambda t: rewritten(t, commas),
+    "tabs and decimal commas": lambda t: rewritten(t, commas, delimiter="\t"),
+    "all quoted": lambda t: rewritten(t, quoting=csv.QUOTE_ALL),
+    "loud header": lambda t: header(t, lambda line: " " + line.upper().replace(",", " , ")),
+    "blank rows": lambda t: "\n" + t.replace("\n", "\n\n", 3) + ",\n  \n\n",
+    "title": lambda t: "Export of people, 2024\n\n" + t,
+    "padded title": lambda t: "Export" + "," * t.partition("\n")[0].count(",") + "\n" + t,
+    "Excel's hint": lambda t: "sep=;\n" + rewritten(t, delimiter=";"),
+    "no last newline": str.rstrip,
+    "trailing separators": lambda t: t.replace("\n", ",\n"),
+    "pandas' index": lambda t: pd.read_csv(io.StringIO(t), dtype=str, na_filter=False).to_csv(),
+    "gzip": lambda t: gzip.compress(t.encode()),
+    "all at once": lambda t: gzip.compress(
+        ("Title\r\n\r\n" + rewritten(header(t, str.title), commas, delimiter=";")).encode("cp1252")
+    ),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_file_as_people_save_it_gives_the_clean_graph(tmp_path, way):
+    saved = read(tmp_path / "saved", {name: WAYS[way](text) for name, text in CLEAN.items()})
+    assert contents(saved) == contents(read(tmp_path / "clean", CLEAN))
+
+
+def test_ids_are_text_and_all_is_learned_from_the_training_rows(tmp_path):
+    graph = read(tmp_path / "people", CLEAN)
+    ids = graph.ids("node").tolist()
+    assert {"NA", "007", "7"} < set(ids) and graph.task.labels[ids.index("flo")] == -1
+    ages = np.array([34, 51, 29, 41])
+    age = dict(zip(ids, graph.features["node"][:, 0], strict=True))
+    assert age["di"] == pytest.approx((67 - ages.mean()) / ages.std()) and age["7"] == 0
+    assert not graph.features["node"][ids.index("bo"), 2:4].any()  # Nice is not in training.
+    assert graph.num_edges == 20 and read(tmp_path / "people", {}, reverse=False).num_edges == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("edges.csv", "bo,di", "\nbo,dy", r"edges.csv, line 8: target is 'dy'"),
+        (
+            "nodes.csv",
+            "cy,yes",
+            "007,yes",
+            r"nodes.csv, line 8: the id '007' is repeated from line 3",
+        ),
+        ("nodes.csv", ",67,", ",old,", r"nodes.csv, line 9: 'old' is not a number"),
+        ("nodes.csv", "di,no,test", "di,no,later", r"line 9: the split is 'later'"),
+        ("nodes.csv", ",sails", ",sails,far", r"line 7: 8 cell"),
+        ("nodes.csv", ",reads", ',"reads', r"line 9: a quotation mark"),
+        ("nodes.csv", "label", "outcome", r"No node has a label"),
+        ("edges.csv", "source,target", "a,b", r"no header with 'source'"),
+        pytest.param("nodes.csv", "reads", "x" * 17_000_000, r"over 16.0 MB", id="wide"),
+    ],
+)
+def test_a_fault_is_refused_with_file_line_and_value(tmp_path, name, old, new, message):
+    with pytest.raises(QuietGNNError, match=message):
+        read(tmp_path / "bad", {**CLEAN, name: CLEAN[name].replace(old, new)})
+    assert not list(tmp_path.glob("work/graphs/*"))
+
+
+def test_an_unknown_encoding_is_asked_for(tmp_path):
+    files = {n: re.sub("Köln", "Москва", t).encode("cp1251", "replace") for n, t in CLEAN.items()}
+    with pytest.raises(QuietGNNError, match=r"dataset\.encoding"):
+        read(tmp_path / "ru", files)
+    rules = read(tmp_path / "ru", files, encoding="cp1251").encoding["rules"]["node"]
+    assert "Москва" in rules["city"]["categories"]
+
+
+def test_a_deep_meta_file_is_refused(tmp_path):
+    with pytest.raises(QuietGNNError, match="nests over"):
+        read(tmp_path / "deep", {"meta.yaml": "node_data: " + "[" * 50_000})
+
+
+def test_parquet_npy_and_featureless_types(tmp_path):
+    (folder := tmp_path / "shop").mkdir()
+    rows = np.arange(12, dtype="f4").reshape(4, 3)
+    np.save(folder / "items.npy", rows)
+    pd.DataFrame({"sku": [40, 10, 30, 20], "kind": list("abab")}).to_parquet(folder / "i.parquet")
+    meta = """
+node_data:
+  - {file_name: i.parquet, ntype: item, node_id_field: sku, label_field: kind,
+     feature_file: items.npy}
+  - {file_name: users.csv, ntype: user}
+edge_data:
+  - {file_name: buys.csv, etype: [user, buys, item], src_id_field: who, dst_id_field: what}
+"""
+    files = {"meta.yaml": meta, "users.csv": "id\nu\nv\n", "buys.csv": "who,what,price\nv,40,1\n"}
+    graph = read(folder, files)
+    assert graph.featureless == ["user"] and graph.task.node_type == "item"
+    assert np.array_equal(graph.features["item"], rows[[1, 3, 2, 0]])
+    assert list(edge_lists(graph).values()) == [[(1, 3)], [(3, 1)]]
+    assert "  left out: price" in graph.notes
+
+
+def test_a_folder_that_dgl_reads_gives_the_same_graph(dgl, tmp_path):
+    rng = np.random.default_rng(0)
+    (folder := tmp_path / "dgl").mkdir()
+    counts = {"user": 12, "item": 7}
+    for name, count in counts.items():
+        feat = [", ".join(map(str, row)) for row in rng.normal(size=(count, 3)).round(3)]
+        table = pd.DataFrame({"node_id": rng.permutation(count) * 3, "feat": feat})
+        if name == "user":
+            table = table.assign(label=np.arange(count) % 3, train_mask=np.arange(count) < 8)
+            table = table.assign(val_mask=~table["train_mask"])
+        table.to_csv(folder / f"{name}.csv", index=False)
+    for name, end in (("follows", "user"), ("likes", "item")):
+        ends = 3 * rng.integers([[12], [counts[end]]], size=(2, 30))
+        pd.DataFrame({"src_id": ends[0], "dst_id": ends[1]}).to_csv(
+            folder / f"{name}.csv", index=False
+        )
+    meta = """
+dataset_name: mini
+node_data: [{file_name: user.csv, ntype: user}, {file_name: item.csv, ntype: item}]
+edge_data:
+  - {file_name: follows.csv, etype: [user, follows, user]}
+  - {file_name: likes.csv, etype: [user, likes, item]}
+"""
+    ours = read(folder, {"meta.yaml": meta}, reverse=False)
+    theirs = dgl.data.CSVDataset(str(folder), verbose=False)[0]
+    for relation, pairs in edge_lists(ours).items():
+        expected = (ends.tolist() for ends in theirs.edges(etype=tuple(relation)))
+        assert pairs == sorted(zip(*expected, strict=True))
+    for name in counts:
+        assert np.allclose(ours.features[name], theirs.nodes[name].data["feat"])
+    users = theirs.nodes["user"].data
+    assert ours.task.labels.tolist() == users["label"].tolist()
+    assert ours.split.train.tolist() == users["train_mask"].nonzero()[:, 0].tolist()
+
+
+def test_twitch_trains_from_its_files_as_they_are(data_root, train, tmp_path, work_dir):
+    for path in (*(data_root / "twitch_csv").glob("*.csv"), ROOT / "examples/twitch/meta.yaml"):
+        shutil.copy(path, tmp_path)
+    graph = load_graph(Tables(name="csv", path=str(tmp_path)), work_dir)
+    (rows,) = graph.features.values()
+    assert (rows.shape, rows.max(), graph.num_edges) == ((7126, 3170), 1, 2 * 35324)
+    run = train("dataset=csv", f"dataset.path={tmp_path}", "train.epochs=1", dataset="as typed")
+    assert run["test_roc_auc"] > 0.57

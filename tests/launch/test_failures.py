@@ -1,0 +1,121 @@
+"""Real signals, to real commands."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+from quietgnn.cli import main
+from quietgnn.tracking.wandb_reader import read_epochs
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, launcher_script, run, torchrun
+
+ENDLESS = [*TINY, "train.epochs=100000", "train.prefetch=4", "run_dir=out"]
+
+
+@contextmanager
+def training(command, folder, epochs=1):
+    """The process once it has trained that long. On leaving, nothing of it may be left."""
+    shared, pipe = set(Path("/dev/shm").glob("*")), subprocess.PIPE
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=ENVIRONMENT,
+        stdout=pipe,
+        stderr=pipe,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's & ignores it.
+    ) as process:
+        started = (line for line in process.stdout if line.startswith("Epoch"))
+        assert all(next(started, None) for _ in range(epochs)), process.stderr.read()
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.workers = [own for own in family if "quietgnn.launch.worker" in own.cmdline()]
+        try:
+            yield process
+            _, alive = psutil.wait_procs(family, timeout=10)
+            assert not [own for own in alive if own.status() != psutil.STATUS_ZOMBIE]
+        finally:
+            process.kill()
+    assert set(Path("/dev/shm").glob("*")) <= shared
+
+
+def resumed_losses(train, folder, size):
+    """Those of the run taken one epoch further, and those of an uninterrupted one."""
+    last = max(folder.glob("checkpoints/*/manifest.json"))
+    options = *TINY, f"train.epochs={len(json.loads(last.read_text())['progress']['epochs']) + 1}"
+    resumed = train(*options, "resume=true", size=size, dataset="as typed", folder=folder)
+    assert resumed["resumes"] == 1
+    return resumed["losses"], train(*options, size=size, dataset="as typed")["losses"]
+
+
+@pytest.mark.parametrize(("size", "number"), [(1, signal.SIGTERM), (2, signal.SIGINT)])
+def test_a_signal_while_prefetching_leaves_a_checkpoint_and_nothing_else(
+    train, tmp_path, size, number
+):
+    command = [*PYTHON, *ENDLESS, f"ranks={size}", "train.checkpoint_every=0", "cache=rapid"]
+    with training(command, tmp_path) as process:
+        os.killpg(process.pid, number)
+        _, errors = process.communicate(timeout=60)
+    assert (process.returncode, errors) == (128 + number, "Interrupted.\n")
+    resumed, whole = resumed_losses(train, tmp_path / "out", size)
+    assert resumed == whole
+
+
+def test_after_sigkill_no_worker_is_left_and_the_epochs_can_be_plotted(train, tmp_path, capsys):
+    with training([*PYTHON, *ENDLESS, "ranks=2"], tmp_path, epochs=2) as process:
+        assert main(["train", *TINY, f"run_dir={tmp_path / 'out'}", "resume=true"]) == 1
+        assert "Another command is running" in capsys.readouterr().err
+        for own in psutil.Process(process.pid).children(recursive=True):
+            if "wandb" in own.name():
+                own.kill()
+        process.kill()
+    log = read_epochs(tmp_path / "out")
+    assert log["epoch"].tolist()[:2] == [0, 1] and not log["finished"].any()
+    assert main(["report", str(tmp_path / "out")]) == 0
+    assert "unfinished" in (tmp_path / "out/tables/curves.csv").read_text()
+    resumed, whole = resumed_losses(train, tmp_path / "out", 2)
+    assert resumed == whole
+
+
+def test_a_killed_worker_fails_its_job_and_the_next_job_runs(tmp_path):
+    with training(
+        [*PYTHON, "-m", *ENDLESS, "ranks=2", "train.epochs=100000,1"], tmp_path
+    ) as process:
+        process.workers[1].kill()
+        _, errors = process.communicate(timeout=120)
+    assert process.returncode == 1 and errors.startswith("Error: Rank 1 was killed by SIGKILL")
+    assert (tmp_path / "out/1/summary.json").exists()
+
+
+def test_a_stuck_rank_is_named_first_and_ends_the_job(tmp_path):
+    with training([*PYTHON, *ENDLESS, "ranks=2", "train.timeout_seconds=6"], tmp_path) as process:
+        process.workers[1].suspend()
+        _, errors = process.communicate(timeout=28)  # Torch would give the stuck one 30 s more.
+    assert process.returncode == 1 and errors.startswith(
+        "Error: Lost contact with rank 1, which did not"
+    )
+
+
+DIE_ONCE = """
+from quietgnn.training.loop import Trainer
+step = Trainer.step
+def dying(self, batch, epoch, *more):
+    if rank == 1 and epoch == 1 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        os.kill(os.getpid(), 9)
+    return step(self, batch, epoch, *more)
+Trainer.step = dying
+"""
+
+
+def test_under_max_restarts_the_job_resumes_by_itself(train, tmp_path):
+    *launcher, script = torchrun(2, launcher_script(tmp_path, DIE_ONCE))
+    done = run([*launcher, "--max-restarts=1", script, *TINY], tmp_path)
+    assert done.returncode == 0, done.stderr
+    (path,) = tmp_path.glob("runs/*/summary.json")
+    summary, whole = json.loads(path.read_text()), train(*TINY, size=2, dataset="as typed")
+    assert summary["resumes"] == 1 and [e["loss"] for e in summary["epochs"]] == whole["losses"]

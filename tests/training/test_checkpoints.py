@@ -1,0 +1,176 @@
+import errno
+import json
+import shutil
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+from quietgnn.errors import Interrupted, QuietGNNError
+from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.launch.job import run_job
+from quietgnn.launch.signals import Signals
+from quietgnn.tracking.wandb_reader import read_epochs
+from quietgnn.training import checkpoint_files
+from quietgnn.training.checkpoints import Checkpoints
+from quietgnn.training.loop import Trainer
+
+CPU = torch.device("cpu")
+
+
+def _cut_short(peers, config, folder, steps, crash):
+    """After that many steps, the last rank is signalled, or all ranks crash."""
+    signals, step, taken = Signals(), Trainer.step, []
+
+    def counting(*arguments):
+        if len(taken) == steps and crash:
+            raise Interrupted(9)
+        taken.append(1)
+        signals.received = 15 * (len(taken) >= steps and peers.rank == peers.size - 1 and not crash)
+        return step(*arguments)
+
+    with signals, mock.patch.object(Trainer, "step", counting), pytest.raises(Interrupted):
+        run_job(config, folder, peers, CPU, signals)
+
+
+@pytest.mark.parametrize(
+    ("options", "dataset", "size", "steps", "crash"),
+    [
+        ("cache=miss_penalty", "small", 2, 9, True),
+        ("cache=lookahead", "small", 2, 5, False),
+        ("parallel=partitioned cache=lookahead parallel.pushdown=false", "small", 3, 4, False),
+        ("parallel=partitioned cache=heta parallel.pushdown=true", "small", 3, 7, True),
+        ("parallel=coded", "small", 3, 4, False),
+        ("parallel=cagnet_1d", "directed", 3, 2, True),
+        ("parallel=cagnet_15d", "directed", 4, 1, False),
+        ("parallel=cagnet_2d", "directed", 4, 2, True),
+        ("parallel=cagnet_3d", "directed", 8, 2, True),
+    ],
+)
+def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
+    ranks, train, configure, tmp_path, options, dataset, size, steps, crash
+):
+    options = [*options.split(), "train.prefetch=0"]
+    whole = train(*options, size=size, dataset=dataset)
+    ranks(size, _cut_short, configure(*options, dataset=dataset), tmp_path, steps, crash)
+    assert any("step" in p.name for p in tmp_path.glob("checkpoints/*")) == (
+        not crash and steps > 1
+    )
+    resumed = train(*options, "resume=true", size=size, dataset=dataset, folder=tmp_path)
+    assert resumed["resumes"] == 1 and len(list(tmp_path.glob("checkpoints/*"))) == 2
+    for key in ("losses", "best_epoch", "test_accuracy"):
+        assert resumed[key] == whole[key]
+    assert [e["seeds"] for e in resumed["epochs"]] == [e["seeds"] for e in whole["epochs"]]
+    assert len({(run["folder"] / "predictions.csv").read_bytes() for run in (whole, resumed)}) == 1
+
+
+def test_the_best_model_so_far_survives_and_the_log_has_each_epoch_once(train, tmp_path):
+    whole = train("train.epochs=12", size=2, dataset="awkward")
+    assert whole["best_epoch"] < 9
+    for epochs in (10, 12):
+        options = f"train.epochs={epochs}", "resume=true", "wandb.mode=offline"
+        resumed = train(*options, size=2, dataset="awkward", folder=tmp_path)
+    assert (tmp_path / "predictions.csv").read_text() == (
+        whole["folder"] / "predictions.csv"
+    ).read_text()
+    log = read_epochs(tmp_path)
+    assert log["loss"].tolist() == resumed["losses"] == whole["losses"] and log["finished"].all()
+
+
+def _state(peers, config, root, save):
+    runtime = make_runtime(config, peers, CPU)
+    trainer = make_trainer(config, make_graph(config, runtime), runtime)
+    checkpoints = Checkpoints(root, trainer, {}, None)
+    if save:
+        trainer.fit(2, None)
+        checkpoints.save(0)
+    else:
+        checkpoints.resume()
+    dense = {**trainer.algorithm.model.state_dict(), **trainer.optimizer.state()}
+    rows = {
+        (name, node): row.numpy()
+        for name, own in trainer.algorithm.owned().items()
+        for node, row in zip(own.ids.tolist(), torch.cat(own[1:], 1), strict=True)
+    }
+    return {**{key: x.clone().numpy() for key, x in dense.items()}, **rows}
+
+
+@pytest.mark.parametrize("other", ["cache=heta", "parallel=partitioned"])
+def test_dirty_rows_saved_on_two_ranks_load_equal_on_three(ranks, configure, tmp_path, other):
+    def merged(size, save, *options):
+        parts = ranks(size, _state, configure(*options, dataset="awkward"), tmp_path, save)
+        return {key: values for part in parts for key, values in part.items()}
+
+    saved = merged(2, True, "cache=miss_penalty", "cache.budget=100%")
+    assert saved["user", 0][-1] > 0  # Its step count, so the moments came out of the cache.
+    np.testing.assert_equal(merged(3, False, other), saved)
+
+
+@pytest.fixture(scope="module")
+def finished(train):
+    return train()
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "dense-0.safetensors", "rows-0-1-0.safetensors"])
+def test_a_damaged_checkpoint_is_named_and_the_one_before_used(
+    train, finished, tmp_path, capsys, name
+):
+    shutil.copytree(finished["folder"], tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "checkpoints/epoch-000003" / name
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    assert train("resume=true", folder=tmp_path)["losses"] == finished["losses"]
+    said = capsys.readouterr()
+    assert f"{path} is damaged" in said.err and "epoch-000002" in said.out
+
+
+def test_with_none_intact_the_run_is_left_alone(train, finished, tmp_path):
+    shutil.copytree(finished["folder"], tmp_path, dirs_exist_ok=True)
+    for path in tmp_path.glob("checkpoints/*/dense-0.safetensors"):
+        path.unlink()
+    with pytest.raises(QuietGNNError, match="No checkpoint can be used"):
+        train("resume=true", folder=tmp_path)
+    assert len(list(tmp_path.glob("checkpoints/*/manifest.json"))) == 2
+
+
+@pytest.mark.parametrize("where", ["write_rows", "write_manifest"])
+def test_after_a_full_disk_the_previous_checkpoint_loads(train, finished, tmp_path, where):
+    train("train.epochs=2", folder=tmp_path)
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch.object(checkpoint_files, where, side_effect=full), pytest.raises(OSError):
+        train("resume=true", folder=tmp_path)
+    assert train("resume=true", folder=tmp_path)["losses"] == finished["losses"]
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ("model.hidden=32", "model.hidden is 64 in the checkpoint, but 32 now"),
+        ("dataset.scale=0.04", "'paper' nodes is 500 in the checkpoint, but 400 now"),
+        ("dataset.split=random", "dataset.split"),
+    ],
+)
+def test_a_changed_model_or_dataset_is_refused_with_the_difference(train, finished, change, named):
+    before = (finished["folder"] / "config.yaml").read_text()
+    with pytest.raises(QuietGNNError, match=named):
+        train(change, "resume=true", folder=finished["folder"])
+    assert (finished["folder"] / "config.yaml").read_text() == before
+
+
+def test_a_later_format_is_not_taken_for_damage(train, finished, tmp_path):
+    shutil.copytree(finished["folder"], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "checkpoints/epoch-000003/manifest.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(QuietGNNError, match="Upgrade"):
+        train("resume=true", folder=tmp_path)
+
+
+def test_a_job_that_cannot_fit_is_told_so_with_sizes(train):
+    with pytest.raises(QuietGNNError, match=r"needs .* TB of memory .* for embeddings"):
+        train("model.embedding_dim=1000000000")
+    with (
+        mock.patch("shutil.disk_usage", return_value=mock.Mock(free=10**6)),
+        pytest.raises(QuietGNNError, match=r"3 checkpoint.* MB.* 1.0 MB free"),
+    ):
+        train()
