@@ -25,9 +25,7 @@ def tabulate(logs: Logs) -> pd.DataFrame:
         ),
         "multicast MB an epoch": multicast / 1e6,
     }
-    runs["size"] = (
-        runs["parallel.halo_cap"].fillna(runs["parallel.replication"]).fillna("default").map(str)
-    )
+    runs["size"] = column(runs, "parallel.halo_cap").fillna(column(runs, "parallel.replication"))
     runs["arm"] = (
         runs["arm"]
         .astype(str)

@@ -13,7 +13,13 @@ def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs(
         "mecache_accuracy", ["No cache", "PCA", "MR", "Auto, int8 (ours)"], role=["SM"]
     )
-    runs["level"] = runs["reduction.level"].fillna(runs["reduction.ratio"]).fillna("").map(str)
+    runs["level"] = (
+        runs["reduction.level"]
+        .astype(object)
+        .fillna(runs["reduction.ratio"])
+        .map(str)
+        .replace({"nan": "", "None": ""})
+    )
     values = {
         "ratio": column(runs, "result/reduction/ratio"),
         "accuracy %": 100 * runs["result/test_accuracy"],

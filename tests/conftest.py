@@ -122,7 +122,7 @@ def train(ranks, configure, tmp_path_factory):
 
     def train(*overrides, size=1, dataset="small", device="cpu", folder=None):
         folder = folder or root / str(next(numbers))
-        config = configure(*overrides, dataset=dataset)
+        config = configure(*overrides, f"run_dir={folder}", dataset=dataset)
         summary = ranks(size, _run_job, config, folder, device, device=device)[0]
         return {**summary, "folder": folder, "losses": [e["loss"] for e in summary["epochs"]]}
 

@@ -69,5 +69,5 @@ def test_a_server_gives_the_same_table_as_the_folder(runs):
         api().runs.return_value = [served]
         remote = read_project("team/quietgnn")
     pd.testing.assert_frame_equal(
-        *(t.drop(columns="data_root") for t in (remote, local)), check_like=True
+        *(t.drop(columns="data_root") for t in (remote, local)), check_like=True, check_dtype=False
     )

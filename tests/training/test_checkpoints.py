@@ -39,8 +39,21 @@ def _cut_short(peers, config, folder, steps, crash):
     [
         ("cache=miss_penalty", "small", 2, 9, True),
         ("cache=lookahead", "small", 2, 5, False),
-        ("parallel=partitioned cache=lookahead parallel.pushdown=false", "small", 3, 4, False),
-        ("parallel=partitioned cache=heta parallel.pushdown=true", "small", 3, 7, True),
+        ("parallel=partitioned cache=lookahead parallel.pushdown=true", "small", 3, 4, False),
+        (
+            "parallel=partitioned cache=lookahead parallel.pushdown=true cache.window=2",
+            "small",
+            3,
+            7,
+            True,
+        ),
+        (
+            "parallel=partitioned cache=rapid parallel.pushdown=true cache.budget=5%",
+            "small",
+            3,
+            4,
+            False,
+        ),
         ("parallel=coded", "small", 3, 4, False),
         ("parallel=cagnet_1d", "directed", 3, 2, True),
         ("parallel=cagnet_15d", "directed", 4, 1, False),
@@ -51,7 +64,7 @@ def _cut_short(peers, config, folder, steps, crash):
 def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
     ranks, train, configure, tmp_path, options, dataset, size, steps, crash
 ):
-    options = [*options.split(), "train.prefetch=0"]
+    options = options.split()
     whole = train(*options, size=size, dataset=dataset)
     ranks(size, _cut_short, configure(*options, dataset=dataset), tmp_path, steps, crash)
     assert any("step" in p.name for p in tmp_path.glob("checkpoints/*")) == (

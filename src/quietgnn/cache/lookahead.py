@@ -11,6 +11,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from quietgnn.cache.fixed import FixedCache
 from quietgnn.cache.future import Future
 from quietgnn.cache.index import SortedIndex
 from quietgnn.cache.window import Window
@@ -27,14 +28,14 @@ class Lookahead:
     """In steps."""
 
     def open(self, future: Future, peers: Peers) -> "BeladyCache":
-        return BeladyCache(future, self.window or max(_LEAST_WINDOW, future.steps_per_epoch))
+        return BeladyCache(future, self.window or max(_LEAST_WINDOW, future.steps_per_epoch), peers)
 
 
 class Belady:
     """Which row of one type is in which slot."""
 
     def __init__(self, capacity: int, table_rows: int) -> None:
-        self._capacity, self._table_rows = capacity, table_rows
+        self.capacity, self._table_rows = capacity, table_rows
         self._index = SortedIndex(np.empty(0, int), table_rows)
         self._slots = np.empty(0, np.int32)  # In the order of the index's keys.
 
@@ -42,13 +43,16 @@ class Belady:
     def nbytes(self) -> int:
         return self._index.nbytes + self._slots.nbytes
 
+    def ids(self) -> np.ndarray:
+        return self._index.ids()
+
     def slots(self, ids: np.ndarray) -> np.ndarray:
         found = self._index.slots(ids)
         return np.where(found < 0, found, self._slots[found]) if len(self._slots) else found
 
     def admit(self, arriving: np.ndarray, next_use: np.ndarray) -> Admission:
         held = self._index.keys
-        keep = _soonest(next_use[np.concatenate([held, arriving])], self._capacity)
+        keep = _soonest(next_use[np.concatenate([held, arriving])], self.capacity)
         stays, which = keep[: len(held)], np.flatnonzero(keep[len(held) :])
         which = which[np.argsort(arriving[which])]
         unused = len(held) + np.arange(len(which) - np.count_nonzero(~stays))
@@ -85,9 +89,10 @@ def divide_budget(
 
 
 class BeladyCache(FeatureCache):
-    def __init__(self, future: Future, length: int) -> None:
+    def __init__(self, future: Future, length: int, peers: Peers) -> None:
         super().__init__()
-        self._future, self._length = future, length
+        self._future, self._length, self._peers = future, length, peers
+        self._at_start: dict[str, np.ndarray] = {}
         self._window: Window | None = None
         self._types: dict[str, Belady] = {}
 
@@ -102,7 +107,30 @@ class BeladyCache(FeatureCache):
     def epoch(self, number: int, first: int = 0) -> Iterator[None]:
         if self._window is None and self._future.shelves.tables:
             self._start(number, first)
+        elif self._window is not None:
+            self._window.link()  # So that what it sees does not depend on where the run began.
+        self._at_start = self.history()
         yield
+        self._at_start = {}
+
+    def history(self) -> dict[str, np.ndarray]:
+        if self._at_start or self._window is None:
+            return self._at_start
+        capacities = [
+            getattr(self._types.get(t), "capacity", 0) for t in self._future.shelves.tables
+        ]
+        held = {f"ids/{name}": rule.ids() for name, rule in self._types.items()}
+        return {**held, "capacities": np.array(capacities), "length": np.array(self._length)}
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        shelves, self._length = self._future.shelves, int(history["length"])
+        self._window = self._open_window(epoch, 0, bounded=False)
+        self._allocate(history["capacities"])
+        held = {name: history[f"ids/{name}"] for name in self._types}
+        for name, ids in held.items():
+            self._types[name].admit(ids, self._window.next_use[name])  # They fill the first slots.
+        for name, rows in FixedCache(shelves).build(held, self._peers).buffers.items():
+            self.buffers[name][: len(rows)] = rows
 
     def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:
         if self._window is None or not self._types:
@@ -116,10 +144,10 @@ class BeladyCache(FeatureCache):
         return admissions
 
     def _start(self, epoch: int, first: int) -> None:
-        future, shelves = self._future, self._future.shelves
+        shelves = self._future.shelves
         num_rows = {name: len(table) for name, table in shelves.tables.items()}
-        steps = chain.from_iterable(map(future.needs, range(epoch, future.epochs)))
-        self._window = Window(islice(steps, first, None), num_rows, self._length)
+        self._window = self._open_window(epoch, first, bounded=True)
+        self._length = len(self._window)
         capacities = divide_budget(
             np.stack([self._window.occupancy(name) for name in num_rows]),
             np.array([shelves.slot_bytes(name) + _SLOT_NUMBER_BYTES for name in num_rows]),
@@ -128,7 +156,19 @@ class BeladyCache(FeatureCache):
             ),
             shelves.budget_bytes,
         )
-        for name, capacity in zip(num_rows, capacities.tolist(), strict=True):
+        self._allocate(capacities)
+
+    def _open_window(self, epoch: int, first: int, bounded: bool) -> Window:
+        future = self._future
+        num_rows = {name: len(table) for name, table in future.shelves.tables.items()}
+        steps = chain.from_iterable(map(future.needs, range(epoch, future.epochs)))
+        return Window(islice(steps, first, None), num_rows, self._length, bounded)
+
+    def _allocate(self, capacities: np.ndarray) -> None:
+        shelves = self._future.shelves
+        for (name, table), capacity in zip(
+            shelves.tables.items(), capacities.tolist(), strict=True
+        ):
             if capacity:
-                self._types[name] = Belady(capacity, num_rows[name])
+                self._types[name] = Belady(capacity, len(table))
                 self.buffers[name] = shelves.allocate(name, capacity)

@@ -58,6 +58,7 @@ class DoubleBuffer(FixedCache):
         abandon = threading.Event()
         if self._ready_for != number:
             self.install(self._build_for(number, abandon))
+            self._ready_for = number
         if number + 1 >= self._future.epochs:
             yield
             return
@@ -70,6 +71,15 @@ class DoubleBuffer(FixedCache):
                 self._ready_for = number + 1
             finally:
                 abandon.set()
+
+    def history(self) -> dict[str, np.ndarray]:
+        held = {f"ids/{name}": index.ids() for name, index in self.indexes.items()}
+        return {**held, "ready_for": np.array(-1 if self._ready_for is None else self._ready_for)}
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        held = {t: history[f"ids/{t}"] for t in self.shelves.tables if f"ids/{t}" in history}
+        self.install(self.build(held, self._peers))
+        self._ready_for = int(history["ready_for"])
 
     def _build_for(self, epoch: int, abandon: threading.Event) -> Held:
         shelves = self.shelves

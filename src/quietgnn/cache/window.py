@@ -14,16 +14,22 @@ _RELINKS_PER_WINDOW = 4
 
 
 class Window:
-    def __init__(self, steps: Iterator[Needs], num_rows: Mapping[str, int], length: int) -> None:
+    def __init__(
+        self, steps: Iterator[Needs], num_rows: Mapping[str, int], length: int, bounded: bool = True
+    ) -> None:
+        """Unless `bounded`, it takes `length` steps however many ids they have."""
         self.next_use = {name: np.full(count, NEVER, np.int32) for name, count in num_rows.items()}
         """For every row, the first step in the window that needs it."""
         self._coming = steps
         self._steps: deque[Needs] = deque()
         self._following: deque[Needs] = deque()
         self._now = held = 0
-        while len(self._steps) < length and held < _MOST_IDS and self._extend():
+        while len(self._steps) < length and (held < _MOST_IDS or not bounded) and self._extend():
             held += sum(map(len, self._steps[-1].values()))
-        self._link()
+        self.link()
+
+    def __len__(self) -> int:
+        return len(self._steps)
 
     def advance(self) -> None:
         """Leave the first step behind."""
@@ -33,7 +39,7 @@ class Window:
         self._now += 1
         self._extend()
         if (len(self._steps) - len(self._following)) * _RELINKS_PER_WINDOW >= len(self._steps):
-            self._link()
+            self.link()
 
     def occupancy(self, name: str) -> np.ndarray:
         """At g: the mean number of rows held, if all that are needed within g steps are kept."""
@@ -48,7 +54,7 @@ class Window:
             self._steps.append(needs)
         return needs is not None
 
-    def _link(self) -> None:
+    def link(self) -> None:
         """Walk the window backwards, noting at each use of a row when it is used again."""
         for needs in self._steps:
             for name, ids in needs.items():

@@ -31,14 +31,28 @@ class Term:
 Terms = Mapping[str, Sequence[Term]]
 """What is summed for each target type."""
 
+_MOST_BYTES_AHEAD = 1 << 27
 
-def convolve(inputs: Mapping[str, Rows], terms: Terms, bias: Tensor) -> dict[str, Tensor]:
-    """For each target type, the sum of its terms and `bias`: [targets, len(bias)]."""
+
+def sum_ahead(inputs: Mapping[str, Rows], terms: Terms) -> list[Tensor] | None:
+    """The part of `convolve` that no weight enters, on the host. None if it would be large."""
+    size = sum(4 * own[0].edges[0].num_targets * _width(own) for own in terms.values())
+    return [_sums(inputs, own) for own in terms.values()] if size <= _MOST_BYTES_AHEAD else None
+
+
+def convolve(
+    inputs: Mapping[str, Rows], terms: Terms, bias: Tensor, sums: list[Tensor] | None = None
+) -> dict[str, Tensor]:
+    """For each target type, the sum of its terms and `bias`: [targets, len(bias)].
+
+    `sums` are those of `sum_ahead`, if it has been called.
+    """
     if bias.device.type != "cpu":
         return convolve_twin(inputs, terms, bias)
     stacks = [_stack(own, bias) for own in terms.values()]
     sinks = [rows.sink for rows in inputs.values()]
-    outputs = _Convolve.apply(inputs, list(terms.values()), *stacks, *sinks)
+    sums = sums or [_sums(inputs, own) for own in terms.values()]
+    outputs = _Convolve.apply(inputs, list(terms.values()), sums, *stacks, *sinks)
     return dict(zip(terms, outputs, strict=True))
 
 
@@ -68,8 +82,12 @@ def _columns(terms: Sequence[Term]) -> list[int]:
     return list(accumulate((len(term.matrix) for term in terms), initial=0))
 
 
-def _sums(inputs: Mapping[str, Rows], terms: Sequence[Term], width: int) -> Tensor:
-    sums = memory.empty(terms[0].edges[0].num_targets, width)
+def _width(terms: Sequence[Term]) -> int:
+    return sum(len(term.matrix) + (term.shift is not None) for term in terms) + 1
+
+
+def _sums(inputs: Mapping[str, Rows], terms: Sequence[Term]) -> Tensor:
+    sums = memory.empty(terms[0].edges[0].num_targets, _width(terms))
     *columns, free = _columns(terms)
     for term, column in zip(terms, columns, strict=True):
         total = -1 if term.shift is None else free
@@ -88,10 +106,13 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, inputs: Mapping[str, Rows], terms: Sequence[Sequence[Term]], *tensors: Tensor
+        ctx: Any,
+        inputs: Mapping[str, Rows],
+        terms: Sequence[Sequence[Term]],
+        sums: list[Tensor],
+        *tensors: Tensor,
     ) -> tuple[Tensor, ...]:
         stacks = tensors[: len(terms)]
-        sums = [_sums(inputs, own, len(stack)) for own, stack in zip(terms, stacks, strict=True)]
         ctx.save_for_backward(*stacks, *sums)
         ctx.terms = terms
         ctx.shapes = {name: None if r.sink is None else r.sink.shape for name, r in inputs.items()}
@@ -112,4 +133,4 @@ class _Convolve(torch.autograd.Function):
                     for edges in term.edges:
                         scatter_into(sink, at_sums, edges)
         at_stacks = [own.T @ gradient for own, gradient in zip(sums, gradients, strict=True)]
-        return None, None, *at_stacks, *sinks.values()
+        return None, None, None, *at_stacks, *sinks.values()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 _ALIGNMENT = 64  # BLAS rounds differently at different alignments, and losses must not.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
@@ -23,6 +23,12 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def share_one_heap() -> None:
+    """A thread's own heap gives large blocks back regardless. Call it before any thread starts."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def empty(*shape: int) -> Tensor:

@@ -91,7 +91,11 @@ def run_job(
         trainer = make_trainer(config, graph, runtime)
         metric = _choose_metric(config, trainer)
         checkpoints = Checkpoints(
-            folder / "checkpoints", trainer, _identity(config, graph), _schedule(config)
+            folder / "checkpoints",
+            trainer,
+            _identity(config, graph),
+            _schedule(config),
+            [asdict(config.cache), config.parallel.pushdown, train.fanout],
         )
         if config.resume:
             checkpoints.resume()

@@ -10,6 +10,7 @@ from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
+from quietgnn.kernels.memory import share_one_heap
 from quietgnn.launch.agreement import agree_on_jobs
 from quietgnn.launch.folders import (
     choose_folders,
@@ -37,6 +38,7 @@ def train(compose: Callable[[], list[Job]]) -> int:
     )
 
     adopt_slurm(os.environ)
+    share_one_heap()
     with join_world(timeout) as world:
         console = Console(world.rank == 0)
         try:

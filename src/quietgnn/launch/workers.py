@@ -76,11 +76,13 @@ def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]
         logs_specs=DefaultLogsSpecs(log_dir=str(mailbox / "logs")),
     )
     kills = memory_kills()
-    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    for name in logging.root.manager.loggerDict:  # Each has a level of its own.
+        if name.startswith("torch.distributed.elastic"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         with _worker_environment(ranks), _ending_stragglers(mailbox) as ended:
-            program, *arguments = [*prefix, sys.executable, "-m", "quietgnn.launch.worker"]
-            elastic_launch(config, program)(*arguments, str(mailbox), str(os.getpid()))
+            command = [*prefix, sys.executable, "-m", "quietgnn.launch.worker"]
+            elastic_launch(config, command[0])(*command[1:], str(mailbox), str(os.getpid()))
     except ChildFailedError as error:
         for rank, failure in sorted(error.failures.items()):
             if failure.exitcode not in (-signal.SIGTERM, *range(256)) and failure.pid not in ended:
@@ -127,6 +129,7 @@ def _worker_environment(ranks: int) -> Iterator[None]:
     handlers = {n: signal.getsignal(n) for n in _ELASTIC_SIGNALS}
     paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # As `share_one_heap` does.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // ranks)))
     try:
         yield

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.aggregate import Edges
-from quietgnn.kernels.convolve import Term, convolve
+from quietgnn.kernels.convolve import Term, Terms, convolve, sum_ahead
 from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.project import Projection
 from quietgnn.kernels.random import derive_key
@@ -40,6 +40,8 @@ class Inputs:
     maps: Mapping[str, nn.Linear] = field(default_factory=dict)
     decodings: Mapping[str, Tensor] = field(default_factory=dict)
     """The scale and the offset of int8 rows, [2, width]."""
+    sums: list[Tensor] | None = None
+    """A linear layer's sums of these rows, where they were taken ahead of the step."""
 
     def fold(self, node_type: str, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
         """The matrix and shift that take a stored row to (mapped row) @ `matrix`."""
@@ -81,12 +83,14 @@ class LinearLayer(nn.Module, ABC):
         """What is summed for the nodes of type `target`."""
 
     def forward(self, block: Block, inputs: Inputs) -> dict[str, Tensor]:
+        return convolve(inputs.rows, self.folded_terms(block, inputs), self.bias, inputs.sums)
+
+    def folded_terms(self, block: Block, inputs: Inputs) -> Terms:
         def folded(term: Term) -> Term:
             matrix, shift = inputs.fold(term.source, term.matrix)
             return replace(term, matrix=matrix, shift=shift)
 
-        terms = {name: list(map(folded, self.terms(block, name))) for name in block.targets}
-        return convolve(inputs.rows, terms, self.bias)
+        return {name: list(map(folded, self.terms(block, name))) for name in block.targets}
 
 
 def self_term(block: Block, target: str, matrix: Tensor) -> Term:
@@ -155,22 +159,39 @@ class Model(nn.Module, ABC):
         """Add what the model needs from the whole graph. Runs on the host, ahead of the step."""
         return block
 
+    @torch.no_grad()
+    def sum_ahead(self, block: Block, rows: Mapping[str, Rows]) -> list[Tensor] | None:
+        """What the first layer can do with read-only rows before the weights are known."""
+        if not isinstance(first := self.layers[0], LinearLayer):
+            return None
+        return sum_ahead(rows, first.folded_terms(block, self._inputs(rows, None)))
+
+    def _inputs(self, rows: Mapping[str, Rows], sums: list[Tensor] | None) -> Inputs:
+        return Inputs(
+            rows,
+            dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
+            dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
+            sums,
+        )
+
     def forward(self, blocks: Sequence[Block], rows: Mapping[str, Rows], key: int) -> Tensor:
         """The seeds' logits, [seeds, classes]. `key` fixes the dropout masks."""
         return self.outputs(blocks, rows, key).logits
 
-    def outputs(self, blocks: Sequence[Block], rows: Mapping[str, Rows], key: int) -> Outputs:
+    def outputs(
+        self,
+        blocks: Sequence[Block],
+        rows: Mapping[str, Rows],
+        key: int,
+        sums: list[Tensor] | None = None,
+    ) -> Outputs:
         rate = self.shape.dropout if self.training else 0.0
 
         def activate(depth: int, name: str, values: Tensor) -> Tensor:
             nodes = blocks[depth].targets[name]
             return relu_dropout(values, nodes, rate, derive_key(key, depth, name))
 
-        inputs = Inputs(
-            rows,
-            dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
-            dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
-        )
+        inputs = self._inputs(rows, sums)
         hidden: dict[str, Tensor] = {}
         for depth, (layer, block) in enumerate(zip(self.layers[:-1], blocks[:-1], strict=True)):
             hidden = {t: activate(depth, t, x) for t, x in layer(block, inputs).items()}

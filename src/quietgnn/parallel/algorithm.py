@@ -78,6 +78,12 @@ class Algorithm(Protocol):
     def represent(self, batch: Any) -> Tensor:
         """The last hidden values of `batch.nodes`. A model with none gives its logits."""
 
+    def history(self) -> Mapping[str, np.ndarray]:
+        """Whatever else of this rank's past bears on the rounding of the steps to come."""
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        """Take that up, before `epoch` begins or goes on."""
+
     def owned(self) -> Mapping[str, Owned]:
         """By type, this rank's share of what is learned outside `model`, brought up to date."""
 

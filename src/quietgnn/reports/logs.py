@@ -107,7 +107,7 @@ class Logs:
         table[counts] = table[counts].fillna(0).where(table["epoch"].notna(), axis=0)
         scale = table["dataset.scale"].map(lambda own: f" x{own:g}" if own > 0 else "")
         generated = table["dataset.name"].str.startswith("synthetic")
-        failure = table["result/failure"].fillna("").astype(str)
+        failure = table["result/failure"].astype(object).fillna("").astype(str)
         labels = {
             "graph": table["dataset.name"] + scale + np.where(generated, " (generated)", ""),
             "role": table["tag.graph"],

@@ -37,6 +37,13 @@ class FeatureCache:
         """Surrounds an epoch of training, from its step `first` on. Collective."""
         yield
 
+    def history(self) -> dict[str, np.ndarray]:
+        """What earlier epochs have left, as it was when the current or the next one began."""
+        return {}
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        """Go back to that, at the start of `epoch`. Collective."""
+
     def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:
         """Choose among the rows that a training step fetches. Called once a step, in order.
 

@@ -45,7 +45,7 @@ def read_project(project: str) -> pd.DataFrame:
     logs = {}
     try:
         for run in wandb.Api().runs(project):
-            result = {k: v for k, v in dict(run.summary).items() if k.startswith("result/")}
+            result = _results(dict(run.summary))
             epochs = {row["epoch"]: _public(row) for row in run.scan_history() if "epoch" in row}
             logs[run.id] = Log(_public(run.config), result, epochs, run.state == "finished")
     except (wandb.Error, ValueError) as error:
@@ -93,9 +93,14 @@ def _read_segment(path: Path, log: Log) -> None:
                 if "epoch" in (values := _values(record.history.item)):
                     log.epochs[values["epoch"]] = values
             case "summary":
-                log.result.update(_values(record.summary.update))
+                log.result.update(_results(_values(record.summary.update)))
             case "exit":
                 log.finished = record.exit.exit_code == 0
+
+
+def _results(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """W&B's summary also has the latest of every logged value."""
+    return {name: value for name, value in summary.items() if name.startswith("result/")}
 
 
 def _public(values: Mapping[str, Any]) -> dict[str, Any]:

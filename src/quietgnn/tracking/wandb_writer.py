@@ -9,6 +9,8 @@ from typing import Any
 from quietgnn.errors import QuietGNNError
 
 FORMAT = 1
+_FLUSH_SECONDS = 0.01
+"""So that a killed run's log has its last epoch."""
 
 
 def flatten(tree: Mapping[str, Any], separator: str, prefix: str = "") -> dict[str, Any]:
@@ -52,6 +54,7 @@ def open_log(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[Run
         x_disable_stats=True,
         x_disable_meta=True,
         x_save_requirements=False,
+        x_transaction_log_flush_interval=_FLUSH_SECONDS,
     )
     try:
         run = wandb.init(

@@ -110,10 +110,14 @@ class Checkpoint:
     folder: Path
     manifest: Manifest
 
-    def verify(self, wanted: Mapping[str, np.ndarray | None]) -> None:
-        """Raise unless the dense values and these rows of each type (None for all) are intact."""
+    def verify(self, wanted: Mapping[str, np.ndarray | None], rank: int) -> None:
+        """Raise unless all that a rank reads is intact. `wanted` has each type's rows, or None."""
         rows = (entry for name, ids in wanted.items() for entry in self._entries(name, ids))
-        for entry in (self._dense_entry(), *rows):
+        for entry in (
+            self._dense_entry(),
+            *rows,
+            *filter(None, self.manifest["history"]["files"][rank:][:1]),
+        ):
             if not (path := self.folder / entry["file"]).is_file():
                 raise DamagedError(f"{path} is missing")
             if path.stat().st_size != entry["bytes"] or checksum(path) != entry["crc32"]:
@@ -127,6 +131,9 @@ class Checkpoint:
     def rows(self, node_type: str, ids: np.ndarray | None) -> Iterator[dict[str, Tensor]]:
         """Runs of `ids`, `values`, `state` and perhaps `best`, which include the given rows."""
         return map(self._read, self._entries(node_type, ids))
+
+    def history(self, rank: int) -> dict[str, Tensor]:
+        return self._read(self.manifest["history"]["files"][rank])
 
     def _dense_entry(self) -> Entry:
         """Each machine has written a copy."""

@@ -23,11 +23,19 @@ class Checkpoints:
     """Every method is collective. Each machine may have a `root` of its own."""
 
     def __init__(
-        self, root: Path, trainer: Trainer, identity: Mapping[str, Any], schedule: Any
+        self,
+        root: Path,
+        trainer: Trainer,
+        identity: Mapping[str, Any],
+        schedule: Any,
+        cache: Any = None,
     ) -> None:
-        """A run resumes only with the same `identity`, and mid-epoch with the same `schedule`."""
+        """A run resumes only with the same `identity`, and mid-epoch with the same `schedule`.
+
+        With the same `cache` settings too, it takes up what its caches held.
+        """
         self._root, self._trainer = root, trainer
-        self._identity, self._schedule = identity, schedule
+        self._identity, self._schedule, self._cache = identity, schedule, [schedule, cache]
         self._kept: list[str] = []
         self.earlier: Manifest = {"seconds": 0.0, "counts": {}, "resumes": 0}
         """What the run had used before this process took it up."""
@@ -44,11 +52,17 @@ class Checkpoints:
         peers.barrier()
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            own = [self._write_dense(folder) if leads else [], self._write_rows(folder)]
+            own = [
+                self._write_dense(folder) if leads else [],
+                self._write_rows(folder),
+                self._write_history(folder),
+            ]
         except OSError:
             files.remove(folder)
             raise
-        dense, rows, readings = zip(*peers.share([*own, peers.ledger.read()]), strict=True)
+        dense, rows, histories, readings = zip(
+            *peers.share([*own, peers.ledger.read()]), strict=True
+        )
         if leads:
             used = {
                 "seconds": self.earlier["seconds"] + seconds,
@@ -61,6 +75,7 @@ class Checkpoints:
                 "used": used,
                 "dense": [entry for own in dense for entry in own],
                 "rows": [entry for own in rows for entry in own],
+                "history": {"cache": self._cache, "files": histories},
                 "progress": {**vars(progress), "partial": asdict(progress.partial)},
             }
             files.write_manifest(folder, manifest)
@@ -87,6 +102,10 @@ class Checkpoints:
         if trainer.progress.partial.steps and checkpoint.manifest["schedule"] != self._schedule:
             console.say("The batches have changed, so the epoch that was cut short starts again.")
             trainer.progress.partial = Partial()
+        history = checkpoint.manifest["history"]
+        if history["cache"] == self._cache and all(history["files"]):
+            own = checkpoint.history(trainer.runtime.peers.rank)
+            trainer.algorithm.recall({k: x.numpy() for k, x in own.items()}, len(saved["epochs"]))
 
     def _require_same(self, manifest: Manifest) -> None:
         changed = differences(manifest["identity"], self._identity, "in the checkpoint", "now")
@@ -119,6 +138,13 @@ class Checkpoints:
             stem = folder / f"rows-{trainer.runtime.peers.rank}-{number}"
             entries += files.write_rows(stem, name, own.ids, tables)
         return entries
+
+    def _write_history(self, folder: Path) -> files.Entry | None:
+        tensors = {
+            name: torch.tensor(own) for name, own in self._trainer.algorithm.history().items()
+        }
+        path = folder / f"history-{self._trainer.runtime.peers.rank}.safetensors"
+        return files.write_file(path, tensors) if tensors else None
 
     def _load(self, checkpoint: Checkpoint) -> None:
         trainer = self._trainer
@@ -164,7 +190,7 @@ def newest_intact(
             manifest, fault = peers.share(manifest if peers.rank == holder else None)[holder], None
             check(manifest)
             try:
-                Checkpoint(root / name, manifest).verify(wanted)
+                Checkpoint(root / name, manifest).verify(wanted, peers.rank)
             except DamagedError as error:
                 fault = str(error)
         if fault := next(filter(None, peers.share(fault)), None):

@@ -1,6 +1,7 @@
 """Tables of edges, read a run at a time, and their reverses."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -94,12 +95,12 @@ def _pairs(sheet: Sheet, columns: Sequence[int], ends: Sequence[Nodes]) -> Itera
     # Each look-up hashes all the ids anew. With runs longer than they are, the time stays linear.
     start = 0
     for run in _at_least(sheet.runs(), max(_LEAST_RUN, *(2 * len(own.ids) for own in ends))):
-        numbers = []
-        for column, own in zip(columns, ends, strict=True):
-            cells = texts(run.column(column))
-            numbers.append(pc.index_in(cells, own.ids))
+        cells = [texts(run.column(column)) for column in columns]
+        with ThreadPoolExecutor(len(columns)) as pool:
+            numbers = list(pool.map(pc.index_in, cells, [own.ids for own in ends]))
+        for column, own, named, found in zip(columns, ends, cells, numbers, strict=True):
             text = f"{sheet.columns[column]} is {{}}, which is no id in {own.sheet.name}."
-            sheet.refuse_any(pc.is_null(numbers[-1]), cells, text, start)
+            sheet.refuse_any(pc.is_null(found), named, text, start)
         start += len(run)
         yield np.column_stack([own.to_numpy() for own in numbers])
 

@@ -81,6 +81,12 @@ class FullGraph:
     def update(self, batch: WholeBatch) -> None:
         """Nothing is learned outside the model."""
 
+    def history(self) -> Mapping[str, np.ndarray]:
+        return {}
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        pass
+
     def owned(self) -> Mapping[str, Owned]:
         return {}
 

@@ -47,6 +47,7 @@ class SampledBatch:
     embedding_plan: Any
     embeddings: dict[str, Rows]
     """Fetched only once the step has begun."""
+    sums: list[Tensor] | None
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,13 @@ class MiniBatch:
 
     @contextmanager
     def training_batches(self, epoch: int, first: int = 0) -> Iterator[Batches]:
-        steps = self.sampling.schedule.training(self.graph.split.train, epoch)[first:]
-        with (
-            self.features.cache.epoch(epoch, first),
-            self._batches(steps, training=True) as batches,
-        ):
-            yield batches
+        steps = self.sampling.schedule.training(self.graph.split.train, epoch)
+        replayed = steps[:first] if first and self.history() else []
+        with self.features.cache.epoch(epoch, first - len(replayed)):
+            for step in replayed:  # The cache goes through them again.
+                self.features.commit(self._prepare(True, step).features)
+            with self._batches(steps[first:], training=True) as batches:
+                yield batches
 
     def evaluation_batches(self, nodes: np.ndarray) -> AbstractContextManager[Batches]:
         return self._batches(self.sampling.schedule.evaluation(nodes), training=False)
@@ -99,7 +101,12 @@ class MiniBatch:
                 features = self.features.fetch(plan)
                 move = partial(link.to_device, purpose="blocks")
                 blocks = [block.moved(move) for block in ((embedding_plan or plan).block, *later)]
-        return SampledBatch(seeds, step.size, step.key, blocks, features, embedding_plan, {})
+        sums = None
+        # Embeddings are not final yet, and nor are rows that earlier steps have still to admit.
+        if self.sampling.prefetch and link.in_place and not (self.embeddings or plan.admissions):
+            with timers.phase("forward"):
+                sums = self.model.sum_ahead(blocks[0], features.rows)
+        return SampledBatch(seeds, step.size, step.key, blocks, features, embedding_plan, {}, sums)
 
     def forward(self, batch: SampledBatch) -> Tensor:
         return self._outputs(batch).logits
@@ -113,13 +120,20 @@ class MiniBatch:
                 batch.embeddings.update(self.embeddings.fetch(batch.embedding_plan))
         with self.runtime.timers.phase("forward"):
             rows = batch.features.rows | batch.embeddings
-            return self.model.outputs(batch.blocks, rows, batch.key)
+            return self.model.outputs(batch.blocks, rows, batch.key, batch.sums)
 
     def update(self, batch: SampledBatch) -> None:
         with self.runtime.timers.phase("push"):
             self.features.commit(batch.features)
             if self.embeddings:
                 self.embeddings.push(batch.embedding_plan, batch.embeddings)
+
+    def history(self) -> Mapping[str, np.ndarray]:
+        """Push-down sums around what the cache holds."""
+        return self.features.cache.history() if self.features.pushdown else {}
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        self.features.cache.recall(history, epoch)
 
     def owned(self) -> Mapping[str, Owned]:
         return self.embeddings.owned() if self.embeddings else {}

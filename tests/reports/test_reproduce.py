@@ -1,0 +1,229 @@
+"""Every artifact at a tiny size, with its numbers checked against the runs' own summaries."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from quietgnn.cli import main
+from quietgnn.config.compose import group_options
+from quietgnn.reports.claims import at_least
+from quietgnn.reports.tables import to_html, to_latex, to_markdown
+from quietgnn.reproduce.selection import Selection
+
+ARTIFACTS = Selection.parse("all", []).artifacts
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, work_dir):
+    folder = tmp_path_factory.mktemp("papers")
+    places = f"run_dir={folder}", f"work_dir={work_dir}"
+    assert main(["reproduce", "all", "scale=tiny", "device=cpu", *places]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def jobs(folder):
+    found = []
+    for path in folder.glob("jobs/*/summary.json"):
+        config = yaml.safe_load(path.with_name("config.yaml").read_text())
+        found.append(
+            {**json.loads(path.read_text()), **config["tag"], "model": config["model"]["name"]}
+        )
+    return found
+
+
+def mean(job, *path):
+    """Over the epochs. A last key of None sums all that is there."""
+    values = job["epochs"]
+    for key in path:
+        values = [sum(own.values()) if key is None else own[key] for own in values]
+    return np.mean(values)
+
+
+def rows_mb(job):
+    return (
+        sum(mean(job, "bytes", "host", own) for own in ("features", "embeddings", "optimizer"))
+        / 1e6
+    )
+
+
+def seconds(job):
+    return job["epochs"][1]["seconds"]
+
+
+def rate(job):
+    return job["epochs"][1]["seeds"] / seconds(job)
+
+
+def phase(name):
+    return lambda job: job["epochs"][1]["phases"][name]
+
+
+def megabytes(link, purpose=None):
+    return lambda job: mean(job, "bytes", link, purpose) / 1e6
+
+
+def update_share(job):
+    phases = job["epochs"][1]["phases"]
+    bus = (rows_mb(job) / 6e3 + mean(job, "bytes", "peer", "embeddings") / 30e9) / job["ranks"]
+    return 100 * phases["push"] / (sum(phases.values()) + bus)
+
+
+def last(key, scale=1):
+    return lambda job: scale * job["epochs"][-1][key]
+
+
+def fetched(job):
+    return mean(job, "fetches", "features/rows")
+
+
+def accuracy(job):
+    return 100 * job["test_accuracy"]
+
+
+SPEED, RAPID = "mecache_speed", "rapidgnn_speed"
+CHECKS = {  # The study, the arm, a column, and how a summary gives its value.
+    "mecache_fig3": (SPEED, "Heta", "update %", update_share),
+    "mecache_fig4": ("mecache_accuracy", "PCA", "accuracy %", accuracy),
+    "mecache_fig8": (SPEED, "MeCache", "seeds a second", rate),
+    "mecache_fig9": (SPEED, "FC", "moments, host MB", megabytes("host", "optimizer")),
+    "mecache_fig10": ("mecache_allocation", "MR + O first", "host rows MB", rows_mb),
+    "mecache_fig11": ("mecache_accuracy", "MeCache", "accuracy %", last("val_accuracy", 100)),
+    "mecache_fig12": (SPEED, "MR", "update s", phase("push")),
+    "mecache_table3": (SPEED, "QuietGNN", "host rows MB", rows_mb),
+    "mecache_table4": (SPEED, "MR", "feature MB", megabytes("host", "features")),
+    "mecache_table5": (SPEED, "FC", "host rows MB", rows_mb),
+    "rapidgnn_speedup": (RAPID, "On demand, GCN", "seconds an epoch", seconds),
+    "rapidgnn_fetches": ("rapidgnn_batches", "RapidGNN", "remote rows", fetched),
+    "rapidgnn_accesses": (
+        RAPID,
+        "RapidGNN",
+        "remote rows",
+        lambda j: sum(e["fetches"].get("features/used/1", 0) for e in j["epochs"]) / 2,
+    ),
+    "rapidgnn_cache_size": ("rapidgnn_budgets", "RapidGNN", "remote rows an epoch", fetched),
+    "rapidgnn_scaling": (RAPID, "QuietGNN", "seeds a second", rate),
+    "rapidgnn_energy": (RAPID, "RapidGNN", "CPU seconds", lambda job: job["energy"]["cpu_seconds"]),
+    "rapidgnn_accuracy": ("rapidgnn_accuracy", "RapidGNN", "accuracy %", last("val_accuracy", 100)),
+    "cagnet_time": ("cagnet_speed", "2D", "sparse s", phase("sparse")),
+    "cagnet_words": (
+        "cagnet_speed",
+        "2D",
+        "million words",
+        lambda j: sum(j["published_bytes"].values()) / 4e6,
+    ),
+    "cagnet_replication": ("cagnet_speed", "1.5D, any c", "MB an epoch", megabytes("peer")),
+    "cagnet_sparse": (
+        "cagnet_speed",
+        "1D sparse",
+        "activation MB an epoch",
+        megabytes("peer", "activations"),
+    ),
+    "cagnet_loss": ("cagnet_loss", "1.5D", "loss", last("loss")),
+    "coded_communication": (
+        "coded",
+        "Halo, coded",
+        "multicast MB an epoch",
+        megabytes("multicast", "features"),
+    ),
+    "coded_runtime": ("coded", "No copies", "seconds an epoch", seconds),
+    "coded_model": (
+        "coded",
+        "Halo, coded",
+        "MB (modelled)",
+        lambda j: j["coded"]["modelled_epoch_bytes"] / 1e6,
+    ),
+    "coded_storage": (
+        "coded",
+        "Halo, coded",
+        "copies of each row",
+        lambda job: job["coded"]["copies"],
+    ),
+    "frontier_accuracy": (
+        "frontier",
+        "1D",
+        "MB sent in training",
+        lambda j: 2 * megabytes("peer")(j),
+    ),
+    "frontier_link": ("frontier_link", "RapidGNN", "seconds an epoch", seconds),
+}
+
+
+def test_every_artifact_has_an_experiment_a_script_and_a_check():
+    others = {"cache_policies", "cagnet_reddit"}
+    assert set(CHECKS) == set(ARTIFACTS) == set(group_options()["experiment"]) - others
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_the_plotted_numbers_are_the_runs(folder, jobs, name):
+    study, arm, column, expected = CHECKS[name]
+    own = [job for job in jobs if (job["study"], job["arm"]) == (study, arm)]
+    if name == "frontier_link" and not own[0]["shaped_bits_per_second"]:
+        pytest.skip("the link could not be shaped")
+    table = pd.read_csv(folder / f"tables/{name}.csv")
+    plotted = table.loc[table.get("arm", pd.Series(arm, table.index)) == arm, column]
+    assert np.isclose(plotted.to_numpy()[:, None], list(map(expected, own))).any()
+    assert table["status"].isna().all()
+    kinds = [f"tables/{name}.md", f"tables/{name}.tex"]
+    kinds += [] if "table" in name else [f"figures/{name}.png", f"figures/{name}.pdf"]
+    assert all((folder / kind).stat().st_size for kind in kinds)
+
+
+def test_the_logs_alone_give_the_same_tables_and_a_lost_run_is_a_gap(folder, tmp_path):
+    for path in folder.glob("jobs/*/wandb/offline-run-*/*.wandb"):
+        tag = yaml.safe_load((path.parents[2] / "config.yaml").read_text())["tag"]
+        if tag["study"].startswith(("coded", "cagnet")) and tag["arm"] != "Designed, uncoded":
+            (copy := tmp_path / path.relative_to(folder)).parent.mkdir(parents=True)
+            shutil.copy(path, copy)
+    assert main(["report", str(tmp_path)]) == 0
+    rebuilt = [*tmp_path.glob("tables/cagnet_*"), *tmp_path.glob("tables/coded_model.*")]
+    assert len(rebuilt) == 18
+    assert all(
+        path.read_bytes() == (folder / "tables" / path.name).read_bytes() for path in rebuilt
+    )
+    gap = (
+        pd.read_csv(tmp_path / "tables/coded_communication.csv")
+        .set_index("arm")
+        .loc["Designed, uncoded"]
+    )
+    assert gap["status"] == "missing" and np.isnan(gap["multicast MB an epoch"])
+
+
+def test_a_second_run_skips_what_is_finished_and_other_settings_are_refused(folder, capsys):
+    command = ["reproduce", "coded_model", "scale=tiny", "device=cpu", f"run_dir={folder}"]
+    assert main([*command, "train.epochs=3"]) == 1
+    assert "another run_dir" in capsys.readouterr().err
+    selection = Selection.parse("coded", command[2:])
+    assert all((folder / "jobs" / name / "summary.json").exists() for name in selection.jobs())
+
+
+def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, capsys):
+    options = "scale=tiny", "ranks=[1]", "model.hidden=100000000000", f"work_dir={work_dir}"
+    assert main(["reproduce", "cagnet_loss", *options, f"run_dir={tmp_path}"]) == 1
+    table = pd.read_csv(tmp_path / "tables/cagnet_loss.csv").set_index("arm")
+    assert table.loc["Serial", "status"] == "out of memory" and table["loss"].isna().all()
+
+
+def test_a_dry_run_lists_a_part_of_the_papers_jobs(tmp_path, capsys):
+    part = "datasets=[ogbn_mag]", "ranks=[4]", f"data_root={tmp_path}"
+    assert main(["reproduce", "mecache_fig8", "scale=paper", *part, "--dry-run"]) == 0
+    said = capsys.readouterr().out
+    assert said.startswith("8 jobs") and "to download from" in said and not list(tmp_path.iterdir())
+
+
+def test_the_report_is_self_contained_and_verdicts_follow_the_figures(folder):
+    page = (folder / "report.html").read_text()
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"} and "needs GPUs" in page
+    verdicts = [at_least("", 2, ours, "{}", "").verdict for ours in (2, 1.9, np.nan)]
+    assert verdicts == ["holds", "does not hold", "cannot be tested here: runs are missing"]
+
+
+def test_names_stay_text():
+    table = pd.DataFrame({"a_b": [r"<b>R&D</b> 5% \input{x} | [l](u)"]})
+    assert "<b>" not in to_html(table) + to_markdown(table) and r"\| \[l\]" in to_markdown(table)
+    assert r"R\&D" in to_latex(table) and r"5\% \textbackslash{}input\{x\}" in to_latex(table)
