@@ -1,13 +1,19 @@
 """Runs sweeps as the command line would, and reads their results back from the W&B logs."""
 
+import json
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from quietgnn.comm.peers import Peers
+from quietgnn.config.compose import compose_jobs
+from quietgnn.launch.train import run_jobs
 from quietgnn.tracking.wandb_reader import read_epochs
 
 
@@ -27,3 +33,18 @@ def run_arms(
         run_sweep(*overrides, *own, prefix=prefix).assign(arm=arm) for arm, own in arms.items()
     ]
     return pd.concat(parts, ignore_index=True)
+
+
+def run_each(jobs: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
+    """Each job's summary. Neighbours with the same ranks share their workers."""
+    with tempfile.TemporaryDirectory() as name:
+        work = [
+            (
+                replace(compose_jobs([*own, "wandb.mode=disabled"])[0], quiet=True),
+                Path(name) / str(n),
+            )
+            for n, own in enumerate(jobs)
+        ]
+        if failure := next(filter(None, run_jobs(work, Peers())), None):
+            sys.exit(failure)
+        return [json.loads((folder / "summary.json").read_text()) for _, folder in work]

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,7 +66,16 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     for own in (train, prepare):
         own.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
         own.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
-    for own in (train, prepare):
+    plan = command(_plan)
+    plan.add_argument("--compare", action="store_true", help="rank many settings, and draw scaling")
+    plan.add_argument("--json", action="store_true", help="print one line of JSON")
+    plan.add_argument("--machines", type=int, default=1, help="that the ranks are spread over")
+    plan.add_argument(
+        "--latency-ms", type=float, default=0.1, help="of the link; its rate is link="
+    )
+    plan.add_argument("--memory", help="--compare's limit for a rank, as in 16GB")
+    plan.add_argument("--no-scaling", dest="scaling", action="store_false", help="skip the figure")
+    for own in (train, prepare, predict, plan):
         own.add_argument("--config-dir", type=Path, help="a folder of further config options")
     predict.add_argument("--output", type=Path, help="the folder to write to")
     predict.add_argument("--representations", action="store_true", help="also the hidden values")
@@ -113,6 +123,7 @@ def _predict(arguments: argparse.Namespace) -> None:
     """write a run's predictions, for its own graph or for a later copy"""
     from quietgnn.launch.predict import predict
 
+    sys.path += [str(arguments.config_dir)] if arguments.config_dir else []
     run = Path(arguments.run_dir).expanduser()
     predict(run, arguments.overrides, arguments.output, arguments.representations)
 
@@ -130,3 +141,10 @@ def _report(arguments: argparse.Namespace) -> None:
     from quietgnn.tracking.console import Console
 
     write_report(arguments.dir, arguments.output, Console())
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+    """predict bytes, memory and epoch time without training, or compare settings"""
+    from quietgnn.planner.command import Request, plan
+
+    plan(Request(**{own.name: getattr(arguments, own.name) for own in fields(Request)}))

@@ -20,7 +20,7 @@ from quietgnn.kernels.ids import group_by, relabel
 from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.block import Block
 from quietgnn.storage.features import with_means
-from quietgnn.storage.home import NO_MEANS, Wanted
+from quietgnn.storage.home import NO_MEANS, Home, Wanted
 from quietgnn.storage.initial import initial_chunks
 from quietgnn.storage.pushdown import push_down
 from quietgnn.storage.sharded import Deal, ShardedHome
@@ -35,6 +35,20 @@ def initial_shard(name: str, members: np.ndarray, count: int, width: int, seed: 
         if stop > start:
             shard[start:stop] = make()[torch.from_numpy(members[start:stop] - chunk.start)]
     return shard
+
+
+def wanted_embeddings(
+    block: Block, widths: Mapping[str, int], home: Home, pushdown: bool
+) -> tuple[Block, dict[str, Wanted]]:
+    """The block to compute with, and what it needs of each type."""
+    wanted = {}
+    for name, width in widths.items():
+        means = NO_MEANS
+        if pushdown:
+            holders = home.holders(name, block.sources[name])
+            block, _, means = push_down(block, name, holders, width, 4)
+        wanted[name] = Wanted(block.sources[name], means)
+    return block, wanted
 
 
 @dataclass(frozen=True)
@@ -60,13 +74,8 @@ class ShardedEmbeddings:
 
     def plan(self, block: Block) -> ShardPlan:
         """Collective: the ids are sent now, though the rows will change before they are read."""
-        wanted = {}
-        for name, shard in self._home.shards.items():
-            means = NO_MEANS
-            if self._pushdown:
-                holders = self._home.holders(name, block.sources[name])
-                block, _, means = push_down(block, name, holders, shard.shape[1], 4)
-            wanted[name] = Wanted(block.sources[name], means)
+        widths = {name: shard.shape[1] for name, shard in self._home.shards.items()}
+        block, wanted = wanted_embeddings(block, widths, self._home, self._pushdown)
         deals = self._home.request(wanted, self._ahead)
         return ShardPlan(block, deals, {name: self._update(deal) for name, deal in deals.items()})
 

@@ -26,6 +26,7 @@ from quietgnn.parallel.fullgraph.product import Broadcasts, Product, SparsityAwa
 from quietgnn.parallel.fullgraph.station import Station
 from quietgnn.parallel.fullgraph.volume import published_bytes
 from quietgnn.parallel.setup import Footprint, Setup, Strategy
+from quietgnn.tracking.timers import Timers
 
 ONE_TYPE_ONLY = (
     "Full-graph training needs one node type, with features, and one relation. Type "
@@ -122,8 +123,14 @@ class CAGNET(Strategy):
             return Broadcasts(station, of, send_adjacency=self.order == "published")
 
         forward, columns, flipped = product(matrix), Columns(station), matrix.transposed()
-        parts = forward, forward if flipped is matrix else product(flipped), columns, station.timers
+        backward = forward if flipped is matrix else product(flipped)
         widen = _widening(graph, columns.own(widths[0]), station.link)
+        return self.arrange((forward, backward, columns, station.timers), widths, widen)
+
+    def arrange(
+        self, parts: tuple[Product, Product, Columns, Timers], widths: list[int], widen: Widen
+    ) -> list[Layer]:
+        """Each layer's order of products."""
         if self.order == "published":
             return [Published(*parts, widen), *(Published(*parts) for _ in widths[2:])]
         later = [(SumFirst if f < g else WeightFirst)(*parts) for f, g in pairwise(widths[1:])]

@@ -12,7 +12,9 @@ from quietgnn.cache.policy import Contents, LinkSpeeds, Policy, Problem, RowClas
 from quietgnn.cache.profile import Profile, Profiler, default_epochs
 from quietgnn.cache.report import report_contents
 from quietgnn.cache.speeds import link_speeds
+from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Graph
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.parallel.setup import Caching, Setup
 from quietgnn.storage.features import FeatureCache
@@ -40,9 +42,7 @@ def open_cache(setup: Setup, home: Home, layout: EmbeddingLayout | None = None) 
     tables = {name: graph.features[name] for name in setup.read_types(featured=True)}
     shelves = Shelves(tables, home, runtime.link, _agree_on_budget(setup, caching))
     if isinstance(caching.policy, ScheduledPolicy):
-        sampling = setup.sampling
-        course = sampling.sampler, sampling.schedule, sampling.fanout, graph.split.train
-        future = Future(shelves, *course, setup.epochs, runtime.peers.rank, runtime.timers)
+        future = future_of(setup, shelves, runtime.peers.rank)
         runtime.console.say(
             f"Cache: up to {format_bytes(shelves.budget_bytes)} a rank of features, by the schedule"
         )
@@ -56,10 +56,13 @@ def open_cache(setup: Setup, home: Home, layout: EmbeddingLayout | None = None) 
         size = shelves.budget_bytes
         problem = Problem(graph, layout, setup.ranks, size, speeds, load_profile(setup))
         contents, report = _choose_together(setup, caching.policy, problem)
-    cache = FixedCache(shelves)
-    rows = {s.node_type: ids for s, ids in contents.items() if s.row_class is RowClass.FEATURES}
-    cache.install(cache.build(rows, runtime.peers))
-    return OpenCache(cache, contents, {"cache": report})
+    return OpenCache(fixed_cache(shelves, contents, runtime.peers), contents, {"cache": report})
+
+
+def future_of(setup: Setup, shelves: Shelves, rank: int) -> Future:
+    sampling = setup.sampling
+    course = sampling.sampler, sampling.schedule, sampling.fanout, setup.graph.split.train
+    return Future(shelves, *course, setup.epochs, rank, setup.runtime.timers)
 
 
 def needs_profile(setup: Setup) -> bool:
@@ -100,25 +103,34 @@ def _choose_together(
     return contents, report_contents(problem, contents, setup.runtime.console)
 
 
+def choose_for_rank(
+    policy: Policy, graph: Graph, shelves: Shelves, profile: Profile, speed: float
+) -> tuple[Problem, Contents]:
+    """To the policy, this is one rank whose host is its peers."""
+    near = {t: shelves.home.holders(t, np.arange(len(x))) < 0 for t, x in shelves.tables.items()}
+    reads = {name: np.where(own, 0, profile.reads[name]) for name, own in near.items()}
+    speeds, own = LinkSpeeds(speed, speed, speed), replace(profile, reads=reads)
+    problem = Problem(graph, EmbeddingLayout({}, 0, 1), 1, shelves.budget_bytes, speeds, own, near)
+    contents = {s: ids[~near[s.node_type][ids]] for s, ids in policy.choose(problem).items()}
+    problem.check(contents)
+    return problem, contents
+
+
+def fixed_cache(shelves: Shelves, contents: Contents, peers: Peers) -> FixedCache:
+    """Collective."""
+    cache = FixedCache(shelves)
+    rows = {s.node_type: ids for s, ids in contents.items() if s.row_class is RowClass.FEATURES}
+    cache.install(cache.build(rows, peers))
+    return cache
+
+
 def _choose_alone(
     setup: Setup, policy: Policy, shelves: Shelves, speed: float
 ) -> tuple[Contents, dict[str, Any]]:
-    """To the policy, this is one rank whose host is its peers. The report is of rank 0's rows."""
+    """The report is of rank 0's rows."""
     peers = setup.runtime.peers
     profile = load_profile(setup, peers.rank)
-    near = {t: shelves.home.holders(t, np.arange(len(x))) < 0 for t, x in shelves.tables.items()}
-    reads = {name: np.where(own, 0, profile.reads[name]) for name, own in near.items()}
-    problem = Problem(
-        setup.graph,
-        EmbeddingLayout({}, 0, 1),
-        1,
-        shelves.budget_bytes,
-        LinkSpeeds(speed, speed, speed),
-        replace(profile, reads=reads),
-        near,
-    )
-    contents = {s: ids[~near[s.node_type][ids]] for s, ids in policy.choose(problem).items()}
-    problem.check(contents)
+    problem, contents = choose_for_rank(policy, setup.graph, shelves, profile, speed)
     report = report_contents(problem, contents, setup.runtime.console)
     for part, sizes in report["predicted_bytes"].items():
         total = peers.ledger.total(peers.share(sizes)).bytes["host"]["features"]

@@ -54,7 +54,7 @@ class Coded(Partitioned):
     def feature_home(self, setup: Setup, partition: Partition, rank: int) -> CodedHome:
         graph, runtime = setup.graph, setup.runtime
         runtime.peers.ledger.add_purposes("multicast", "features", "ids")
-        placement, shards = self._placement(setup, partition), {}
+        placement, shards = self.placement(setup, partition), {}
         for name, masks in placement.items():
             ids = np.flatnonzero(masks >> rank & 1)
             rows = as_tensor(load_shard(graph, name, ids, runtime.work_dir))
@@ -63,7 +63,7 @@ class Coded(Partitioned):
         return CodedHome(shards, partition, rank, scheme, runtime.link, runtime.timers)
 
     def describe(self, setup: Setup, partition: Partition) -> dict[str, Any]:
-        placement, tables = self._placement(setup, partition), setup.graph.features
+        placement, tables = self.placement(setup, partition), setup.graph.features
         sizes = {name: tables[name][:1].nbytes for name in placement}
         stored = sum(sizes[t] * int(np.bitwise_count(m).sum()) for t, m in placement.items())
         once = sum(tables[name].nbytes for name in placement)
@@ -76,7 +76,7 @@ class Coded(Partitioned):
         coded = {"stored_bytes": stored, "copies": copies, "modelled_epoch_bytes": modelled}
         return {**super().describe(setup, partition), "coded": coded}
 
-    def _placement(self, setup: Setup, partition: Partition) -> Mapping[str, np.ndarray]:
+    def placement(self, setup: Setup, partition: Partition) -> Mapping[str, np.ndarray]:
         work_dir = setup.runtime.work_dir
         masks = load_placement(setup.graph, partition, self.copies, self.halo_cap, work_dir)
         return {name: masks[name] for name in setup.read_types(featured=True)}

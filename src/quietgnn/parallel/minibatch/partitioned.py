@@ -25,7 +25,7 @@ class Partitioned(Strategy):
     pushdown: bool = False
 
     def prepare(self, setup: Setup) -> None:
-        setup, partition = self._partitioned(setup)
+        setup, partition = self.partitioned(setup)
         for rank in range(setup.ranks):
             self.feature_home(setup, partition, rank)
             if needs_profile(setup):
@@ -33,7 +33,7 @@ class Partitioned(Strategy):
 
     def build(self, setup: Setup) -> MiniBatch:
         """Collective."""
-        setup, partition = self._partitioned(setup)
+        setup, partition = self.partitioned(setup)
         graph, runtime, peers = setup.graph, setup.runtime, setup.runtime.peers
         partition.agree(peers)
         home = self.feature_home(setup, partition, peers.rank)
@@ -64,7 +64,7 @@ class Partitioned(Strategy):
         nodes = {name: count(own).tolist() for name, own in owners.items()}
         return {"partition": {"nodes": nodes, "training_nodes": count(training).tolist()}}
 
-    def _partitioned(self, setup: Setup) -> tuple[Setup, Partition]:
+    def partitioned(self, setup: Setup) -> tuple[Setup, Partition]:
         graph, runtime = setup.graph, setup.runtime
         partition = load_partition(
             graph, setup.ranks, self.partitioner, runtime.work_dir, runtime.console

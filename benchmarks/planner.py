@@ -1,0 +1,81 @@
+"""The planner beside real runs: its bytes beside the ledger, and its choice beside the best.
+
+python -m benchmarks.planner bytes data_root=DIR
+python -m benchmarks.planner choice link=100mbit data_root=DIR
+"""
+
+import argparse
+import statistics
+from collections.abc import Sequence
+
+from benchmarks.sweep import run_each
+from quietgnn.planner.command import Request, rank_candidates, settle
+from quietgnn.planner.plan import plan_job
+from quietgnn.tracking.console import Console
+from quietgnn.units import format_bytes
+
+_SAMPLED = "dataset.split=random train.batch_size=128 train.fanout=[10,25] cache.budget=5%"
+_PUBMED, _PHOTO = (f"dataset={name} model=sage {_SAMPLED}" for name in ("pubmed", "amazon_photo"))
+_DBLP = "dataset=hgb_dblp train.batch_size=64 cache.budget=5%"
+SETTINGS = [
+    f"{_DBLP} parallel=data cache=miss_penalty",
+    "dataset=hgb_imdb train.batch_size=64 parallel=data cache=heta",
+    "dataset=hgb_acm train.batch_size=64 parallel=data cache=lookahead reduction=meta_32_8",
+    f"{_DBLP} parallel=partitioned cache=rapid reduction=meta_128_8",
+    "dataset=hgb_imdb train.batch_size=64 parallel=partitioned parallel.pushdown=true",
+    f"{_PUBMED} parallel=partitioned",
+    f"{_PUBMED} parallel=partitioned cache=rapid",
+    f"{_PUBMED} parallel=partitioned cache=lookahead parallel.pushdown=true",
+    f"{_PHOTO} parallel=partitioned cache=miss_penalty reduction.dtype=int8",
+    f"{_PHOTO} parallel=coded parallel.scheme=designed",
+    f"{_PUBMED} parallel=coded parallel.partitioner=random cache=degree",
+    "dataset=cora parallel=cagnet_1d parallel.order=published",
+    "dataset=pubmed parallel=cagnet_1d parallel.sparse=true",
+    "dataset=amazon_photo parallel=cagnet_15d parallel.sparse=true",
+    "dataset=pubmed parallel=cagnet_2d",
+    "dataset=cora parallel=cagnet_2d parallel.order=published",
+    "dataset=cora parallel=cagnet_3d ranks=8",
+]
+_COMMON = ["ranks=4", "train.evaluate=false", "train.checkpoint_every=0"]
+_CHOICE = ["dataset=pubmed", "dataset.split=full", "train.fanout=[10,25]", "train.epochs=6"]
+
+
+def compare_bytes(overrides: Sequence[str]) -> None:
+    jobs = [[*_COMMON, "train.epochs=6", *own.split(), *overrides] for own in SETTINGS]
+    rows = []
+    for setting, job, summary in zip(SETTINGS, jobs, run_each(jobs), strict=True):
+        load, row = plan_job(*settle(Request(job)), Console(False)).load, []
+        for link in ("peer", "host"):
+            moved = statistics.mean(sum(e["bytes"][link].values()) for e in summary["epochs"])
+            row += [format_bytes(moved), f"{load.total(link) / moved - 1:+.1%}"]
+        rows.append([setting.replace(f" {_SAMPLED}", ""), *row])
+    Console().table("Bytes an epoch", ["setting", "peer", "error", "host", "error"], rows)
+
+
+def compare_choice(overrides: Sequence[str]) -> None:
+    """Also among those that do not give every machine all the features."""
+    ranking, _ = rank_candidates(Request([*_COMMON, *_CHOICE, *overrides], True), Console(False))
+    for family in ("Mini-batch, lossless", "Full-graph, lossless"):
+        ranked = ranking[family]
+        summaries = run_each([own.overrides for own, _ in ranked])
+        seconds = [statistics.mean(e["seconds"] for e in own["epochs"][1:]) for own in summaries]
+        rows = [
+            [own.setting, f"{plan.seconds['epoch']:.3f}", f"{measured:.3f}"]
+            for (own, plan), measured in zip(ranked, seconds, strict=True)
+        ]
+        Console().table(family, ["setting", "predicted s", "measured s"], rows)
+        sharded = [
+            t for t, (own, _) in zip(seconds, ranked, strict=True) if "=data" not in own.setting
+        ]
+        print(
+            f"The choice takes {seconds[0] / min(seconds):.2f}x the best's time, and "
+            f"{sharded[0] / min(sharded):.2f}x without parallel=data"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["bytes", "choice"])
+    parser.add_argument("overrides", nargs="*", help="config overrides, for all arms")
+    options = parser.parse_intermixed_args()
+    (compare_bytes if options.what == "bytes" else compare_choice)(options.overrides)

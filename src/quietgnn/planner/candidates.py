@@ -1,0 +1,56 @@
+"""The settings that `plan --compare` weighs against each other."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from quietgnn.config.components import build
+from quietgnn.config.compose import compose_jobs
+from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError
+
+_CACHES = [f"cache={name}" for name in ("none", "miss_penalty", "rapid", "lookahead")]
+_PARTS = "parallel=partitioned", "parallel=partitioned parallel.pushdown=true"
+_LOSSY = "reduction.dtype=float16", "reduction=auto reduction.dtype=int8"
+_SPARSE = "parallel=cagnet_1d parallel.sparse=true"
+_SETTINGS = [
+    *(f"{parallel} {cache}" for parallel in ("parallel=data", *_PARTS) for cache in _CACHES),
+    *(f"parallel=coded {cache}" for cache in _CACHES[::3]),
+    *(f"parallel=data {cache} {_LOSSY[1]}" for cache in _CACHES[:2]),
+    *(f"{_PARTS[1]} {_CACHES[3]} {lossy}" for lossy in _LOSSY),
+    *(f"parallel=cagnet_{layout}" for layout in ("1d", "15d", "2d", "3d")),
+    *(_SPARSE, "parallel=cagnet_15d parallel.sparse=true", f"{_SPARSE} {_LOSSY[1]}"),
+]
+
+
+class Candidate(NamedTuple):
+    setting: str
+    """What it adds to the user's overrides."""
+    overrides: list[str]
+    config: Config
+
+    @property
+    def family(self) -> str:
+        """Only those of one family do the same work in an epoch, with the same result."""
+        reduction = self.config.reduction
+        lossy = reduction.name != "none" or reduction.dtype != "float32"
+        kind = "Full-graph" if build(self.config.parallel).full_graph else "Mini-batch"
+        return f"{kind}, {'lossy' if lossy else 'lossless'}"
+
+
+def candidates(
+    typed: Sequence[str], base: Config, ranks: int, config_dir: Path | None
+) -> Iterator[Candidate]:
+    """All with the dataset and model of `base`. What is typed stays, and what cannot run goes."""
+    keys, seen = {own.partition("=")[0] for own in typed}, []
+    # A full-graph option would bring a dataset and a model of its own.
+    fixed = {"dataset": base.dataset.name, "model": base.model.name, "ranks": ranks}
+    kept = [*typed, *(f"{key}={value}" for key, value in fixed.items() if key not in keys)]
+    for setting in _SETTINGS:
+        added = [own for own in setting.split() if own.partition("=")[0] not in keys]
+        with suppress(QuietGNNError):
+            config = compose_jobs([*kept, *added], config_dir=config_dir)[0].config
+            if config not in seen:
+                seen.append(config)
+                yield Candidate(" ".join(added) or "as typed", [*kept, *added], config)

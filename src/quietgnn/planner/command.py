@@ -1,0 +1,211 @@
+"""The `plan` command."""
+
+import json
+import math
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from quietgnn.cache.budget import Budget
+from quietgnn.capacity import memory_limit
+from quietgnn.config.components import build
+from quietgnn.config.compose import compose_jobs
+from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.assemble import select_device
+from quietgnn.launch.folders import new_folder
+from quietgnn.planner.candidates import Candidate, candidates
+from quietgnn.planner.forecast import Cluster
+from quietgnn.planner.plan import Plan, plan_job
+from quietgnn.planner.sample import EDGES
+from quietgnn.tracking.console import Console
+from quietgnn.units import format_bytes, format_rate, parse_rate
+
+_DEFAULT_RATE, _COMPARED_RANKS = "10gbit", 4
+
+Ranking = dict[str, list[tuple[Candidate, Plan]]]
+"""By family, the fastest first."""
+
+
+@dataclass(frozen=True)
+class Request:
+    overrides: Sequence[str]
+    compare: bool = False
+    json: bool = False
+    machines: int = 1
+    latency_ms: float = 0.1
+    memory: str | None = None
+    scaling: bool = True
+    config_dir: Path | None = None
+
+
+def plan(request: Request) -> None:
+    """With `json`, all else that it says goes to standard error."""
+    with redirect_stdout(sys.stderr if request.json else sys.stdout):
+        config, cluster, device = settle(request)
+        console = Console()
+        if request.compare:
+            result = _compare(request, config, cluster, device, console)
+        else:
+            found = plan_job(config, cluster, device, console)
+            _print(found, Console(not request.json))
+            result = found.as_json()
+    if request.json:
+        print(json.dumps(result))
+
+
+def settle(request: Request) -> tuple[Config, Cluster, torch.device]:
+    first, *others = compose_jobs(request.overrides, config_dir=request.config_dir)
+    if others:
+        raise QuietGNNError("plan takes one job, and this experiment is a sweep. Try --compare.")
+    config = first.config
+    ranks = config.ranks or (
+        _COMPARED_RANKS if request.compare else build(config.parallel).default_ranks
+    )
+    if not 1 <= request.machines <= ranks or not 0 <= request.latency_ms < math.inf:
+        raise QuietGNNError(
+            f"--machines must be from 1 to ranks={ranks}, and --latency-ms 0 or more."
+        )
+    rate = parse_rate(config.link or _DEFAULT_RATE) or 0
+    return (
+        config,
+        Cluster(ranks, request.machines, rate, request.latency_ms / 1000),
+        select_device(config.device),
+    )
+
+
+def rank_candidates(
+    request: Request, console: Console
+) -> tuple[Ranking, list[tuple[Candidate, Plan]]]:
+    """Those that fit the memory limit, and those that do not."""
+    config, cluster, device = settle(request)
+    limit = _memory_limit(request, cluster)
+    plan_job(
+        config, cluster, device, console, EDGES / 100
+    )  # It loads kernels, and reports bad data.
+    found, planned = (
+        list(candidates(request.overrides, config, cluster.ranks, request.config_dir)),
+        [],
+    )
+    for candidate in console.track(found, "Planning", len(found)):
+        with suppress(QuietGNNError):  # Only the graph itself shows that some cannot run.
+            planned.append(
+                (candidate, plan_job(candidate.config, cluster, device, Console(False), EDGES / 10))
+            )
+    ranking: Ranking = {}
+    for candidate, own in planned:
+        if own.memory_bytes <= limit:
+            ranking.setdefault(candidate.family, []).append((candidate, own))
+    for family in ranking.values():  # Within 2%, the measurement cannot tell, and fewer bytes win.
+        best = min(own.seconds["epoch"] for _, own in family)
+        family.sort(
+            key=lambda item: (
+                max(item[1].seconds["epoch"], 1.02 * best),
+                item[1].load.total("peer"),
+            )
+        )
+    if not ranking:
+        least = format_bytes(min((own.memory_bytes for _, own in planned), default=0))
+        raise QuietGNNError(
+            f"No setting fits in {format_bytes(limit)} a rank: the smallest takes {least}. "
+            "Use more ranks, or lower train.batch_size or cache.budget."
+        )
+    return ranking, [item for item in planned if item[1].memory_bytes > limit]
+
+
+def _memory_limit(request: Request, cluster: Cluster) -> float:
+    if request.memory is None:
+        return (memory_limit() or math.inf) / cluster.ranks_a_machine
+    with suppress(QuietGNNError):
+        if size := Budget.parse(request.memory).size:
+            return size
+    raise QuietGNNError(f"--memory {request.memory} is not a size, such as 500MB or 16GB.")
+
+
+def _compare(
+    request: Request, config: Config, cluster: Cluster, device: torch.device, console: Console
+) -> dict[str, Any]:
+    ranking, too_large = rank_candidates(request, console)
+    console.say(_assumptions(cluster, device.type))
+    result: dict[str, Any] = {}
+    for family, ranked in ranking.items():
+        rows = [
+            [
+                own.setting,
+                f"{p.seconds['epoch']:.3f}",
+                *map(format_bytes, (p.load.total("peer"), p.load.total("host"), p.memory_bytes)),
+            ]
+            for own, p in ranked
+        ]
+        console.table(
+            f"\n{family}: an epoch, predicted",
+            ["setting", "seconds", "peer", "host", "memory a rank"],
+            rows,
+        )
+        console.say(f"Best: {_command(ranked[0][0], request)}")
+        result[family] = [{"command": _command(own, request), **p.as_json()} for own, p in ranked]
+    if too_large:
+        console.say(
+            f"\n{len(too_large)} more need over {format_bytes(_memory_limit(request, cluster))}."
+        )
+    console.say(
+        "\nA full-graph epoch is one update, and needs model=gcn and one node type. Check what"
+    )
+    console.say("a lossy setting costs in accuracy by training it.")
+    if request.scaling:
+        from quietgnn.planner.scaling import draw_scaling
+
+        # The best of each algorithm, since another may win on more ranks.
+        lossless = [
+            own for name, ranked in ranking.items() for own, _ in ranked if "lossless" in name
+        ]
+        pool = lossless or [own for ranked in ranking.values() for own, _ in ranked]
+        chosen = {own.config.parallel.name: own for own in reversed(pool)}
+        folder = Path(config.run_dir).expanduser() if config.run_dir else new_folder()
+        console.say(
+            f"Drew {draw_scaling(list(chosen.values())[::-1], cluster, device, folder, console)}"
+        )
+    return {**next(iter(result.values()))[0], "families": result}
+
+
+def _command(candidate: Candidate, request: Request) -> str:
+    """Without `link`, which in training would slow the loopback down."""
+    folder = ["--config-dir", str(request.config_dir)] if request.config_dir else []
+    overrides = [own for own in candidate.overrides if not own.startswith(("link=", "run_dir="))]
+    return shlex.join(["quietgnn", "train", *folder, *overrides])
+
+
+def _assumptions(cluster: Cluster, device: str) -> str:
+    where = (
+        "sharing this machine and one link"
+        if cluster.machines == 1
+        else f"on {cluster.machines} machines like this one, each with a link"
+    )
+    return (
+        f"{cluster.ranks} {device} rank(s), {where} of {format_rate(cluster.bits_per_second)} and "
+        f"{1000 * cluster.latency_seconds:g} ms (set link=, --machines and --latency-ms)"
+    )
+
+
+def _print(found: Plan, console: Console) -> None:
+    load, seconds = found.load, found.seconds
+    console.say(f"{_assumptions(found.cluster, found.device)}\nFrom {load.basis}")
+    rows = [
+        [link, purpose, format_bytes(size)]
+        for link, own in load.bytes.items()
+        for purpose, size in {**own, "in all": load.total(link)}.items()
+    ]
+    console.table("Predicted bytes an epoch", ["link", "purpose", "bytes"], rows, text_columns=2)
+    memory = {**load.memory, "in all": found.memory_bytes}
+    rows = [[name, format_bytes(size)] for name, size in memory.items() if size]
+    console.table("Predicted memory a rank, beyond Python and torch", [], rows)
+    console.say(
+        f"Predicted epoch: {seconds['epoch']:.3g} s, from {seconds['compute']:.3g} s of work "
+        f"and {seconds['network']:.3g} s on the link"
+    )

@@ -1,0 +1,91 @@
+"""What a plan assumes of the cluster, and how traffic and work become an epoch's time."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import torch
+
+from quietgnn.cache.speeds import PUBLISHED
+
+_COPY_BYTES_PER_SECOND = 2e9
+"""What one core packs, sends and receives through Gloo."""
+_MESSAGE_SECONDS = 1e-4
+"""Of processor time, at both ends together."""
+
+Counts = defaultdict[str, float]
+"""Bytes by the ledger's link/purpose, and whatever else adds up over steps."""
+
+
+def add(total: Counts, more: Mapping[str, float], weight: float = 1.0) -> None:
+    for key, value in more.items():
+        total[key] += weight * value
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Machines like this one. The ranks of a machine share its cores and its link."""
+
+    ranks: int
+    machines: int
+    bits_per_second: float
+    latency_seconds: float
+    cores: int = field(default_factory=torch.get_num_threads)
+
+    @property
+    def ranks_a_machine(self) -> int:
+        return -(-self.ranks // self.machines)
+
+    @property
+    def threads(self) -> int:
+        return max(1, self.cores // self.ranks_a_machine)
+
+    def link_seconds(self, size: float) -> float:
+        """On one machine all traffic takes the link, as on a shaped loopback."""
+        if self.machines > 1:
+            size *= (self.ranks - self.ranks_a_machine) / (self.ranks - 1) / self.machines
+        return 8 * size / self.bits_per_second
+
+
+@dataclass(frozen=True)
+class Load:
+    """One epoch, as the mean over the run's, and summed over the ranks."""
+
+    counts: Mapping[str, float]
+    steps: int
+    work_seconds: float
+    """Of sampling, deciding and computing."""
+    rounds: float
+    """The transfers that a rank waits for, one after another."""
+    ahead_bytes: float
+    """Of the peer bytes, those that travel while earlier steps compute."""
+    memory: Mapping[str, int]
+    """Of one rank, by what takes it. What a machine's ranks share is divided among them."""
+    basis: str
+    """What was sampled."""
+
+    @property
+    def bytes(self) -> dict[str, dict[str, int]]:
+        found: dict[str, dict[str, int]] = {"peer": {}, "host": {}}
+        for key, size in sorted(self.counts.items()):
+            link, _, purpose = key.partition("/")
+            if purpose and round(size):
+                found.setdefault(link, {})[purpose] = round(size)
+        return found
+
+    def total(self, link: str) -> int:
+        return sum(self.bytes[link].values())
+
+    def seconds(self, cluster: Cluster, on_gpu: bool) -> dict[str, float]:
+        """Ranks are taken to have equal shares."""
+        ranks, sent = cluster.ranks, self.total("peer")
+        messages = self.rounds * ranks * min(ranks - 1, 8)
+        work = self.work_seconds + sent / _COPY_BYTES_PER_SECOND + messages * _MESSAGE_SECONDS
+        if on_gpu:
+            compute = (work + self.total("host") / PUBLISHED.host_read) / ranks
+        else:
+            compute = work / ranks * max(1, cluster.ranks_a_machine / cluster.cores)
+        network = cluster.link_seconds(sent) + self.rounds * cluster.latency_seconds
+        # Nothing hides the first batch of an epoch.
+        hidden = min(cluster.link_seconds(self.ahead_bytes), compute) * (1 - 1 / self.steps)
+        return {"compute": compute, "network": network, "epoch": compute + network - hidden}

@@ -1,0 +1,172 @@
+"""The load of CAGNET's layouts: the real layers on some rows, with transfers that are counted."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.comm.host import HostLink
+from quietgnn.kernels.aggregate import Edges
+from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.memory import as_tensor
+from quietgnn.kernels.spmm import add_product
+from quietgnn.parallel.fullgraph.cagnet import CAGNET, layer_widths
+from quietgnn.parallel.fullgraph.columns import Columns
+from quietgnn.parallel.fullgraph.grid import Grid
+from quietgnn.parallel.fullgraph.matrix import Matrix
+from quietgnn.parallel.fullgraph.product import Product, Widen, halo
+from quietgnn.parallel.fullgraph.volume import (
+    WORD_BYTES,
+    WORDS_PER_NONZERO,
+    fibre_copies,
+    gradient_words,
+)
+from quietgnn.parallel.setup import Setup
+from quietgnn.planner.forecast import Cluster, Counts, Load, add
+from quietgnn.tracking.timers import Timers
+
+_ROWS = 20_000
+"""Computation is measured on at most this many."""
+_MOST_RANKS = 64
+"""Whose halos are counted."""
+
+
+class _CountedProduct:
+    def __init__(
+        self, counts: Counts, grid: Grid, rows: tuple[float, int], edges: Edges, timers: Timers
+    ) -> None:
+        """`rows` has those that one product sends down the columns, and all vertices."""
+        self._counts, self._grid, self._rows = counts, grid, rows
+        self._edges, self._timers = edges, timers
+
+    def __call__(self, block: Tensor, widen: Widen = Tensor.float) -> Tensor:
+        (sent, vertices), grid = self._rows, self._grid
+        summed = WORD_BYTES * vertices * fibre_copies(grid)
+        self._counts["peer/activations"] += block.shape[1] * (block.element_size() * sent + summed)
+        self._counts["products"] += 1
+        out = torch.zeros(block.shape, device=block.device)
+        with self._timers.phase("sparse"):
+            add_product(out, self._edges, widen(block).contiguous())
+        return out
+
+
+class _CountedColumns:
+    """It holds all columns, and counts what a row of the grid would exchange."""
+
+    def __init__(self, counts: Counts, grid: Grid, vertices: int) -> None:
+        self._counts, self._column_bytes = counts, WORD_BYTES * vertices * (grid.columns - 1)
+
+    def own(self, width: int) -> slice:
+        return slice(0, width)
+
+    def whole(self, block: Tensor, width: int) -> Tensor:
+        self._counts["peer/activations"] += self._column_bytes * width
+        self._counts["exchanges"] += self._column_bytes > 0
+        return block
+
+    def gathered(self, block: Tensor, width: int) -> Iterator[tuple[slice, Tensor]]:
+        yield slice(None), self.whole(block, width)
+
+    def scattered(self, block: Tensor, matrix: Tensor) -> Tensor:
+        return self.whole(block @ matrix, matrix.shape[1])
+
+
+def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: HostLink) -> Load:
+    grid, matrix, widths = strategy.grid(setup.ranks), strategy.matrix(setup), layer_widths(setup)
+    (features,), epochs = setup.graph.features.values(), setup.epochs
+    vertices, flipped = len(features), matrix.transposed()
+    sent = [float(vertices * (grid.rows - 1))] * 2
+    counts: Counts = defaultdict(float)
+    if strategy.sparsity_aware:
+        sent[0] = _halo_rows(grid, matrix)
+        sent[1] = sent[0] if flipped is matrix else _halo_rows(grid, flipped)
+        counts["peer/ids"] = (sent[0] + sent[1] * (flipped is not matrix)) / epochs
+    first, later = _two_epochs(strategy, setup, grid, matrix, sent, device)
+    add(counts, first, 1 / epochs)
+    add(counts, later, 1 - 1 / epochs)
+
+    others = grid.columns - 1
+    if strategy.order == "published":
+        counts["peer/adjacency"] = (
+            counts["products"] * WORD_BYTES * WORDS_PER_NONZERO * matrix.nonzeros * others
+        )
+    training = len(setup.graph.split.train)
+    counts["peer/softmax"] = 2 * WORD_BYTES * training * widths[-1] * others / grid.columns
+    counts["peer/gradients"] = WORD_BYTES * gradient_words(grid, widths)
+    copies = grid.layers if grid.replicated else 1
+    kept = 1 if strategy.order == "published" else grid.columns  # Of each block of A.
+    blocks = 8 * matrix.nonzeros * kept * (1 + (flipped is not matrix))
+    counts["host/features"] = copies * features.nbytes / epochs
+    counts["host/blocks"] = blocks / epochs + 4 * copies * training
+
+    stages = 1 if strategy.sparsity_aware else len(grid.stages(matrix.bounds, 0))
+    rounds = (
+        counts["products"] * (stages + grid.layers - 1)
+        + counts["exchanges"]
+        + min(2 * setup.ranks, 16)
+    )
+    widest = max(widths) if strategy.order == "published" else widths[0]
+    memory = {
+        "features": copies * features.nbytes // setup.ranks,
+        "topology": 4 * setup.graph.num_edges // cluster.ranks_a_machine,
+        **strategy.footprint(setup).device,
+        "the adjacency matrix": blocks // setup.ranks,
+        "blocks in transit": int(
+            4 * widest * min(sent[0] / setup.ranks, 2 * vertices / grid.parts / grid.columns)
+        ),
+    }
+    work = counts["sparse seconds"] + copies * counts["dense seconds"]
+    basis = f"the layers' own transfers, with computation on {min(vertices, _ROWS):,} rows"
+    return Load(counts, 1, work, rounds * (setup.ranks > 1), 0, memory, basis)
+
+
+def _halo_rows(grid: Grid, matrix: Matrix) -> float:
+    ranks = grid.rows * grid.layers
+    places = [grid.place(rank) for rank in range(0, ranks, -(-ranks // _MOST_RANKS))]
+    blocks = (
+        (grid.held(matrix.bounds, p.row, p.layer), grid.stages(matrix.bounds, p.layer))
+        for p in places
+    )
+    return ranks * float(np.mean([len(halo(matrix, *own)[1]) for own in blocks]))
+
+
+def _two_epochs(
+    strategy: CAGNET, setup: Setup, grid: Grid, matrix: Matrix, sent: list[float], link: HostLink
+) -> tuple[Counts, Counts]:
+    """The first, and any later one. Seconds are those of one process for the whole graph."""
+    (features,), widths = setup.graph.features.values(), layer_widths(setup)
+    vertices, rows = len(features), min(len(features), _ROWS)
+    edges = matrix.block(np.arange(rows) * vertices // rows, range(vertices))
+    edges = Edges(edges.offsets, edges.sources % rows, edges.weights)
+    edges = edges.moved(partial(link.to_device, purpose="blocks"))
+    counts: Counts = defaultdict(float)
+    timers, nodes = Timers(link.synchronize), link.send_index(np.arange(rows))
+    forward, backward = (
+        cast("Product", _CountedProduct(counts, grid, (n, vertices), edges, timers)) for n in sent
+    )
+    columns = cast("Columns", _CountedColumns(counts, grid, vertices))
+    layers = strategy.arrange((forward, backward, columns, timers), widths, Tensor.float)
+    inputs, model, found = (
+        link.to_device(as_tensor(features[:rows]), "features"),
+        setup.model.to(link.device),
+        [],
+    )
+    for _ in range(3):
+        start, block = time.perf_counter(), inputs
+        for layer, dense in zip(layers, model.layers, strict=True):
+            block = relu_dropout(
+                layer(block, dense.get_parameter("weight")), nodes, model.shape.dropout, 0
+            )
+        block.sum().backward()
+        link.synchronize()
+        sparse, seconds = timers.take().get("sparse", 0), time.perf_counter() - start
+        found.append(counts.copy())
+        counts.clear()
+    for own in found:  # The first pass may have loaded kernels, so the last is the measure.
+        add(own, {"sparse seconds": sparse, "dense seconds": seconds - sparse}, vertices / rows)
+    return found[0], found[-1]

@@ -1,0 +1,76 @@
+"""One job's forecast."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from quietgnn.comm.host import HostLink
+from quietgnn.comm.ledger import Ledger
+from quietgnn.comm.peers import Peers
+from quietgnn.config.components import build
+from quietgnn.config.schema import Config
+from quietgnn.kernels.memory import keep_freed_memory
+from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_setup
+from quietgnn.parallel.algorithm import Runtime
+from quietgnn.parallel.fullgraph.cagnet import CAGNET
+from quietgnn.planner.forecast import Cluster, Load
+from quietgnn.planner.fullgraph import fullgraph_load
+from quietgnn.planner.minibatch import minibatch_load
+from quietgnn.planner.sample import EDGES
+from quietgnn.tracking.console import Console
+from quietgnn.tracking.timers import Timers
+
+
+@dataclass(frozen=True)
+class Plan:
+    load: Load
+    cluster: Cluster
+    device: str
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return self.load.seconds(self.cluster, self.device == "cuda")
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(self.load.memory.values())
+
+    def as_json(self) -> dict[str, Any]:
+        load, cluster = self.load, self.cluster
+        return {
+            "format": 1,
+            **{f"{link}_bytes_per_epoch": load.total(link) for link in load.bytes},
+            "bytes_per_epoch": load.bytes,
+            "memory_bytes_per_rank": self.memory_bytes,
+            "memory": load.memory,
+            **{f"{name}_seconds": value for name, value in self.seconds.items()},
+            "steps_per_epoch": load.steps,
+            **{
+                key: getattr(cluster, key)
+                for key in ("ranks", "machines", "bits_per_second", "latency_seconds")
+            },
+            "device": self.device,
+            "basis": load.basis,
+        }
+
+
+def plan_job(
+    config: Config, cluster: Cluster, device: torch.device, console: Console, edges: float = EDGES
+) -> Plan:
+    """What it prepares in `work_dir` serves training too. `edges` bounds the sample."""
+    strategy = build(config.parallel)
+    strategy.check(cluster.ranks)
+    host = make_runtime(config, Peers(), torch.device("cpu"))
+    runtime = Runtime(host.peers, host.link, Timers(), console, host.work_dir)
+    graph, _ = make_reduced(config, make_graph(config, runtime), cluster.ranks, runtime)
+    setup, link = make_setup(config, graph, cluster.ranks, runtime), HostLink(device, Ledger())
+    threads = torch.get_num_threads()
+    keep_freed_memory()
+    torch.set_num_threads(cluster.threads)
+    try:
+        if isinstance(strategy, CAGNET):
+            return Plan(fullgraph_load(strategy, setup, cluster, link), cluster, device.type)
+        return Plan(minibatch_load(strategy, setup, cluster, link, edges), cluster, device.type)
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,71 @@
+"""A short measurement of one batch's computation. No weight changes."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from quietgnn.comm.host import HostLink
+from quietgnn.kernels.adam import adam_step, state_width
+from quietgnn.kernels.memory import as_tensor
+from quietgnn.kernels.rows import Rows
+from quietgnn.parallel.setup import Setup
+from quietgnn.planner.walk import rows_read
+
+_REPEATS = 3
+
+
+class Probe(NamedTuple):
+    seconds: float
+    rows: int
+    """That the batch read."""
+    kept_bytes: int
+    """What the backward pass needs, and the input rows."""
+
+
+def typical_seconds(action: Callable[[], object], link: HostLink) -> float:
+    """The first call, which may load kernels, is left out."""
+    seconds = []
+    for _ in range(1 + _REPEATS):
+        start = time.perf_counter()
+        action()
+        link.synchronize()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[1:])
+
+
+def probe_batch(setup: Setup, link: HostLink) -> Probe:
+    graph, sampling, model = setup.graph, setup.sampling, setup.model.to(link.device).train()
+    step, width = sampling.schedule.training(graph.split.train, 0)[0], model.shape.embedding_dim
+    sampled = sampling.sampler.sample(max(step.seeds, key=len), sampling.fanout, step.key)
+    blocks = [
+        model.prepare(own).moved(partial(link.to_device, purpose="blocks")) for own in sampled
+    ]
+    features, learned, kept = {}, {}, {}
+    for name, ids in sampled[0].sources.items():
+        if name in graph.features:
+            buffer, index = link.read_rows(as_tensor(graph.features[name]), ids, "features")
+            features[name] = Rows((buffer,), link.send_index(index))
+        else:
+            shapes = (len(ids), width), (len(ids), state_width(width))
+            learned[name] = [Rows.of(torch.ones(shape, device=link.device)) for shape in shapes]
+
+    def note(tensor: Tensor) -> Tensor:
+        kept[tensor.shape] = tensor.nbytes
+        return tensor
+
+    def compute() -> None:
+        embeddings = {name: values.learnable() for name, (values, _) in learned.items()}
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            logits = model(blocks, features | embeddings, step.key)
+        logits.log_softmax(1).sum().backward()
+        for name, (values, state) in learned.items():
+            adam_step(values, state, Rows.of(embeddings[name].gradient()), lr=0.0)
+
+    seconds = typical_seconds(compute, link)
+    gradients = sum(4 * width * len(values) for values, _ in learned.values())
+    return Probe(seconds, rows_read(sampled), 2 * sum(kept.values()) + gradients)

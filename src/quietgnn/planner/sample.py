@@ -1,0 +1,80 @@
+"""Which ranks and steps of a mini-batch job are walked through."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quietgnn.cache.future import ScheduledPolicy
+from quietgnn.cache.profile import default_epochs
+from quietgnn.parallel.setup import Setup
+
+EDGES = 3e8
+"""About how many sampled edges a plan looks at."""
+_MOST_BATCHES, _LEAST_BATCHES = 2000, 24
+_EPOCHS = 3
+"""A cache has settled by then, and the last of them stands for the rest."""
+_RANKS_WITH_PROFILES = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    setup: Setup
+    """Its epochs may have been cut short."""
+    ranks: list[int]
+    epochs: int
+    steps: dict[int, float]
+    """Each step that is taken in each of those epochs, and how many it stands for."""
+    batches: int
+    """How many the plan can afford."""
+
+    @classmethod
+    def choose(cls, setup: Setup, edges: float, all_ranks: bool) -> "Sample":
+        sampling, nodes = setup.sampling, setup.graph.split.train
+        first = sampling.schedule.training(nodes, 0)[0]
+        blocks = sampling.sampler.sample(max(first.seeds, key=len), sampling.fanout, first.key)
+        size = 1 + sum(len(own.sources) for block in blocks for own in block.edges.values())
+        batches = int(np.clip(edges / size, _LEAST_BATCHES, _MOST_BATCHES))
+        steps, ranks = sampling.schedule.training_steps(nodes), setup.ranks
+        epochs = min(_EPOCHS, setup.epochs)
+
+        if setup.caching and isinstance(setup.caching.policy, ScheduledPolicy):
+            # It goes through consecutive steps, and samples each twice.
+            each = batches // (2 * epochs)
+            ranks = ranks if all_ranks else int(np.clip(each // steps, min(2, ranks), ranks))
+            if (taken := min(steps, max(8, each // ranks))) < steps:
+                schedule = replace(sampling.schedule, steps_per_epoch=taken)
+                setup = replace(setup, sampling=replace(sampling, schedule=schedule))
+            weights = dict.fromkeys(range(taken), steps / taken)
+        else:
+            if ranks * steps * epochs > batches:
+                epochs = 1
+                most = _RANKS_WITH_PROFILES if setup.caching else batches // 2
+                ranks = ranks if all_ranks else min(ranks, most)
+            # The last step is smaller than the others, so it stands for itself.
+            full = _spread(steps - 1, max(1, batches // (ranks * epochs) - 1))
+            weights = {step: (steps - 1) / len(full) for step in full} | {steps - 1: 1.0}
+        return cls(setup, _spread(setup.ranks, ranks), epochs, weights, batches)
+
+    def profiling(self, ranks: int) -> Setup:
+        """With as much of the run's own profile of that many ranks as the plan can afford."""
+        setup, sampling = self.setup, self.setup.sampling
+        assert setup.caching is not None
+        steps = sampling.schedule.training_steps(setup.graph.split.train)
+        epochs = setup.caching.profile_epochs or default_epochs(steps, setup.epochs)
+        each = max(1, 4 * self.batches // ranks)
+        if each < steps:
+            sampling = replace(sampling, schedule=replace(sampling.schedule, steps_per_epoch=each))
+        caching = replace(setup.caching, profile_epochs=int(np.clip(each // steps, 1, epochs)))
+        return replace(setup, sampling=sampling, caching=caching)
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.steps)} of {round(sum(self.steps.values()))} steps in {self.epochs} of "
+            f"{self.setup.epochs} epochs, on {len(self.ranks)} of {self.setup.ranks} ranks"
+        )
+
+
+def _spread(count: int, chosen: int) -> list[int]:
+    """Evenly spaced, each in the middle of its share."""
+    chosen = min(count, chosen)
+    return [(2 * n + 1) * count // (2 * chosen) for n in range(chosen)]

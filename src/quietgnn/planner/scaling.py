@@ -1,0 +1,52 @@
+"""Predicted scaling, with a machine like this one for each rank."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.planner.candidates import Candidate
+from quietgnn.planner.forecast import Cluster
+from quietgnn.planner.plan import plan_job
+from quietgnn.planner.sample import EDGES
+from quietgnn.reports.charts import lines, use_style
+from quietgnn.reports.tables import write_table
+from quietgnn.tracking.console import Console
+from quietgnn.units import format_rate
+
+RANKS = (2, 4, 8, 16, 64, 256, 1024)
+_VALUES = ("predicted seconds an epoch", "predicted MB between ranks an epoch")
+
+
+def draw_scaling(
+    chosen: Sequence[Candidate],
+    cluster: Cluster,
+    device: torch.device,
+    folder: Path,
+    console: Console,
+) -> Path:
+    """A rank count that a setting cannot run on is left out."""
+    rows, work = [], [(candidate, ranks) for candidate in chosen for ranks in RANKS]
+    for candidate, ranks in console.track(work, "Predicting scaling", len(work)):
+        with suppress(QuietGNNError):
+            own = replace(cluster, ranks=ranks, machines=ranks)
+            plan = plan_job(candidate.config, own, device, Console(enabled=False), EDGES / 20)
+            rows.append(
+                [candidate.setting, ranks, plan.seconds["epoch"], plan.load.total("peer") / 1e6, ""]
+            )
+    table = pd.DataFrame(rows, columns=["arm", "ranks", *_VALUES, "status"])
+    write_table(table.drop(columns="status"), folder / "predicted_scaling")
+    use_style()
+    figure = lines(table, "ranks", _VALUES, by=[], log="xy")
+    figure.suptitle(
+        f"Predicted, not measured: {chosen[0].config.dataset.name}, a machine for each rank, "
+        f"{format_rate(cluster.bits_per_second)} and {1000 * cluster.latency_seconds:g} ms",
+        size="medium",
+    )
+    figure.savefig(path := folder / "predicted_scaling.png", dpi=140)
+    figure.savefig(path.with_suffix(".pdf"))
+    return path

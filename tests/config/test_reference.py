@@ -1,0 +1,50 @@
+"""The docs against the code."""
+
+import ast
+import inspect
+import re
+from itertools import pairwise
+from operator import attrgetter
+
+from quietgnn.config import schema
+from quietgnn.config.compose import group_options
+from quietgnn.config.overrides import config_keys
+from tests.support.commands import ROOT
+
+REFERENCE = ROOT / "docs/config.md"
+
+
+def reference_rows():
+    """A line of the reference's table for each key that users set."""
+    meanings = {}
+    for section in ast.parse(inspect.getsource(schema)).body:
+        for field, text in pairwise(getattr(section, "body", [])):
+            if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
+                group = section.name.removesuffix("Config").lower()
+                meanings[f"{group}.{field.target.id}".lstrip(".")] = text.value.value
+    for key in config_keys():
+        if not key.endswith((".name", "._target_")):
+            default = str(attrgetter(key)(schema.Config())).replace(" ", "")
+            default = {"None": "null", "True": "true", "False": "false"}.get(default, default)
+            yield f"| `{key}` | `{default}` | {meanings[key]} |"
+
+
+def test_the_reference_has_each_key_with_its_default_and_meaning_and_each_option():
+    text = REFERENCE.read_text()
+    assert text.split("## Keys")[1].split("|---|---|---|")[1].strip().splitlines() == [
+        *reference_rows()
+    ]
+    options = (
+        own for group, names in group_options().items() if group != "experiment" for own in names
+    )
+    assert not [name for name in options if f"`{name}`" not in text]
+
+
+def test_links_and_benchmarks_in_the_docs_exist():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        text = page.read_text()
+        links = [page.parent / own for own in re.findall(r"\]\(([^)#:]+)[)#]", text)]
+        links += [
+            ROOT / f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.(\w+)", text)
+        ]
+        assert not [link for link in links if not link.exists()], page

@@ -1,0 +1,78 @@
+"""Programs keep working, and stored data keeps opening. Add to what is here, and change none."""
+
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import quietgnn
+from quietgnn.cli import main
+from quietgnn.config.compose import group_options
+from quietgnn.config.overrides import config_keys
+from quietgnn.graph.disk import open_graph
+from quietgnn.tracking.wandb_reader import read_epochs
+from tests.support.graphs import edge_lists
+
+HERE = Path(__file__).parent
+PUBLIC = json.loads((HERE / "public.json").read_text())
+
+
+@pytest.mark.parametrize(("name", "parameters"), PUBLIC["python"].items())
+def test_python_names_keep_their_parameters(name, parameters):
+    found = quietgnn
+    for part in name.split("."):
+        found = getattr(found, part)
+    if parameters:
+        assert list(inspect.signature(found).parameters)[: len(parameters)] == parameters
+
+
+def test_the_list_has_every_public_name():
+    assert set(quietgnn.__all__) <= set(PUBLIC["python"])
+
+
+@pytest.mark.parametrize(("command", "flags"), PUBLIC["commands"].items())
+def test_commands_keep_their_flags(command, flags, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert set(flags) <= set(capsys.readouterr().out.replace(",", " ").split())
+
+
+def test_config_keys_and_options_stay():
+    options = (f"{group}={name}" for group, names in group_options().items() for name in names)
+    assert set(PUBLIC["config"]) <= {*config_keys(), *options}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A graph, and a run of 3 epochs on it on 2 ranks. `expected.json` has what 4 epochs give."""
+    return Path(shutil.copytree(HERE / "format_1", tmp_path / "copy"))
+
+
+def test_a_graph_of_format_1_opens_whole(stored):
+    graph, expected = (
+        open_graph(stored / "graph"),
+        json.loads((stored / "expected.json").read_text()),
+    )
+    assert {str(r): list(map(list, own)) for r, own in edge_lists(graph).items()} == expected[
+        "edges"
+    ]
+    assert graph.features["item"].tolist() == expected["features"]
+    assert graph.ids("user").tolist() == expected["users"]
+    assert [graph.task.labels.tolist(), *(own.tolist() for own in graph.split)] == expected["task"]
+
+
+def test_a_run_of_format_1_is_read_predicts_and_resumes(stored):
+    run, expected = stored / "run", json.loads((stored / "expected.json").read_text())
+    assert read_epochs(run)["loss"].tolist() == expected["losses"][:3]
+    place = f"dataset.path={stored / 'graph'}", f"work_dir={stored / 'work'}", "device=cpu"
+    assert main(["predict", str(run), *place, "--output", str(stored / "again")]) == 0
+    first, again = (pd.read_csv(own / "predictions.csv") for own in (run, stored / "again"))
+    pd.testing.assert_frame_equal(first, again, atol=1e-4)
+    resumed = quietgnn.train(
+        "prepared", *expected["overrides"], *place, f"run_dir={run}", "resume=true"
+    )
+    assert resumed.summary["resumes"] == 1
+    assert read_epochs(run)["loss"].tolist() == pytest.approx(expected["losses"], rel=1e-4)
