@@ -17,11 +17,8 @@ THEIRS = {"Cora": ("Cora", 0.406), "PubMed": ("PubMed", 0.355), "large": ("Taoba
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs("coded", ARMS)
     runs = runs[runs["parallel.partitioner"] == "random"]
-    multicast = column(runs, "bytes/multicast/features").where(
-        runs["arm"] != "No copies", column(runs, "bytes/peer/features")
-    )
     values = {
-        "multicast MB an epoch": multicast / 1e6,
+        "multicast MB an epoch": runs["multicast feature MB"],
         "wire MB an epoch": column(runs, "bytes/peer/features") / 1e6,
     }
     return cells(runs, ["role", "graph", "arm"], values)

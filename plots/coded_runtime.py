@@ -16,12 +16,9 @@ MODELLED = "seconds with multicast (modelled)"
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs("coded", ARMS)
     runs = runs[runs["parallel.partitioner"] == "random"]
-    multicast = column(runs, "bytes/multicast/features").where(
-        runs["arm"] != "No copies", column(runs, "bytes/peer/features")
-    )
     spared = (
         8
-        * (column(runs, "bytes/peer/features") - multicast)
+        * (column(runs, "bytes/peer/features") - 1e6 * runs["multicast feature MB"])
         / column(runs, "result/shaped_bits_per_second")
     )
     values = {

@@ -23,6 +23,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
+torch.set_num_threads(1)  # Two test processes share the cores.
+
 DATASETS = {
     "small": ["dataset.scale=0.05", "train.batch_size=48", "train.fanout=[4,4]"],
     "awkward": [

@@ -9,7 +9,7 @@ arms:
 laptop:
   budget: 86%
   batch: 256
-  common: train.epochs=8
+  common: train.epochs=10 model.hidden=64  # On Photo, 16 wide learns next to nothing.
   seeds: 0,1,2
   graphs:
     first: {with: dataset=pubmed dataset.split=full}

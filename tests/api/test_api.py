@@ -135,3 +135,30 @@ edge_data:
 
     assert main(["predict", str(run.folder), save("bad", a=accounts.drop(columns="country"))]) == 1
     assert "no column 'country'" in capsys.readouterr().err
+
+
+def test_frames_as_people_have_them():
+    ids = np.arange(40) + 10**10
+    columns = {"id": ids, "fraud": ids % 2, "band": pd.cut(ids, 3), "extra": [{"a": 1}] * 40}
+    nodes = pd.DataFrame(columns).set_index("id", drop=False)
+    edges = pd.DataFrame({"source": ids.astype(float), "target": ids[::-1]})
+    run = quietgnn.train(
+        quietgnn.from_pandas(nodes, edges, label="Fraud"), "train.epochs=1", *QUIET
+    )
+    later = nodes.assign(band=nodes["band"].to_numpy()[::-1].astype(str)).drop(columns="fraud")
+    assert len(run.predictions(quietgnn.from_pandas(later, edges, label="fraud", like=run))) == 40
+    with pytest.raises(quietgnn.QuietGNNError, match="like=run"):
+        run.predictions(
+            quietgnn.from_pandas(
+                nodes.assign(band=list("abcd" * 10)).replace("d", "c"), edges, label="fraud"
+            )
+        )
+    graph = open_graph(quietgnn.from_arrays([[0], [1]], labels=["a", "b", np.nan, None, -1]).path)
+    assert graph.task.labels.tolist() == [0, 1, -1, -1, -1]
+
+
+@pytest.mark.parametrize("resume", ["false", "true"])
+def test_a_users_own_files_in_run_dir_are_never_overwritten(tmp_path, resume):
+    (tmp_path / "inputs").mkdir()
+    with pytest.raises(quietgnn.QuietGNNError, match="would overwrite inputs"):
+        quietgnn.train("synthetic", "run_dir=.", f"resume={resume}")

@@ -192,3 +192,44 @@ def test_twitch_trains_from_its_files_as_they_are(data_root, train, tmp_path, wo
     assert (rows.shape, rows.max(), graph.num_edges) == ((7126, 3170), 1, 2 * 35324)
     run = train("dataset=csv", f"dataset.path={tmp_path}", "train.epochs=1", dataset="as typed")
     assert run["test_roc_auc"] > 0.57
+
+
+@pytest.mark.parametrize("names", ["src,dst,target", "from,to,source", "source_id,target_id,start"])
+def test_a_matching_pair_of_columns_holds_the_edges(tmp_path, names):
+    edges = header(CLEAN["edges.csv"].replace("\n", ",7\n"), lambda _: names)
+    found = read(tmp_path / "three", {**CLEAN, "edges.csv": edges})
+    assert contents(found) == contents(read(tmp_path / "clean", CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        (
+            "edges.csv",
+            'source,target,note\n7,ann,"hi\nbo,di,x\ncy,ed,y',
+            "line 2: a quotation mark",
+        ),
+        (
+            "nodes.csv",
+            "id;label;pay\na;x;950\nb;y;1.200\nc;x;3\n",
+            "line 3: .*decimals or thousands",
+        ),
+        ("nodes.csv", 'id,label,v\na,x,"1, 2"\nb,y,"3, 4"\nc,x,5\n', "line 4: .* does not list 2"),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, name, text, message):
+    with pytest.raises(QuietGNNError, match=message):
+        read(tmp_path / "odd", {**CLEAN, name: text})
+
+
+def test_text_that_looks_like_something_else_stays_text(tmp_path):
+    rows = [
+        f'{n}, "{"ab"[n % 2]}, c", {18 + n % 2} - 24, en|id|fr|de|es|{n % 2}, big{n % 2}'
+        for n in range(20)
+    ]
+    files = {
+        "nodes.csv": "\n".join(["id, label, age, langs, Features", *rows]),
+        "edges.csv": "u,v\n0,1",
+    }
+    graph = read(tmp_path / "odd", files)
+    assert graph.task.class_names == ("a, c", "b, c") and graph.features["node"].shape == (20, 6)

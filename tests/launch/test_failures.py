@@ -93,9 +93,9 @@ def test_a_killed_worker_fails_its_job_and_the_next_job_runs(tmp_path):
 
 
 def test_a_stuck_rank_is_named_first_and_ends_the_job(tmp_path):
-    with training([*PYTHON, *ENDLESS, "ranks=2", "train.timeout_seconds=6"], tmp_path) as process:
+    with training([*PYTHON, *ENDLESS, "ranks=2", "train.timeout_seconds=10"], tmp_path) as process:
         process.workers[1].suspend()
-        _, errors = process.communicate(timeout=28)  # Torch would give the stuck one 30 s more.
+        _, errors = process.communicate(timeout=36)  # Torch would give the stuck one 30 s more.
     assert process.returncode == 1 and errors.startswith(
         "Error: Lost contact with rank 1, which did not"
     )

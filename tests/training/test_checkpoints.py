@@ -187,3 +187,17 @@ def test_a_job_that_cannot_fit_is_told_so_with_sizes(train):
         pytest.raises(QuietGNNError, match=r"3 checkpoint.* MB.* 1.0 MB free"),
     ):
         train()
+
+
+def test_a_finished_run_without_checkpoints_is_not_trained_over(train, finished, tmp_path):
+    shutil.copytree(finished["folder"], tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(QuietGNNError, match="is finished"):
+        train("resume=true", "seed=5", folder=tmp_path)
+
+
+def test_automatic_widths_stay_when_the_batches_change(train, tmp_path):
+    first = train("reduction=auto", "reduction.ratio=4", "train.epochs=1", folder=tmp_path)
+    options = "reduction=auto", "reduction.ratio=4", "train.batch_size=1", "train.steps_per_epoch=1"
+    assert train(*options)["reduction"] != first["reduction"]
+    assert train(*options, "resume=true", folder=tmp_path)["reduction"] == first["reduction"]

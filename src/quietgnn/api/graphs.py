@@ -1,6 +1,7 @@
 """Graphs from a program's memory. Each is written once under `work_dir`, where all ranks map it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,8 @@ from quietgnn.datasets.dgl import write_dgl_graph
 from quietgnn.datasets.prepared import write_prepared
 from quietgnn.datasets.tables.graph import Tables
 from quietgnn.datasets.tables.meta import EdgeTable, Meta, NodeTable
-from quietgnn.datasets.tables.sheet import ArrowSheet
+from quietgnn.datasets.tables.sheet import ArrowSheet, Role
+from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.writer import GraphWriter
 from quietgnn.launch.inputs import Inputs
 
@@ -75,10 +77,14 @@ def from_pandas(
     links = edges if isinstance(edges, Mapping) else {(only, "edge", only): edges}
     frames = {f"the '{name}' nodes": frame for name, frame in typed.items()}
     frames |= {f"the edges {'-'.join(etype)}": frame for etype, frame in links.items()}
+    columns = {name: list(map(str, frame.columns)) for name, frame in typed.items()}
+    labelled = [t for t, own in columns.items() if label and Role([label]).find(own) is not None]
+    if label and not labelled and like is None:
+        raise QuietGNNError(f"There is no column '{label}'. {suggestion(label, columns[only])}")
     names = iter(frames)
     meta = Meta(
         [
-            NodeTable(next(names), name, label_field=label if label in frame else None)
+            NodeTable(next(names), name, label_field=label if name in labelled else None)
             for name, frame in typed.items()
         ],
         [EdgeTable(next(names), list(etype)) for etype in links],
@@ -109,16 +115,13 @@ def _write(write: Callable[[GraphWriter], None], work_dir: str | Path) -> Graph:
 
 def _sheet(name: str, frame: pd.DataFrame) -> ArrowSheet:
     """A named index is a column too."""
-    frame = frame.reset_index(drop=not any(frame.index.names))
+    frame = frame.reset_index(drop=all(n is None or n in frame for n in frame.index.names))
 
     def cells(column: pd.Series) -> pa.Array:
-        try:
-            values = pa.array(column, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):  # It mixes numbers and text.
-            return pa.array(column.astype("string"), from_pandas=True)
-        return (
-            values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
-        )
+        if not isinstance(column.dtype, pd.CategoricalDtype | pd.IntervalDtype | pd.PeriodDtype):
+            with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # It mixes numbers and text.
+                return pa.array(column, from_pandas=True)
+        return pa.array(column.astype("string"), from_pandas=True)
 
     columns = [cells(column) for _, column in frame.items()]
     return ArrowSheet(name.capitalize(), pa.table(columns, list(map(str, frame.columns))))

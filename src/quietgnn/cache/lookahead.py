@@ -43,6 +43,10 @@ class Belady:
     def nbytes(self) -> int:
         return self._index.nbytes + self._slots.nbytes
 
+    @property
+    def room(self) -> int:
+        return self.capacity - len(self._slots)
+
     def ids(self) -> np.ndarray:
         return self._index.ids()
 
@@ -131,6 +135,14 @@ class BeladyCache(FeatureCache):
             self._types[name].admit(ids, self._window.next_use[name])  # They fill the first slots.
         for name, rows in FixedCache(shelves).build(held, self._peers).buffers.items():
             self.buffers[name][: len(rows)] = rows
+
+    def welcome(self, node_type: str, ids: np.ndarray) -> np.ndarray:
+        rule = self._types[node_type]
+        if self._window is not None and rule.room:
+            returning = self._window.returning(node_type)
+            if np.count_nonzero(rule.slots(returning) < 0) <= rule.room:
+                return np.isin(ids, returning, assume_unique=True)
+        return super().welcome(node_type, ids)
 
     def admit(self, arriving: Mapping[str, np.ndarray]) -> dict[str, Admission]:
         if self._window is None or not self._types:

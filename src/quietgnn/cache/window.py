@@ -31,6 +31,10 @@ class Window:
     def __len__(self) -> int:
         return len(self._steps)
 
+    def returning(self, name: str) -> np.ndarray:
+        """The first step's rows that a later step needs too."""
+        return self._steps[0][name][self._following[0][name] != NEVER]
+
     def advance(self) -> None:
         """Leave the first step behind."""
         needs, following = self._steps.popleft(), self._following.popleft()

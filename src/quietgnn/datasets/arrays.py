@@ -12,7 +12,7 @@ from quietgnn.datasets.base import parsing
 from quietgnn.datasets.coo import as_ends
 from quietgnn.datasets.labels import encode_labels
 from quietgnn.datasets.splits import complete_split
-from quietgnn.errors import QuietGNNError
+from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.graph import Relation, Split
 from quietgnn.graph.writer import GraphWriter
 
@@ -37,9 +37,21 @@ def write_arrays(
         raise QuietGNNError("Give the labels: one for each node, and -1 where there is none.")
     if not isinstance(labels, Mapping) or len(labels) != 1:
         raise QuietGNNError("With several relations, give the labels as {node type: labels}.")
+    if not all(own is None or isinstance(own, Mapping) for own in (features, num_nodes)):
+        raise QuietGNNError("With several relations, give features and num_nodes as {type: ...}.")
     ((target, raw),) = labels.items()
     rows = {name: _numpy(own) for name, own in (features or {}).items() if own is not None}
     rows = {name: own[:, None] if own.ndim == 1 else own for name, own in rows.items()}
+    linked = {name for relation in edges for name in relation[::2]} | set(num_nodes or ())
+    for name, own in rows.items():
+        if name not in linked:
+            raise QuietGNNError(
+                f"'{name}' has features, but is in no relation. {suggestion(name, linked)}"
+            )
+        if own.dtype.kind not in "fiub":
+            raise QuietGNNError(
+                f"The features of '{name}' are not all numbers. from_pandas encodes text."
+            )
     counts = {target: len(raw)} | {name: n for name, n in (num_nodes or {}).items() if n}
     counts = {name: len(own) for name, own in rows.items()} | counts
     ends, seen = {}, dict[str, int]()
@@ -52,7 +64,7 @@ def write_arrays(
         writer.add_nodes(name, count, rows.get(name))
     for relation, own in ends.items():
         (writer.add_both_ways if reverse else writer.add_relation)(relation, own[0], own[1])
-    numbers, names = _encode(_numpy(raw))
+    numbers, names = _encode(raw)
     writer.set_task(target, numbers, names, as_split(split or {}, numbers))
 
 
@@ -106,9 +118,15 @@ def _numpy(array: Any) -> np.ndarray:
     return array.toarray() if scipy.sparse.issparse(array) else np.asanyarray(array)
 
 
-def _encode(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    if labels.dtype.kind not in "OUST":
-        return encode_labels(labels, "The label array")
-    texts = pd.Series(labels.reshape(len(labels))).astype("string").replace("", None)
-    numbers, names = pd.factorize(texts, sort=True)
-    return numbers, list(names)
+def _encode(raw: Any) -> tuple[np.ndarray, list[str]]:
+    labels = _numpy(raw)
+    if labels.dtype.kind in "OUST":
+        values = pd.Series(np.asarray(raw, object).reshape(len(labels)))
+        texts = values.mask(values.isin(["", -1])).astype("string")
+        numbers, found = pd.factorize(texts, sort=True)
+        names = list(found)
+    else:
+        numbers, names = encode_labels(labels, "The label array")
+    if len(names) == 1:
+        raise QuietGNNError(f"The labels have the one class {names[0]}, since -1 is unlabelled.")
+    return numbers, names

@@ -19,7 +19,7 @@ from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.models.base import Model, Shape
 from quietgnn.parallel.algorithm import Runtime
 from quietgnn.parallel.setup import Caching, Sampling, Setup
-from quietgnn.reduction.reduce import Request, reduce_graph
+from quietgnn.reduction.reduce import Given, Request, reduce_graph
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.reduction.usage import measure_usage
 from quietgnn.sampling.dgl import DGLSampler
@@ -69,12 +69,13 @@ def make_graph(config: Config, runtime: Runtime) -> Graph:
 
 
 def make_reduced(
-    config: Config, graph: Graph, ranks: int, runtime: Runtime
+    config: Config, graph: Graph, ranks: int, runtime: Runtime, widths: dict[str, int] | None = None
 ) -> tuple[Graph, dict[str, Any]]:
     """The graph as it is trained on, and what the summary says of its reduction."""
     store = ReductionStore(graph, runtime.work_dir, runtime.console)
     usage = partial(measure_usage, graph, config.train.fanout, ranks * config.train.batch_size)
-    return reduce_graph(build(config.reduction), Request(store, config.reduction.dtype, usage))
+    method = Given(widths) if widths else build(config.reduction)
+    return reduce_graph(method, Request(store, config.reduction.dtype, usage))
 
 
 def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:

@@ -13,6 +13,7 @@ from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
 
 _RUNS = Path("runs")
+_OURS = ("config.yaml", "checkpoints", "summary.json", "inputs", "predictions.csv")
 
 
 def choose_folders(jobs: Sequence[Job]) -> list[Path]:
@@ -24,6 +25,11 @@ def choose_folders(jobs: Sequence[Job]) -> list[Path]:
         for folder in (root, folders[-1]):
             if folder.exists() and not folder.is_dir():
                 raise QuietGNNError(f"{folder} is a file. Choose another run_dir.")
+            if not _is_ours(folder):
+                taken = ", ".join(name for name in _OURS if (folder / name).exists())
+                raise QuietGNNError(
+                    f"A run would overwrite {taken} in {folder}. Choose another run_dir."
+                )
             if holds_run(folder) and not (job.config.resume and folder == folders[-1]):
                 advice = "Add resume=true to continue it, or choose" * (folder == folders[-1])
                 raise QuietGNNError(
@@ -35,7 +41,15 @@ def choose_folders(jobs: Sequence[Job]) -> list[Path]:
 
 
 def holds_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("config.yaml", "checkpoints", "summary.json"))
+    return any((folder / name).exists() for name in _OURS)
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether what has our names there was written by a run, and not by the user."""
+    config, inputs = folder / "config.yaml", folder / "inputs"
+    if not config.is_file() or b"_target_" not in config.read_bytes():
+        return not any((folder / name).exists() for name in _OURS if name != "checkpoints")
+    return not inputs.exists() or (inputs / "manifest.json").is_file()
 
 
 @contextmanager

@@ -87,6 +87,16 @@ class Inputs:
     def conform(self, graph: Graph, scratch: Path) -> Graph:
         """`graph` in the run's order of types and relations, reduced as the run's was."""
         types, task = self.manifest["types"], self.manifest["task"]
+        learned = self.manifest["encoding"]
+        if any(
+            graph.encoding.get(k, {}) != learned.get(k, {})
+            for k in ("rules", "long_form")
+            if graph.encoding
+        ):
+            raise QuietGNNError(
+                "This graph's columns were encoded anew, and not as the model learned them. Make "
+                "it with from_pandas(..., like=run)."
+            )
         relations = [Relation(*relation) for relation in self.manifest["relations"]]
         wanted = {name: own.get("raw_width") for name, own in types.items()}
         found = {

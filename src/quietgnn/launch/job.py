@@ -14,12 +14,12 @@ import torch
 from quietgnn.comm.peers import Peers
 from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
-from quietgnn.errors import Interrupted
+from quietgnn.errors import Interrupted, QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.launch.agreement import agree_on_data, data_facts
 from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
 from quietgnn.launch.folders import occupying
-from quietgnn.launch.inputs import save_inputs
+from quietgnn.launch.inputs import Inputs, save_inputs
 from quietgnn.launch.preflight import check_capacity
 from quietgnn.launch.shaping import SHAPED
 from quietgnn.launch.signals import Signals
@@ -85,7 +85,9 @@ def run_job(
         raw = make_graph(config, runtime)
         runtime.console.say(describe(config.dataset.name, raw))
         runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
-        graph, reduction = make_reduced(config, raw, peers.size, runtime)
+        graph, reduction = make_reduced(
+            config, raw, peers.size, runtime, _earlier_widths(config, folder, peers)
+        )
         agree_on_data(peers, graph)
         check_capacity(config, graph, runtime, folder)
         trainer = make_trainer(config, graph, runtime)
@@ -102,9 +104,10 @@ def run_job(
 
         log = None
         if peers.rank == 0:
+            _retire(
+                folder, len(trainer.progress.epochs), train.epochs, checkpoints.earlier["resumes"]
+            )
             save_config(config, folder)
-            if not checkpoints.earlier["resumes"]:
-                shutil.rmtree(folder / "inputs", ignore_errors=True)
             save_inputs(folder / "inputs", raw, graph, runtime)
             log = stack.enter_context(open_log(folder, run_name(config), asdict(config)))
             for number, record in enumerate(trainer.progress.epochs):  # A kill may have cut them.
@@ -135,6 +138,29 @@ def run_job(
     return summary
 
 
+def _retire(folder: Path, done: int, epochs: int, resumed: bool) -> None:
+    """Remove what an earlier start left, and this one outdates."""
+    if not resumed:
+        if (folder / "summary.json").exists():
+            raise QuietGNNError(
+                f"{folder} is finished, and has no checkpoint. Choose another run_dir."
+            )
+        shutil.rmtree(folder / "inputs", ignore_errors=True)
+    for name in ("summary.json", "predictions.csv") if done < epochs else ():
+        (folder / name).unlink(missing_ok=True)
+
+
+def _earlier_widths(config: Config, folder: Path, peers: Peers) -> dict[str, int] | None:
+    """A resumed run keeps those of `auto`, which other batches could shift. Collective."""
+    if not config.resume or config.reduction.name != "auto":
+        return None
+    types = None
+    if peers.rank == 0 and any(folder.glob("checkpoints/*/manifest.json")):
+        types = Inputs.open(folder / "inputs").manifest["types"]
+    types = peers.share(types)[0]
+    return types and {name: own["width"] for name, own in types.items() if "width" in own}
+
+
 def run_name(config: Config) -> str:
     return f"{config.dataset.name} {_choices(config)} seed={config.seed}"
 
@@ -149,7 +175,7 @@ def _identity(config: Config, graph: Graph) -> dict[str, Any]:
     model = flatten({"model": asdict(config.model)}, ".")
     del model["model._target_"]
     settings = {"dataset": config.dataset.name, "dataset.split": graph.task.split_name}
-    settings["reduction.dtype"] = config.reduction.dtype
+    settings |= {f"reduction.{k}": getattr(config.reduction, k) for k in ("dtype", "ratio")}
     normalize = {"parallel.normalize": config.parallel.normalize}
     return {**model, **settings, **normalize, "seed": config.seed, **data_facts(graph)}
 

@@ -99,12 +99,17 @@ def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: Hos
     counts["peer/softmax"] = 2 * WORD_BYTES * training * widths[-1] * others / grid.columns
     counts["peer/gradients"] = WORD_BYTES * gradient_words(grid, widths)
     copies = grid.layers if grid.replicated else 1
-    kept = 1 if strategy.order == "published" else grid.columns  # Of each block of A.
-    blocks = 8 * matrix.nonzeros * kept * (1 + (flipped is not matrix))
-    counts["host/features"] = copies * features.nbytes / epochs
-    counts["host/blocks"] = blocks / epochs + 4 * copies * training
-
     stages = 1 if strategy.sparsity_aware else len(grid.stages(matrix.bounds, 0))
+    if strategy.order == "published" and others:
+        blocks = WORD_BYTES * WORDS_PER_NONZERO * matrix.nonzeros
+    else:  # A source and a weight for each nonzero, and an offset for each row of each block.
+        blocks = (8 * matrix.nonzeros + 4 * vertices * max(2, stages) * grid.layers) * grid.columns
+    blocks *= 1 + (flipped is not matrix)
+    counts["host/features"] = copies * features.nbytes / epochs
+    counts["host/blocks"] = (
+        blocks + 4 * (vertices + training) * copies * grid.columns
+    ) / epochs + 4 * copies * training
+
     rounds = (
         counts["products"] * (stages + grid.layers - 1)
         + counts["exchanges"]

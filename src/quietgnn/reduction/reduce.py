@@ -30,6 +30,14 @@ class Method(Protocol):
         """For each featured type. A type that is no wider than that is left alone."""
 
 
+@dataclass(frozen=True)
+class Given:
+    chosen: Mapping[str, int]
+
+    def widths(self, request: Request) -> Mapping[str, int]:
+        return self.chosen
+
+
 def reduce_graph(method: Method | None, request: Request) -> tuple[Graph, dict[str, Any]]:
     """The graph with its smaller features, and their description for the summary."""
     graph, store = request.graph, request.store

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 _COLORS = sns.color_palette("colorblind")
 _BY_COLOR = {
@@ -28,7 +28,7 @@ _BY_COLOR = {
     9: ("1.5D", "Look-ahead (ours)", "QuietGNN, PCA + int8"),
 }
 _METHODS = {name: _COLORS[number] for number, names in _BY_COLOR.items() for name in names}
-_PARTS = [*sns.color_palette("cividis", 4), "white"]
+_PARTS = [*(_COLORS[number] for number in (0, 1, 9, 7)), "white"]
 _MARKERS = "os^Dv<>PX*"
 _COLUMNS = 3
 
@@ -92,6 +92,8 @@ def bars(
         axis.set_xlabel(stacked or groups[number][0])
         axis.xaxis.set_major_locator(MaxNLocator(4))
         axis.grid(False, axis="y")
+        if not known.any():
+            axis.set_xticks([])
     if stacked:
         shown = [(part, name) for part, name in enumerate(values) if table[name].notna().any()]
         _legend(
@@ -115,11 +117,12 @@ def lines(
     """A line for each `hue`, with its deviation if the table has one. `log` holds x, y or both."""
     colors = palette(table[hue])
     styles: dict[Any, dict[str, Any]] = {
-        name: {"color": color, "marker": _MARKERS[n % len(_MARKERS)], "markersize": 4}
+        name: {"color": color, "marker": _MARKERS[n % len(_MARKERS)], "markersize": 7 - min(n, 3)}
+        | {"markerfacecolor": "white" if n == 0 else color}
         | {"label": name}
         for n, (name, color) in enumerate(colors.items())
     }
-    figure, panels = _panels(table, by, len(values), 2.9)
+    figure, panels = _panels(table, by, len(values), 3.3)
     for axis, own, number in panels:
         y = values[number]
         for name, points in own.dropna(subset=[x, y]).sort_values(x).groupby(hue, observed=True):
@@ -133,10 +136,9 @@ def lines(
             if letter in log and (data > 0).any():
                 axis.set(**{f"{letter}scale": "log"})
                 ticks.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
-                if data.max() > 10 * data[data > 0].min():
-                    ticks.set_minor_formatter(NullFormatter())
-                else:
-                    ticks.set_minor_formatter(FuncFormatter(lambda value, _: _number(value)))
+                narrow = data.max() < 50 * data[data > 0].min()
+                ticks.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+                ticks.set_minor_formatter(NullFormatter())
             elif (data.dropna() % 1 == 0).all():
                 ticks.set_major_locator(MaxNLocator(6, integer=True))
     _legend(figure, [Line2D([], [], **style) for style in styles.values()])
@@ -157,14 +159,14 @@ def _panels(
     def panels() -> Iterator[tuple[Axes, pd.DataFrame, int]]:
         for place in range(count):
             axis, own = figure.add_subplot(rows, columns, place + 1), groups[place // each]
-            axis.set_title(textwrap.fill(_name(own.iloc[0], by), 38), size="medium")
+            axis.set_title(textwrap.fill(_name(own.iloc[0], by), 30), size="medium")
             yield axis, own, place % each
 
     return figure, panels()
 
 
 def _name(row: pd.Series, keys: Sequence[str]) -> str:
-    words = (row[key] if isinstance(row[key], str) else f"{key} {row[key]:g}" for key in keys)
+    words = (row[key] if isinstance(row[key], str) else f"{key}={row[key]:g}" for key in keys)
     return textwrap.fill(", ".join(words), 44, max_lines=2) if len(keys) == 1 else ", ".join(words)
 
 

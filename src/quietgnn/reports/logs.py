@@ -94,6 +94,9 @@ class Logs:
             "seeds a second": runs["seeds"] / runs["seconds"],
         }
         derived |= {f"{link} MB": sent(link) / 1e6 for link in ("host", "peer")}
+        coded = runs.reindex(columns=["parallel.name"])["parallel.name"] == "coded"
+        once = total("bytes/multicast/features").where(coded, total("bytes/peer/features"))
+        derived["multicast feature MB"] = once / 1e6
         derived |= {"host rows MB": rows / 1e6, "transfer s": bus / runs["ranks"]}
         derived["bus s"] = derived["transfer s"].where(runs["result/hardware/device"] == "cpu")
         return pd.concat([runs, pd.DataFrame(derived)], axis=1).copy().reset_index()

@@ -37,6 +37,10 @@ class FeatureCache:
         """Surrounds an epoch of training, from its step `first` on. Collective."""
         yield
 
+    def welcome(self, node_type: str, ids: np.ndarray) -> np.ndarray:
+        """Marks those of the next training step's rows that it has room for and will read again."""
+        return np.zeros(len(ids), bool)
+
     def history(self) -> dict[str, np.ndarray]:
         """What earlier epochs have left, as it was when the current or the next one began."""
         return {}
@@ -91,6 +95,8 @@ class Features:
             found = self.cache.slots(name, ids) if cached else np.full(len(ids), -1)
             if self.pushdown:
                 holders = np.where(found < 0, self.home.holders(name, ids), -1)
+                if cached and training:  # A mean of them would have to come again.
+                    holders[self.cache.welcome(name, ids)] = -1
                 table = self.tables[name]
                 block, kept, means = push_down(block, name, holders, table.shape[1], table.itemsize)
                 ids, found = ids[kept], found[kept]

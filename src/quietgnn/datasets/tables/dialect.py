@@ -62,6 +62,20 @@ def records(path: Path, encoding: str, separator: str) -> Iterator[tuple[int, in
             last = reader.line_num
 
 
+def unclosed_quote(path: Path, encoding: str, separator: str) -> int | None:
+    """The first line on which a quotation mark opens that does not close as it should."""
+    with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        while True:
+            first = reader.line_num + 1
+            try:
+                if next(reader, None) is None:
+                    return None
+            except csv.Error:
+                if reader.line_num > first:
+                    return first
+
+
 def sniff(
     path: Path,
     is_header: Callable[[Sequence[str]], bool],
@@ -88,7 +102,7 @@ def sniff(
         raise QuietGNNError(
             f"{path} has no header with {wanted}. {seen}. Name the columns so, or in a meta.yaml."
         )
-    dialect = max(found, key=lambda own: (len(own.header), -own.skipped))
+    dialect = max(found, key=lambda own: (-own.skipped, len(own.header)))
     if len(dialect.header) > MOST_COLUMNS:
         raise QuietGNNError(f"{path} has over {MOST_COLUMNS:,} columns. Put features in an .npy.")
     return dialect

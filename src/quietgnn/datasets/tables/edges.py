@@ -16,17 +16,29 @@ from quietgnn.graph.writer import GraphWriter
 from quietgnn.kernels.jit import kernel
 from quietgnn.kernels.random import draw
 
-_SOURCES = ("source", "src", "from", "start", "head", "origin", "sender")
-_TARGETS = ("target", "dst", "to", "end", "tail", "destination", "dest", "receiver")
+_WORDS = (
+    *(("source", "target"), ("src", "dst"), ("from", "to"), ("source", "destination")),
+    *(("src", "dest"), ("origin", "destination"), ("sender", "receiver")),
+)
+_LAST_WORDS = ("head", "tail"), ("start", "end")  # These may as well be times.
+_PAIRS = [
+    *((a + end, b + end) for a, b in _WORDS for end in ("", "_id", "_node", "_node_id")),
+    *(("id_1", "id_2"), ("node_1", "node_2"), ("node_a", "node_b"), ("u", "v")),
+    *((a + end, b + end) for end in ("_id", "_node", "_node_id", "") for a, b in _LAST_WORDS),
+]
 _LEAST_RUN = 1 << 20
 
 Opener = Callable[[str, Sequence[Role]], Sheet]
 """Takes a file's name and the columns that mark its header."""
 
 
-def _usual(words: Sequence[str], number: int, *short: str) -> list[str]:
-    longer = (f"{word}_{ending}" for ending in ("id", "node", "node_id") for word in words)
-    return [*words, *longer, f"id_{number}", f"node_{number}", *short]
+def _end_columns(sheet: Sheet, spec: EdgeTable, roles: Sequence[Role]) -> list[int]:
+    """A matching pair of names wins, so that src,dst,target is not read from src to target."""
+    for pair in _PAIRS if spec.src_id_field is None and spec.dst_id_field is None else ():
+        found = [Role([name]).find(sheet.columns) for name in pair]
+        if len(columns := [own for own in found if own is not None]) == 2:
+            return columns
+    return [sheet.require(own) for own in roles]
 
 
 def write_edges(
@@ -42,12 +54,10 @@ def write_edges(
         raise QuietGNNError("Two edge tables have the same etype. Give each a name of its own.")
     tables = []
     for spec, relation in zip(specs, relations, strict=True):
-        roles = (
-            role(spec.src_id_field, *_usual(_SOURCES, 1, "u", "node_a")),
-            role(spec.dst_id_field, *_usual(_TARGETS, 2, "v", "node_b")),
-        )
+        sources, targets = map(dict.fromkeys, zip(*_PAIRS, strict=True))
+        roles = role(spec.src_id_field, *sources), role(spec.dst_id_field, *targets)
         sheet = opener(spec.file_name, roles)
-        columns = [sheet.require(own) for own in roles]
+        columns = _end_columns(sheet, spec, roles)
         ends = [nodes[relation.source], nodes[relation.target]]
         runs = writer.console.track(_pairs(sheet, columns, ends), f"Reading {sheet.name}", None)
         tables.append((sheet, columns, writer.spool(runs)))

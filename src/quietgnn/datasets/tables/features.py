@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from quietgnn.datasets.tables.numbers import Numbers, is_list
+from quietgnn.datasets.tables.numbers import Numbers, is_list, is_usable
 from quietgnn.datasets.tables.sheet import Role, Sheet, texts
 from quietgnn.errors import QuietGNNError
 
@@ -53,7 +53,10 @@ class Encoder:
 
     def _fit(self, column: int, training: np.ndarray, is_category: bool) -> Rule:
         cells, name = self._table.column(column), self._sheet.columns[column]
-        if not is_category and (VECTOR.find([name]) is not None or is_list(cells)):
+        if not is_usable(cells):
+            return {"unused": "neither values nor lists of numbers"}
+        named = VECTOR.find([name]) is not None and self._numbers.mostly_numeric(column)
+        if not is_category and (named or is_list(cells)):
             rows = self._numbers.lists(column)[training]
             known = rows[~np.isnan(rows).any(1)]
             return {"fill": known.mean(0).tolist()} if known.size else {"unused": "blank"}

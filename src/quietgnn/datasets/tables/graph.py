@@ -73,7 +73,7 @@ class Tables(Dataset):
     def write_tables(self, writer: GraphWriter, meta: Meta, opener: Opener, folder: Path) -> None:
         writer.encoding = {**deepcopy(self.fitted), "fitted": True} if self.fitted else {}
         nodes = {
-            spec.ntype: Nodes(spec, opener(spec.file_name, [id_role(spec)]))
+            spec.ntype: Nodes(spec, opener(spec.file_name, [id_role(spec)]), bool(self.fitted))
             for spec in meta.node_data
         }
         if len(nodes) < len(meta.node_data):
@@ -97,6 +97,9 @@ class Tables(Dataset):
             _write_features(writer, own, parts + _file_parts(writer, own, opener, folder))
         reverse = meta.reverse if self.reverse is None else self.reverse
         write_edges(writer, meta.edge_data, nodes, opener, reverse)
+        odd = [name for name in task.class_names if name.lower() in ("-1", "na", "nan", "null")]
+        if odd:
+            writer.notes.append(f"The label {odd[0]} is a class. Only a blank label is unlabelled.")
         writer.set_task(task.node_type, task.labels, task.class_names, task.split)
 
     def _task(self, nodes: dict[str, Nodes], encoding: dict[str, Any]) -> Task:

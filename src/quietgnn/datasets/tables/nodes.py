@@ -50,7 +50,9 @@ def require_one_graph(sheet: Sheet, table: pa.Table, field: str) -> int | None:
 class Nodes:
     """Nodes are numbered in the order of their ids, as DGL numbers them."""
 
-    def __init__(self, spec: NodeTable, sheet: Sheet) -> None:
+    def __init__(self, spec: NodeTable, sheet: Sheet, predicting: bool = False) -> None:
+        """When `predicting`, the label and the split may be absent."""
+        self._predicting = predicting
         self.spec, self.sheet, self.table = spec, sheet, sheet.read()
         self.id_column = sheet.require(id_role(spec))
         self.label_column = self._column(spec.label_field, "label", "labels")
@@ -72,7 +74,9 @@ class Nodes:
             raise sheet.error(again, text)
 
     def _column(self, named: str | None, *usual: str) -> int | None:
-        return self.sheet.require(Role([named])) if named else Role(usual).find(self.sheet.columns)
+        if named and not self._predicting:
+            return self.sheet.require(Role([named]))
+        return role(named, *usual).find(self.sheet.columns)
 
     @property
     def labelled(self) -> bool:

@@ -18,6 +18,7 @@ _PATTERNS = {
     r"([eE][+-]?\d+)?$"
     for mark, group in (".,", ",.")
 }
+_NUMBER = r"([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
 
 
 def _filled(cells: Cells) -> Cells:
@@ -39,16 +40,25 @@ def is_text(cells: Cells) -> bool:
 
 
 def is_list(cells: Cells) -> bool:
-    """Whether each cell holds several numbers: a list, or text such as "0.5, 1, 2"."""
+    """Whether most cells hold several numbers: a list, or text such as "0.5, 1, 2"."""
     if not is_text(cells):
         return hasattr(cells.type, "value_field")
     head = _filled(cells[:1000]).drop_null()
-    listed = pc.match_substring_regex(
-        head, r"^[\[(]?\s*[-+.\deE]+(\s*[,\s]\s*[-+.\deE]+)+\s*[\])]?$"
-    )
-    single = any(_count(_fits(head, mark)) == len(head) for mark in _PATTERNS)
-    even = pc.count_distinct(pc.list_value_length(_split(head))).as_py() == 1
-    return _count(listed) == len(head) > 0 and not single and even
+    bare, spaced = rf"{_NUMBER}(\s*,\s*{_NUMBER})+", rf"{_NUMBER}(\s+{_NUMBER})"
+    # Two numbers with only a space between them are more likely a telephone's.
+    pattern = rf"^([\[(]\s*({bare}|{spaced}+|{_NUMBER})\s*[\])]|{bare}|{spaced}{{3,}})$"
+    single = any(2 * _count(_fits(head, mark)) > len(head) for mark in _PATTERNS)
+    if single or 2 * _count(pc.match_substring_regex(head, pattern, ignore_case=True)) <= len(head):
+        return False
+    return bool(2 * pc.mode(pc.list_value_length(_split(head)))[0]["count"].as_py() > len(head))
+
+
+def is_usable(cells: Cells) -> bool:
+    """Whether it holds single values, or lists of numbers."""
+    if hasattr(cells.type, "value_field"):
+        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
+        return any(kind(cells.type.value_type) for kind in kinds)
+    return not (pa.types.is_nested(cells.type) or "binary" in str(cells.type))
 
 
 def _split(cells: Cells) -> Cells:
@@ -108,12 +118,28 @@ class Numbers:
             raise sheet.error(filled[place // width], text) from error
         return out
 
+    def _refuse_dotted_thousands(self, columns: dict[int, Cells]) -> None:
+        """If every point in the numbers stands where a thousands separator would."""
+        dotted = {
+            n: [
+                pc.match_substring_regex(texts(c), p)
+                for p in (r"^-?\d*\.\d+$", r"^-?[1-9]\d{0,2}\.\d{3}$")
+            ]
+            for n, c in columns.items()
+        }
+        if all(_count(points) == _count(grouped) for points, grouped in dotted.values()):
+            text = "in {}, the point could mark decimals or thousands. Save it with decimal commas."
+            for number, (points, _) in dotted.items():
+                self._sheet.refuse_any(points, columns[number], text)
+
     @cached_property
     def _mark(self) -> str:
         """Only values such as 1,234 depend on it. The table's other values settle it."""
         doubtful, certain = [], set()
         columns = {n: c for n in self._columns if is_text(c := self._table.column(n))}
         if not any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in columns.values()):
+            if self._sheet.separator == ";":
+                self._refuse_dotted_thousands(columns)
             return "."
         for number, column in columns.items():
             cells = _filled(column).drop_null()

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -14,7 +15,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from quietgnn.datasets.base import parsing
-from quietgnn.datasets.tables.dialect import MOST_ROW_BYTES, open_bytes, records, sniff
+from quietgnn.datasets.tables.dialect import (
+    MOST_ROW_BYTES,
+    open_bytes,
+    records,
+    sniff,
+    unclosed_quote,
+)
 from quietgnn.errors import QuietGNNError
 from quietgnn.units import format_bytes
 
@@ -46,6 +53,9 @@ def _letters(name: str) -> str:
 
 def texts(cells: Cells) -> Cells:
     """Without the spaces around them. A missing value is blank."""
+    if pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid):  # Whole numbers, which a blank has made floats.
+            cells = pc.cast(cells, pa.int64())
     return pc.utf8_trim_whitespace(pc.fill_null(pc.cast(cells, pa.large_string()), ""))
 
 
@@ -123,10 +133,34 @@ class TextSheet(Sheet):
         return f"line {next(islice(self._records(), row, None))[0]}"
 
     def runs(self) -> Iterator[pa.Table]:
-        encoding, separator, header, skipped = self._dialect
-        names = list(map(str, range(len(header))))
+        encoding, separator = self._dialect[:2]
         if next(self._records(), None) is None:
             return
+        with open_bytes(self._path) as file:
+            spaced = f'{separator} "' in file.read(1 << 20).decode(encoding, "ignore")
+        broken = False
+        for run in self._slow_runs() if spaced else self._fast_runs():
+            broken = broken or any(pc.any(pc.match_substring(c, "\n")).as_py() for c in run.columns)
+            yield run
+        if broken and (line := unclosed_quote(self._path, encoding, separator)):
+            raise QuietGNNError(
+                f"{self.name}, line {line}: a quotation mark opens here, and never closes."
+            )
+
+    def _slow_runs(self) -> Iterator[pa.Table]:
+        """Arrow takes a quotation mark after a space for text, and Python's reader does not."""
+        rows, names = (
+            (cells for *_, cells in self._records()),
+            list(map(str, range(len(self.columns)))),
+        )
+        while run := list(islice(rows, 1 + (1 << 20) // len(names))):
+            if set(map(len, run)) != {len(names)}:
+                raise self._explain(ValueError())
+            yield pa.table(list(map(pa.array, zip(*run, strict=True))), names)
+
+    def _fast_runs(self) -> Iterator[pa.Table]:
+        encoding, separator, header, skipped = self._dialect
+        names = list(map(str, range(len(header))))
         options = (
             pa.csv.ReadOptions(
                 column_names=names,
@@ -141,18 +175,12 @@ class TextSheet(Sheet):
             ),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        count, last = 0, ""
         with parsing(self.name), open_bytes(self._path) as file:
             try:
                 for batch in pa.csv.open_csv(file, *options):
-                    run = _without_blank_rows(pa.table(batch))
-                    count += len(run)
-                    last = run.columns[-1][-1].as_py() if len(run) else last
-                    yield run
+                    yield _without_blank_rows(pa.table(batch))
             except pa.ArrowInvalid as error:
                 raise self._explain(error) from error
-        if last.endswith("\n"):
-            raise self.error(count - 1, "a quotation mark opens here, and never closes.")
 
     def _records(self) -> Iterator[tuple[int, int, list[str]]]:
         encoding, separator, _, skipped = self._dialect
