@@ -52,7 +52,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def work_dir(tmp_path_factory):
-    return tmp_path_factory.mktemp("work")
+    """One for all test processes."""
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "work"
 
 
 @pytest.fixture(scope="session")
@@ -101,7 +103,12 @@ def threads():
 @pytest.fixture(scope="session")
 def configure(work_dir):
     def configure(*overrides, dataset="small"):
-        quiet = [f"work_dir={work_dir}", "wandb.mode=disabled", "device=cpu"]
+        quiet = [
+            f"work_dir={work_dir}",
+            "wandb.mode=disabled",
+            "device=cpu",
+            "train.checkpoint_every=0",
+        ]
         short = [] if dataset == "as typed" else ["train.epochs=3"]
         return compose_jobs([*quiet, *short, *DATASETS[dataset], *overrides])[0].config
 

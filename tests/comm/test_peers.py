@@ -1,9 +1,12 @@
-import pytest
+import json
+import sys
+
 import torch
 
-from benchmarks.kernel_bytes import compare
+from benchmarks.kernel_bytes import Comparison, isolated
 from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Parcel
+from tests.support.commands import ROOT, run
 
 
 def _exchange(peers):
@@ -45,17 +48,19 @@ def test_one_exchange_delivers_parcels_of_any_width_and_type(ranks):
             assert torch.equal(torch.from_numpy(part), expected)
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "ranks=3 cache=miss_penalty train.epochs=3",
-        "ranks=2 dataset.scale=0.05 train.batch_size=2 model.hidden=4 model.embedding_dim=4",
-        "ranks=3 parallel=partitioned parallel.pushdown=true cache=rapid train.epochs=3",
-        "ranks=4 parallel=coded parallel.scheme=designed train.epochs=3",
-        "ranks=4 parallel=cagnet_2d parallel.order=published dataset.scale=0.01",
-    ],
-    ids=["large messages", "tiny messages", "partitioned", "coded", "full graph"],
-)
-def test_the_ledger_agrees_with_the_kernel(namespaces, work_dir, overrides):
-    result = compare(["train.epochs=8", *overrides.split(), "device=cpu", f"work_dir={work_dir}"])
-    assert result.agrees, result
+JOBS = {
+    "large messages": "cache=miss_penalty dataset.scale=0.5",
+    "tiny messages": "dataset.scale=0.02 train.batch_size=2 model.hidden=4 model.embedding_dim=4",
+    "partitioned": "parallel=partitioned parallel.pushdown=true cache=rapid dataset.scale=0.5",
+    "coded": "parallel=coded parallel.scheme=designed dataset.scale=0.5",
+    "full graph": "parallel=cagnet_2d parallel.order=published dataset.scale=0.01",
+}
+
+
+def test_the_ledger_agrees_with_the_kernel(namespaces, work_dir, tmp_path):
+    common = f"train.epochs=3 train.predict=false wandb.mode=disabled work_dir={work_dir}"
+    script = [sys.executable, "-m", "tests.support.kernel_counts", tmp_path / "counts"]
+    done = run([*isolated(), *script, *(f"{job} {common}" for job in JOBS.values())], ROOT)
+    assert done.returncode == 0, done.stderr
+    for name, counts in zip(JOBS, json.loads((tmp_path / "counts").read_text()), strict=True):
+        assert Comparison(*counts).agrees and counts[0] > 10**6, (name, counts)

@@ -62,7 +62,10 @@ def test_data_without_a_split_refuses_the_standard_one(load):
 
 @pytest.mark.parametrize(
     ("name", "published", "overrides"),
-    [("cora", 0.815, []), ("hgb_dblp", 0.921, ["cache=miss_penalty", "train.epochs=8"])],
+    [
+        ("cora", 0.815, ["train.epochs=60"]),
+        ("hgb_dblp", 0.921, ["cache=miss_penalty", "train.epochs=4", "train.predict=false"]),
+    ],
 )
 def test_real_graphs_train_to_about_the_published_accuracy(
     train, data_root, name, published, overrides

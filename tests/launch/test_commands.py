@@ -15,7 +15,7 @@ def losses(folder):
 
 def test_a_late_rank_shares_the_one_folder_and_each_job_equals_its_solo_run(tmp_path, train):
     script = launcher_script(tmp_path, "time.sleep(2 * rank)")
-    done = run([*torchrun(2, script), "-m", *TINY, "model=rgcn,gcn", "seed=0,1"], tmp_path)
+    done = run([*torchrun(2, script), "-m", *TINY, "model=rgcn,gcn,sage"], tmp_path)
     assert done.returncode == 0, done.stderr
     (folder,) = (tmp_path / "runs").iterdir()
     assert {p.name for p in (folder / "0").iterdir()} == {
@@ -26,17 +26,10 @@ def test_a_late_rank_shares_the_one_folder_and_each_job_equals_its_solo_run(tmp_
         "summary.json",
         "wandb",
     }
-    assert len(list(folder.glob("*/wandb/offline-run-*"))) == done.stdout.count("Saved in") == 4
-    for number, (model, seed) in enumerate([("rgcn", 0), ("rgcn", 1), ("gcn", 0), ("gcn", 1)]):
-        solo = train(*TINY, f"model={model}", f"seed={seed}", size=2, dataset="as typed")
+    assert len(list(folder.glob("*/wandb/offline-run-*"))) == done.stdout.count("Saved in") == 3
+    for number, model in enumerate(["rgcn", "gcn", "sage"]):
+        solo = train(*TINY, f"model={model}", size=2, dataset="as typed")
         assert losses(folder / str(number)) == solo["losses"]
-
-
-def test_three_jobs_on_two_ranks_leave_three_wandb_runs(tmp_path, train):
-    done = run([*PYTHON, "--multirun", *TINY, "ranks=2", "seed=0,1,2", "run_dir=out"], tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert len(list(tmp_path.glob("**/offline-run-*/*.wandb"))) == 3
-    assert losses(tmp_path / "out/0") == train(*TINY, size=2, dataset="as typed")["losses"]
 
 
 FAIL_ON_RANK_ONE = """

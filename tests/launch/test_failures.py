@@ -34,7 +34,6 @@ def training(command, folder, epochs=1):
         started = (line for line in process.stdout if line.startswith("Epoch"))
         assert all(next(started, None) for _ in range(epochs)), process.stderr.read()
         family = psutil.Process(process.pid).children(recursive=True)
-        process.workers = [own for own in family if "quietgnn.launch.worker" in own.cmdline()]
         try:
             yield process
             _, alive = psutil.wait_procs(family, timeout=10)
@@ -42,6 +41,12 @@ def training(command, folder, epochs=1):
         finally:
             process.kill()
     assert set(Path("/dev/shm").glob("*")) <= shared
+
+
+def workers(process):
+    family = psutil.Process(process.pid).children()
+    found = [own for own in family if "quietgnn.launch.worker" in own.cmdline()]
+    return sorted(found, key=lambda own: own.environ()["RANK"])
 
 
 def resumed_losses(train, folder, size):
@@ -82,23 +87,17 @@ def test_after_sigkill_no_worker_is_left_and_the_epochs_can_be_plotted(train, tm
     assert resumed == whole
 
 
-def test_a_killed_worker_fails_its_job_and_the_next_job_runs(tmp_path):
-    with training(
-        [*PYTHON, "-m", *ENDLESS, "ranks=2", "train.epochs=100000,1"], tmp_path
-    ) as process:
-        process.workers[1].kill()
-        _, errors = process.communicate(timeout=120)
-    assert process.returncode == 1 and errors.startswith("Error: Rank 1 was killed by SIGKILL")
-    assert (tmp_path / "out/1/summary.json").exists()
-
-
-def test_a_stuck_rank_is_named_first_and_ends_the_job(tmp_path):
-    with training([*PYTHON, *ENDLESS, "ranks=2", "train.timeout_seconds=10"], tmp_path) as process:
-        process.workers[1].suspend()
+def test_a_killed_and_a_stuck_rank_are_named_first_and_fail_only_their_jobs(tmp_path):
+    sweep = ["-m", *ENDLESS, "ranks=2", "train.timeout_seconds=10", "seed=0,1"]
+    with training([*PYTHON, *sweep, "wandb.mode=disabled"], tmp_path) as process:
+        workers(process)[1].kill()
+        assert any(line.startswith("Job 1") for line in process.stdout)
+        assert any(line.startswith("Epoch") for line in process.stdout)
+        workers(process)[1].suspend()
         _, errors = process.communicate(timeout=36)  # Torch would give the stuck one 30 s more.
-    assert process.returncode == 1 and errors.startswith(
-        "Error: Lost contact with rank 1, which did not"
-    )
+    killed, stuck, *_ = errors.splitlines()
+    assert process.returncode == 1 and killed.endswith("Rank 1 was killed by SIGKILL.")
+    assert stuck.startswith("Error: Lost contact with rank 1, which did not answer")
 
 
 DIE_ONCE = """

@@ -70,5 +70,5 @@ def test_what_cannot_be_coded_is_refused_before_any_work(
 def test_typed_alone_it_starts_four_workers(tmp_path, monkeypatch):
     started = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(launch, "run_on_workers", lambda _, ranks: started.append(ranks) or [True])
+    monkeypatch.setattr(launch, "run_on_workers", lambda _, n, link: started.append(n) or [None])
     assert main(["train", "parallel=coded"]) == 0 and started == [4]

@@ -211,9 +211,9 @@ def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, caps
 
 def test_a_dry_run_lists_a_part_of_the_papers_jobs(tmp_path, capsys):
     part = "datasets=[ogbn_mag]", "ranks=[4]", f"data_root={tmp_path}"
-    assert main(["reproduce", "mecache_fig8", "scale=paper", *part, "--dry-run"]) == 0
+    assert main(["reproduce", "mecache_fig9", "scale=paper", *part, "--dry-run"]) == 0
     said = capsys.readouterr().out
-    assert said.startswith("8 jobs") and "to download from" in said and not list(tmp_path.iterdir())
+    assert said.startswith("2 jobs") and "to download from" in said and not list(tmp_path.iterdir())
 
 
 def test_the_report_is_self_contained_and_verdicts_follow_the_figures(folder):

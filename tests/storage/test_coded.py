@@ -60,8 +60,8 @@ def test_the_designed_model_is_the_mean_load(ranks, copies):
     loads = [plan_packets("designed", *wants, 6).lengths.sum() / 6 for *_, wants in steps]
     sets = [sum(1 << k for k in own) for own in combinations(range(ranks), copies)]
     size = round(3000 / len(sets))
-    demands = [{mask: 0.03 * size for mask in sets if not mask >> k & 1} for k in range(ranks)]
-    assert designed_load(demands, dict.fromkeys(sets, size)) == pytest.approx(
+    means = [{mask: 0.03 * size for mask in sets if not mask >> k & 1} for k in range(ranks)]
+    assert designed_load(means, dict.fromkeys(sets, size)) == pytest.approx(
         np.mean(loads), rel=0.03
     )
 

@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[2]
 TRAIN = str(ROOT / "src" / "train.py")
 PYTHON = [sys.executable, TRAIN]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT / "src"), "OMP_NUM_THREADS": "1"}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
 TINY = ["dataset.scale=0.05", "train.epochs=2", "train.batch_size=64", "device=cpu"]
 
 

@@ -17,6 +17,7 @@ from quietgnn.training.checkpoints import Checkpoints
 from quietgnn.training.loop import Trainer
 
 CPU = torch.device("cpu")
+EACH_EPOCH = "train.checkpoint_every=1"
 
 
 def _cut_short(peers, config, folder, steps, crash):
@@ -64,7 +65,7 @@ def _cut_short(peers, config, folder, steps, crash):
 def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
     ranks, train, configure, tmp_path, options, dataset, size, steps, crash
 ):
-    options = options.split()
+    options = [*options.split(), EACH_EPOCH]
     whole = train(*options, size=size, dataset=dataset)
     ranks(size, _cut_short, configure(*options, dataset=dataset), tmp_path, steps, crash)
     assert any("step" in p.name for p in tmp_path.glob("checkpoints/*")) == (
@@ -122,7 +123,7 @@ def test_dirty_rows_saved_on_two_ranks_load_equal_on_three(ranks, configure, tmp
 
 @pytest.fixture(scope="module")
 def finished(train):
-    return train()
+    return train(EACH_EPOCH)
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "dense-0.safetensors", "rows-0-1-0.safetensors"])
@@ -186,7 +187,7 @@ def test_a_job_that_cannot_fit_is_told_so_with_sizes(train):
         mock.patch("shutil.disk_usage", return_value=mock.Mock(free=10**6)),
         pytest.raises(QuietGNNError, match=r"3 checkpoint.* MB.* 1.0 MB free"),
     ):
-        train()
+        train(EACH_EPOCH)
 
 
 def test_a_finished_run_without_checkpoints_is_not_trained_over(train, finished, tmp_path):
@@ -197,7 +198,8 @@ def test_a_finished_run_without_checkpoints_is_not_trained_over(train, finished,
 
 
 def test_automatic_widths_stay_when_the_batches_change(train, tmp_path):
-    first = train("reduction=auto", "reduction.ratio=4", "train.epochs=1", folder=tmp_path)
-    options = "reduction=auto", "reduction.ratio=4", "train.batch_size=1", "train.steps_per_epoch=1"
+    options = "reduction=auto", "reduction.ratio=4", "train.evaluate=false"
+    first = train(*options, "train.epochs=1", folder=tmp_path)
+    options += "train.batch_size=1", "train.steps_per_epoch=1"
     assert train(*options)["reduction"] != first["reduction"]
     assert train(*options, "resume=true", folder=tmp_path)["reduction"] == first["reduction"]

@@ -62,7 +62,12 @@ def test_every_pair_of_options_trains_or_is_refused_with_a_reason(ranks, configu
     cases = [*covering(valid, set(possible), rng), *covering(everything, every - possible, rng)]
     for number, case in enumerate(cases):
         options = [f"{key}={value}" for key, value in case.items() if key != "dataset"]
-        options += ["train.epochs=1", "train.steps_per_epoch=2", "train.evaluate=false"]
+        options += [
+            "train.epochs=1",
+            "train.steps_per_epoch=2",
+            "model.hidden=8",
+            "train.evaluate=false",
+        ]
         if case["dataset"] != "directed" and case["parallel"].startswith("cagnet"):
             options.append("dataset=synthetic")
         try:

@@ -47,7 +47,14 @@ def test_nine_seeds_count_once_though_ranks_lack_seeds_types_and_relations(train
 
 
 def test_200_tiny_epochs_are_equal_at_any_prefetch_depth(train):
-    common = ("train.epochs=200", "train.evaluate=false", "model.hidden=8", "cache=miss_penalty")
+    common = (
+        "train.epochs=200",
+        "train.evaluate=false",
+        "model.hidden=8",
+        "cache=miss_penalty",
+        "train.batch_size=5",
+        "train.fanout=[2]",
+    )
     runs = [train(*common, f"train.prefetch={d}", size=2, dataset="awkward") for d in (0, 1, 4)]
     records = [[(e["loss"], e["bytes"]) for e in run["epochs"]] for run in runs]
     assert records[0] == records[1] == records[2]

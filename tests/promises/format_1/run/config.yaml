@@ -11,7 +11,7 @@ resume: false
 dataset:
   _target_: quietgnn.datasets.prepared.Prepared
   name: prepared
-  path: /tmp/fixture/work/graphs/own-2faba079bbef9765
+  path: /tmp/fixture/work/graphs/own-11544677af9a1418
   target: null
   scale: null
   features: null
