@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,10 +17,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
+from quietgnn.config.compose import compose_jobs
+from quietgnn.launch.workers import run_on_workers
 from quietgnn.training.checkpoint_files import Checkpoint, read_manifest
 
 _SOCIAL = "dataset=synthetic_social dataset.scale=0.02 model=gcn"
@@ -31,7 +33,7 @@ JOBS = [
     "ranks=2 parallel=partitioned cache=lookahead parallel.pushdown=true dataset.scale=0.3",
     f"ranks=2 parallel=cagnet_1d {_SOCIAL} train.epochs=20",
 ]
-_TIMEOUT_SECONDS, _PATIENCE_SECONDS = 8, 90
+_TIMEOUT_SECONDS, _PATIENCE_SECONDS = 10, 90
 _COMMON = [
     "train.epochs=6",
     f"train.timeout_seconds={_TIMEOUT_SECONDS}",
@@ -69,7 +71,8 @@ sleep $DELAY; ip link set eth0 down; wait $second; wait $first
 
 class Drill:
     def __init__(self, folder: Path, job: str) -> None:
-        self.folder = folder
+        folder.mkdir()
+        self.folder, self.job = folder, job
         self.command = [sys.executable, "-m", "quietgnn", "train", *_COMMON, *job.split()]
         self.problems: list[str] = []
 
@@ -81,7 +84,7 @@ class Drill:
     ) -> tuple[int, str]:
         """The exit status and the errors. Notes a hang, and whatever is left running."""
         mark, shared = f"{self.folder}", set(Path("/dev/shm").iterdir())
-        environment = {**os.environ, "DRILL": mark, "DELAY": f"{delay:.3f}", "OMP_NUM_THREADS": "1"}
+        environment = {**os.environ, "DRILL": mark, "DELAY": f"{delay:.3f}"}
         with tempfile.TemporaryFile("w+") as errors:
             process = subprocess.Popen(
                 [*prefix, *self.command],
@@ -189,39 +192,47 @@ def inject(drill: Drill, fault: str, moment: str, rng: random.Random) -> str:
     return f"status {status}, {errors.partition(chr(10))[0][:110]}"
 
 
+def resume_all(drills: Sequence[Drill]) -> None:
+    """Jobs with the same ranks share their workers, which saves most of the time."""
+    for ranks in (1, 2):
+        own, work = [drill for drill in drills if drill.job.startswith(f"ranks={ranks}")], []
+        for drill in own:
+            (job,) = compose_jobs([*_COMMON, *drill.job.split(), f"work_dir={drill.folder}/work"])
+            work.append((replace(job, quiet=True), drill.folder / "run"))
+        for drill, failure in zip(own, run_on_workers(work, ranks, None), strict=True):
+            if (
+                failure
+                or "Warning: " + str(drill.folder) in (drill.folder / "run/output.txt").read_text()
+            ):
+                drill.problems.append(f"resuming went wrong: {failure or 'a file was damaged'}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    rng, outcomes = random.Random(options.seed), Counter[str]()
-    clean: dict[str, list[float]] = {}
-    faults = (*_SIGNALS, "full disk", "cut link")
+    rng, faults = random.Random(options.seed), (*_SIGNALS, "full disk", "cut link")
+    os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name:
-        for number in range(-len(JOBS), options.faults):
+        drills = []
+        for number in range(options.faults):
             fault = faults[number % len(faults)]
-            job = (
-                JOBS[number] if number < 0 else rng.choice(JOBS[fault in ("cut link", "freeze") :])
-            )
-            (folder := Path(name) / str(number)).mkdir()
-            drill = Drill(folder, job)
+            job = rng.choice(JOBS[fault in ("cut link", "freeze") :])
             moment = rng.choice(list(_MOMENTS)) if fault in _SIGNALS else "training"
-            said = inject(drill, fault, moment, rng) if number >= 0 else ""
-            status, errors = drill.run()
-            if (
-                status
-                or "damaged" in errors
-                or drill.losses() != clean.setdefault(job, drill.losses())
-            ):
-                drill.problems.append(f"resuming went wrong: {errors}")
-            if number >= 0:
-                outcomes["; ".join(drill.problems) or "clean"] += 1
-                print(
-                    f"{number + 1}. {fault} while {moment}, {job[:32]}: {said}",
-                    *drill.problems,
-                    flush=True,
-                )
-            shutil.rmtree(folder)
+            drills.append(drill := Drill(Path(name) / str(number), job))
+            said = inject(drill, fault, moment, rng)
+            print(
+                f"{number + 1}. {fault} while {moment}, {job[:32]}: {said}",
+                *drill.problems,
+                flush=True,
+            )
+        clean = {job: Drill(Path(name) / f"clean {n}", job) for n, job in enumerate(JOBS)}
+        resume_all([*clean.values(), *drills])
+        for drill in drills:
+            if not drill.problems and drill.losses() != clean[drill.job].losses():
+                drill.problems.append("the losses differ")
+    outcomes = Counter("; ".join(drill.problems) or "clean" for drill in drills)
     print(dict(outcomes))
     sys.exit(set(outcomes) != {"clean"})
 

@@ -2,7 +2,7 @@
 # as the others take updates.
 name: frontier
 common: ranks=4 model=gcn model.hidden=64 train.fanout=[10,25] train.eval_fanout=[-1]
-  train.weight_decay=0 train.predict=false train.checkpoint_every=0 cache.budget=5%
+  train.lr=0.05 train.weight_decay=0 train.predict=false train.checkpoint_every=0 cache.budget=5%
   train.batch_size={batch} train.epochs={epochs}
 arms:
   On demand: parallel=partitioned train.prefetch=0

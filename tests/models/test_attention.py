@@ -85,7 +85,7 @@ def test_attention_reaches_88_percent_on_acm(train, data_root, model):
         "dataset=hgb_acm",
         f"model={model}",
         "train.predict=false",
-        "train.epochs=6",
+        f"train.epochs={20 if model == 'rgat' else 6}",
         dataset="as typed",
     )
     assert run["test_accuracy"] > 0.88

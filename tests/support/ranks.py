@@ -11,7 +11,9 @@ from quietgnn.comm.peers import Peers, join_world
 
 TIMEOUT_SECONDS = 120
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["torch._dynamo", "scipy.stats", "quietgnn.launch.train", "wandb"])
+_CONTEXT.set_forkserver_preload(
+    ["torch._dynamo", "scipy.stats", "quietgnn.launch.train", "wandb", "tests.support.warm"]
+)
 
 
 class Ranks:

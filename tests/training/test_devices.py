@@ -18,6 +18,7 @@ def on_both(train, device, options, size, budget="30%"):
             *options.split(),
             "train.epochs=2",
             f"cache.budget={budget}",
+            "train.epochs=2",
             size=size,
             dataset="directed" if "cagnet" in options else "awkward",
             device=name,

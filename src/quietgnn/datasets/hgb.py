@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from quietgnn.datasets.base import Dataset, parsing, require_files
 from quietgnn.datasets.splits import deal
@@ -90,12 +92,20 @@ def _write_nodes(
         writer.set_ids(name, ids[name].to_numpy())
         if (texts != "").any():
             width = texts[0].count(",") + 1
-            chunks = (
-                np.loadtxt(texts[rows], np.float32, delimiter=",", ndmin=2)
-                for rows in row_chunks(len(texts), width)
-            )
+            chunks = (_numbers(texts[rows], width) for rows in row_chunks(len(texts), width))
             writer.add_features(name, width, chunks)
     return ids
+
+
+def _numbers(texts: np.ndarray, width: int) -> np.ndarray:
+    lists = pc.split_pattern(pa.array(texts), ",")
+    if pc.any(pc.not_equal(pc.list_value_length(lists), width)).as_py():
+        raise ValueError(f"not all rows of a type have {width} columns of features")
+    return (
+        pc.cast(pc.ascii_trim_whitespace(lists.flatten()), pa.float32())
+        .to_numpy()
+        .reshape(-1, width)
+    )
 
 
 def _write_links(
