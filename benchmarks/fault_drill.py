@@ -213,7 +213,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng, faults = random.Random(options.seed), (*_SIGNALS, "full disk", "cut link")
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ.update(OMP_NUM_THREADS="1", TORCH_CPP_LOG_LEVEL="ERROR")
     with tempfile.TemporaryDirectory() as name:
         drills = []
         for number in range(options.faults):

@@ -19,11 +19,11 @@ laptop:
   level: "[128,8]"
   pca: "[64,64]"
   graphs:
-    first: {with: dataset=cora dataset.split=random, batch: 128, epochs: 10, updates: 40}
+    first: {with: dataset=cora dataset.split=random, batch: 128, epochs: 15, updates: 60}
     second: {with: dataset=pubmed dataset.split=random, batch: 512, epochs: 8, updates: 48}
 paper:
   graphs:
-    first: {with: dataset=reddit, batch: 1000, epochs: 10, updates: 400}
+    first: {with: dataset=reddit, batch: 1000, epochs: 15, updates: 600}
     second: {with: dataset=ogbn_arxiv, batch: 1000, epochs: 20, updates: 480}
 tiny:
   links: 1gbit

@@ -1,14 +1,17 @@
+import fcntl
 import json
 import multiprocessing
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from quietgnn.datasets.base import load_graph
 from quietgnn.errors import QuietGNNError
+from quietgnn.graph import locks
 from quietgnn.graph.artifacts import build_once
 from quietgnn.graph.graph import Relation, Split
 from quietgnn.graph.writer import GraphWriter
@@ -82,3 +85,22 @@ def test_bad_parts_are_refused_with_their_place(tmp_path):
         writer.add_relation(Relation("a", "r", "a"), np.array([0, 2]), np.array([1, 1]))
     with pytest.raises(QuietGNNError, match="Node 1 is in more than one"):
         writer.set_task("a", np.zeros(2), ["x"], Split([0, 1], [1], []))
+
+
+def test_a_builder_that_has_stopped_is_given_up_on_and_a_slow_one_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_BEAT_SECONDS", 0.05)
+
+    def wait():
+        locks.patience_seconds.set(0.6)
+        with locks.exclusive(tmp_path / "graph"):
+            return "got it"
+
+    with ThreadPoolExecutor(1) as pool:
+        with locks.exclusive(tmp_path / "graph"):
+            waiting = pool.submit(wait)
+            time.sleep(1.2)
+        assert waiting.result() == "got it"
+        with (tmp_path / ".graph.lock").open("a") as silent:
+            fcntl.flock(silent, fcntl.LOCK_EX)
+            with pytest.raises(QuietGNNError, match="process that is making"):
+                pool.submit(wait).result()

@@ -41,6 +41,7 @@ class Roll:
 
     def absent(self) -> list[int]:
         """Empty if the store is out of reach too."""
+        self.answer()
         found: list[int] = []
 
         def call() -> None:

@@ -17,9 +17,10 @@ import scipy.sparse
 from quietgnn.datasets.downloads import Origin, obtain
 from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, exclusive, fingerprint
+from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, fingerprint
 from quietgnn.graph.disk import FORMAT, open_graph, row_chunks
 from quietgnn.graph.graph import Graph, Relation
+from quietgnn.graph.locks import exclusive
 from quietgnn.graph.writer import GraphWriter
 from quietgnn.tracking.console import Console
 

@@ -1,6 +1,5 @@
 """Folders under `work_dir` that are built once, and keyed by everything they depend on."""
 
-import fcntl
 import hashlib
 import json
 import math
@@ -11,7 +10,7 @@ import shutil
 import socket
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ import numpy as np
 
 from quietgnn.capacity import require_disk
 from quietgnn.errors import QuietGNNError
+from quietgnn.graph.locks import exclusive
 
 _MANIFEST = "manifest.json"
 LARGE_BYTES = 1 << 28
@@ -52,25 +52,6 @@ def build_once(folder: Path, version: int, build: Callable[[Path], Manifest]) ->
             if not folder.exists():
                 _build(folder, version, build)
     return read_manifest(folder, version)
-
-
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """One process at a time. The lock dies with its holder, and leaves no file behind."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    path = folder.with_name(f".{folder.name}.lock")
-    while True:
-        with path.open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            current = False
-            with suppress(FileNotFoundError):  # The holder before us has removed this one.
-                current = os.path.samestat(os.fstat(lock.fileno()), path.stat())
-            if current:
-                try:
-                    yield
-                finally:
-                    path.unlink(missing_ok=True)
-                return
 
 
 def _build(folder: Path, version: int, build: Callable[[Path], Manifest]) -> None:

@@ -16,6 +16,7 @@ from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import Interrupted, QuietGNNError
 from quietgnn.graph.graph import Graph
+from quietgnn.graph.locks import patience_seconds
 from quietgnn.launch.agreement import agree_on_data, data_facts
 from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
 from quietgnn.launch.folders import occupying
@@ -79,6 +80,7 @@ def run_job(
     config = replace(config, ranks=peers.size, run_dir=str(folder))
     train, runtime = config.train, make_runtime(config, peers, device)
     with ExitStack() as stack:
+        stack.callback(patience_seconds.reset, patience_seconds.set(train.timeout_seconds))
         signals = signals or stack.enter_context(Signals())
         if peers.rank == 0:
             stack.enter_context(occupying(folder, config.resume))

@@ -8,7 +8,7 @@ import pickle
 import signal
 import sys
 import tempfile
-import threading
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,6 +19,7 @@ from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalEx
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
+from quietgnn.background import repeating
 from quietgnn.capacity import OUT_OF_MEMORY, memory_kills
 from quietgnn.config.compose import Job
 from quietgnn.errors import Interrupted
@@ -100,26 +101,20 @@ def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]
 @contextmanager
 def _ending_stragglers(mailbox: Path) -> Iterator[set[int]]:
     """Once a worker has given up on the rest, kills them: a stuck one would ignore SIGTERM."""
-    ended, done = set[int](), threading.Event()
+    ended = set[int]()
 
     def watch() -> None:
-        while not any(mailbox.glob("lost-*")):
-            if done.wait(_WATCH_SECONDS):
-                return
-        if not done.wait(_GRACE_SECONDS):
+        if any(
+            time.time() - own.stat().st_mtime > _GRACE_SECONDS for own in mailbox.glob("lost-*")
+        ):
             for pid in (int(path.suffix[1:]) for path in mailbox.glob("worker.*")):
                 with suppress(OSError):  # It is no child of ours any more.
                     if os.waitpid(pid, os.WNOHANG) == (0, 0):
                         ended.add(pid)
                         os.kill(pid, signal.SIGKILL)
 
-    thread = threading.Thread(target=watch, name="quietgnn-stragglers")
-    thread.start()
-    try:
+    with repeating(watch, _WATCH_SECONDS):
         yield ended
-    finally:
-        done.set()
-        thread.join()
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from quietgnn.background import repeating
+
 _POWERCAP = Path("/sys/class/powercap")
 _POLL_SECONDS = 30
 """A RAPL counter wraps after some minutes at full load, and must not do so twice unseen."""
@@ -69,19 +71,8 @@ def metering(device: torch.device, whole_machine: bool) -> Iterator[dict[str, fl
     """What this rank uses inside, filled in on leaving. One rank a machine counts the CPUs."""
     used: dict[str, float | None] = {}
     rapl, gpu, seconds = Rapl(), gpu_joules(device), time.process_time()
-    done = threading.Event()
-
-    def poll() -> None:
-        while not done.wait(_POLL_SECONDS):
-            rapl.joules()
-
-    thread = threading.Thread(target=poll, name="quietgnn-energy")
-    thread.start()
-    try:
+    with repeating(rapl.joules, _POLL_SECONDS):
         yield used
-    finally:
-        done.set()
-        thread.join()
     after = gpu_joules(device)
     used["cpu_joules"] = rapl.joules() if whole_machine else 0.0
     used["gpu_joules"] = None if gpu is None or after is None else after - gpu

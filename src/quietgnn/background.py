@@ -1,0 +1,22 @@
+"""Something done now and then on a thread, for as long as a context lasts."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=repeat, name="quietgnn-repeating")
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
