@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from quietgnn.errors import QuietGNNError
@@ -28,7 +29,8 @@ def serve(mailbox: Path, parent: int) -> int:
                         print(json.dumps(failure), file=outcomes)
             world.barrier()
     except QuietGNNError as error:
-        (mailbox / f"lost-{os.getpid()}").write_text(str(error))
+        with suppress(FileNotFoundError):  # The parent has died, and the folder is gone.
+            (mailbox / f"lost-{os.getpid()}").write_text(str(error))
         return 1
     except KeyboardInterrupt as error:
         return getattr(error, "status", 130)

@@ -108,8 +108,9 @@ def _ending_stragglers(mailbox: Path) -> Iterator[set[int]]:
             time.time() - own.stat().st_mtime > _GRACE_SECONDS for own in mailbox.glob("lost-*")
         ):
             for pid in (int(path.suffix[1:]) for path in mailbox.glob("worker.*")):
-                with suppress(OSError):  # It is no child of ours any more.
-                    if os.waitpid(pid, os.WNOHANG) == (0, 0):
+                # It may be no child of ours any more. Its status is left for the launcher.
+                with suppress(OSError, AttributeError):
+                    if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
                         ended.add(pid)
                         os.kill(pid, signal.SIGKILL)
 
