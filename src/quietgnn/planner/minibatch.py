@@ -72,7 +72,9 @@ def minibatch_load(
         **footprint.host,
         **footprint.device,
         "the cache": min(budget, setup.stored_bytes),
-        "batches": int(probe.kept_bytes + in_flight),
+        "batches": int(
+            probe.kept_bytes * counts["rows"] / max(1, probe.rows * ranks * steps) + in_flight
+        ),
     }
     work = counts["seconds"] + probe.seconds * counts["rows"] / max(1, probe.rows)
     ahead = (counts["peer/features"] + counts["peer/ids"]) * (setup.sampling.prefetch > 0)

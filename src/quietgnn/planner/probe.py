@@ -38,7 +38,31 @@ def typical_seconds(action: Callable[[], object], link: HostLink) -> float:
     return statistics.median(seconds[1:])
 
 
+_probes: dict[str, Probe] = {}
+
+
 def probe_batch(setup: Setup, link: HostLink) -> Probe:
+    """Settings that compute alike share one measurement, so that its noise does not rank them."""
+    graph, sampling = setup.graph, setup.sampling
+    rows = [(own.shape, own.dtype) for own in graph.features.values()]
+    batch = sampling.fanout, sampling.schedule.batch_size, setup.ranks, graph.task.split_name
+    key = repr(
+        [
+            graph.key,
+            rows,
+            setup.model,
+            setup.model.shape,
+            batch,
+            torch.get_num_threads(),
+            link.device,
+        ]
+    )
+    if key not in _probes:
+        _probes[key] = _measure(setup, link)
+    return _probes[key]
+
+
+def _measure(setup: Setup, link: HostLink) -> Probe:
     graph, sampling, model = setup.graph, setup.sampling, setup.model.to(link.device).train()
     step, width = sampling.schedule.training(graph.split.train, 0)[0], model.shape.embedding_dim
     sampled = sampling.sampler.sample(max(step.seeds, key=len), sampling.fanout, step.key)

@@ -33,7 +33,8 @@ class Sample:
         first = sampling.schedule.training(nodes, 0)[0]
         blocks = sampling.sampler.sample(max(first.seeds, key=len), sampling.fanout, first.key)
         size = 1 + sum(len(own.sources) for block in blocks for own in block.edges.values())
-        batches = int(np.clip(edges / size, _LEAST_BATCHES, _MOST_BATCHES))
+        most = _MOST_BATCHES * (edges / EDGES) ** 0.5
+        batches = int(np.clip(edges / size, _LEAST_BATCHES, most))
         steps, ranks = sampling.schedule.training_steps(nodes), setup.ranks
         epochs = min(_EPOCHS, setup.epochs)
 

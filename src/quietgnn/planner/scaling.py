@@ -19,7 +19,7 @@ from quietgnn.tracking.console import Console
 from quietgnn.units import format_rate
 
 RANKS = (2, 4, 8, 16, 64, 256, 1024)
-_VALUES = ("predicted seconds an epoch", "predicted MB between ranks an epoch")
+_VALUES = ("predicted seconds an epoch", "predicted peer MB an epoch")
 
 
 def draw_scaling(

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from quietgnn.cache.future import ScheduledPolicy
 from quietgnn.cache.policy import Contents
+from quietgnn.cache.rapid import DoubleBuffer
 from quietgnn.cache.speeds import PUBLISHED
 from quietgnn.comm.peers import Peers
 from quietgnn.parallel.minibatch.caching import (
@@ -47,11 +48,14 @@ class Walk:
         for epoch in range(sample.epochs):
             steps = setup.sampling.schedule.training(setup.graph.split.train, epoch)
             later = setup.epochs - sample.epochs if epoch == sample.epochs - 1 else 0
+            background = time.process_time() - time.thread_time()
             with ExitStack() as stack:
                 for features in ranks.values():
                     stack.enter_context(features.cache.epoch(epoch))
                 for number, weight in sample.steps.items():
                     add(total, self._step(ranks, steps[number]), share * weight * (1 + later))
+            background = time.process_time() - time.thread_time() - background
+            total["seconds"] += share * (1 + later) * background * self._builds_behind(ranks)
             # A scheduled cache is filled for the epoch after, which the last epoch does not have.
             refills = max(0, later - 1) if epoch else 0
             homes = {rank: own.home for rank, own in ranks.items() if isinstance(own.home, DryHome)}
@@ -61,6 +65,10 @@ class Walk:
                 )
                 add(total, fill, share * (1 + refills))
         return total
+
+    def _builds_behind(self, ranks: dict[int, Features]) -> bool:
+        """Whether other threads' time is a cache's, and not that of idle kernel threads."""
+        return any(isinstance(own.cache, DoubleBuffer) for own in ranks.values())
 
     def _features(self, rank: int) -> Features:
         setup, home, alone = self.sample.setup, DryHome(self.tariff, rank), Peers()

@@ -58,7 +58,10 @@ class Checkpoints:
                 self._write_history(folder),
             ]
         except OSError:
-            files.remove(folder)
+            # Only its own files, or another rank would fail for a different reason.
+            for path in folder.glob("*.safetensors"):
+                if path.stem.split("-")[1] == str(peers.rank):
+                    path.unlink(missing_ok=True)
             raise
         dense, rows, histories, readings = zip(
             *peers.share([*own, peers.ledger.read()]), strict=True
