@@ -38,6 +38,14 @@ SETTINGS = [
 ]
 _COMMON = ["ranks=4", "train.evaluate=false", "train.checkpoint_every=0"]
 _CHOICE = ["dataset=pubmed", "dataset.split=full", "train.fanout=[10,25]", "train.epochs=6"]
+_TINY = ["dataset=synthetic_social", "dataset.scale=0.0002", "train.epochs=1"]
+_WARM_UP = {
+    "Mini-batch, lossless": [
+        "parallel=partitioned parallel.pushdown=true cache=lookahead",
+        "parallel=coded parallel.pushdown=false cache=miss_penalty",
+    ],
+    "Full-graph, lossless": ["parallel=cagnet_1d parallel.sparse=true"],
+}
 
 
 def compare_bytes(overrides: Sequence[str]) -> None:
@@ -55,10 +63,12 @@ def compare_bytes(overrides: Sequence[str]) -> None:
 def compare_choice(overrides: Sequence[str]) -> None:
     """Also among those that do not give every machine all the features."""
     ranking, _ = rank_candidates(Request([*_COMMON, *_CHOICE, *overrides], True), Console(False))
-    for family in ("Mini-batch, lossless", "Full-graph, lossless"):
+    for family in _WARM_UP:
         ranked = ranking[family]
-        summaries = run_each([own.overrides for own, _ in ranked])
-        seconds = [statistics.mean(e["seconds"] for e in own["epochs"][1:]) for own in summaries]
+        # A plan is for the mean epoch, fills included. So other jobs load the kernels first.
+        warm = [[*ranked[0][0].overrides, *_TINY, *own.split()] for own in _WARM_UP[family]]
+        summaries = run_each([*warm, *(own.overrides for own, _ in ranked)])[len(warm) :]
+        seconds = [statistics.mean(e["seconds"] for e in own["epochs"]) for own in summaries]
         rows = [
             [own.setting, f"{plan.seconds['epoch']:.3f}", f"{measured:.3f}"]
             for (own, plan), measured in zip(ranked, seconds, strict=True)
