@@ -1,5 +1,6 @@
 """Imported by the process that all test ranks fork from, so that kernels are loaded only once."""
 
+import io
 import tempfile
 from contextlib import redirect_stdout
 
@@ -10,7 +11,7 @@ from quietgnn.config.compose import compose_jobs
 from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
 
 torch.set_num_threads(1)
-with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
+with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
     for options in ("cache=miss_penalty", "parallel=partitioned model=rgat", "parallel=cagnet_1d"):
         common = "dataset.scale=0.001", "train.prefetch=0", f"work_dir={folder}"
         config = compose_jobs([*options.split(), *common])[0].config
