@@ -13,6 +13,7 @@ from quietgnn.config.compose import compose_jobs
 from quietgnn.datasets.base import load_graph
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError
+from quietgnn.kernels.backend import Selection
 from quietgnn.launch.job import run_job
 from tests.support.graphs import Awkward
 from tests.support.ranks import Ranks
@@ -93,6 +94,23 @@ def ranks():
     groups.close()
 
 
+@pytest.fixture(
+    params=[
+        "auto on cpu",
+        "reference on cpu",
+        "triton on cpu",
+        pytest.param("triton on cuda", marks=pytest.mark.cuda),
+    ]
+)
+def device(request):
+    """Each body of the kernels in turn, with the device that its tensors go on."""
+    kernels, name = request.param.split(" on ")
+    if kernels == "triton":
+        pytest.importorskip("triton")
+    with Selection(kernels, device=torch.device(name)).active():
+        yield torch.device(name)
+
+
 @pytest.fixture
 def threads():
     before = torch.get_num_threads()
@@ -120,8 +138,7 @@ def _run_job(peers, config, folder, device):
         return run_job(config, folder, peers, stand_in_device())
     if device == "cpu":
         return run_job(config, folder, peers, torch.device("cpu"))
-    torch.cuda.set_device(peers.rank)
-    return run_job(config, folder, peers, torch.device("cuda", peers.rank))
+    return run_job(config, folder, peers, torch.device("cuda", torch.cuda.current_device()))
 
 
 @pytest.fixture(scope="session")

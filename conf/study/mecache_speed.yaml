@@ -1,6 +1,7 @@
 # MeCache's timed runs. "No cache" is our own loop on raw features, and not DGL.
 name: mecache_speed
 common: train.evaluate=false train.prefetch=0 train.checkpoint_every=0 cache.budget={budget}
+  model.self_term=false
 arms:
   No cache: cache=none
   Heta: cache=heta

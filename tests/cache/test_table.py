@@ -10,8 +10,8 @@ from quietgnn.cache.table import CachedTable
 from quietgnn.comm.ledger import Traffic
 from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
-from quietgnn.kernels.ids import find_twin
-from quietgnn.kernels.rows import Rows, gather
+from quietgnn.kernels.aggregate import gather
+from quietgnn.kernels.rows import Rows
 from quietgnn.storage.host import HostTable
 from tests.support.graphs import cpu_runtime
 
@@ -27,9 +27,8 @@ def test_the_index_finds_exactly_its_keys_within_its_stated_size(rows, count, se
     keys = np.unique(rng.integers(250 if clustered else rows, size=count))
     index = SortedIndex(rng.permutation(keys), rows)
     wanted = np.concatenate([keys, keys + 1, rng.integers(rows, size=50), [0, rows - 1]])
-    assert (
-        index.slots(wanted).tolist() == find_twin(torch.tensor(keys), torch.tensor(wanted)).tolist()
-    )
+    slots = {key: slot for slot, key in enumerate(keys)}
+    assert index.slots(wanted).tolist() == [slots.get(key, -1) for key in wanted]
     assert index.nbytes <= len(keys) * index_bytes_per_row(rows)
 
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quietgnn.kernels import ids as kernels
-from quietgnn.kernels.random import draw, draw_twin, shuffled
+from quietgnn.kernels import reference
+from quietgnn.kernels.random import draw, draw_each, shuffled
 
 id_lists = st.lists(st.integers(0, 49), max_size=120).map(lambda ids: np.array(ids, np.int64))
 
@@ -16,19 +17,20 @@ def test_relabel_numbers_ids_in_order_of_appearance(ids):
     assert distinct.tolist() == list(dict.fromkeys(ids.tolist()))
     assert np.array_equal(distinct[positions], ids)
     assert not scratch.any()
-    twin = kernels.relabel_twin(torch.from_numpy(ids))
-    assert [part.tolist() for part in twin] == [distinct.tolist(), positions.tolist()]
+    plain = reference.relabel(torch.from_numpy(ids), torch.from_numpy(scratch))
+    assert [part.tolist() for part in plain] == [distinct.tolist(), positions.tolist()]
 
 
 @given(id_lists)
 def test_group_by_is_a_stable_sort(keys):
-    twin = kernels.group_by_twin(torch.from_numpy(keys), 50)
-    assert [part.tolist() for part in kernels.group_by(keys, 50)] == [p.tolist() for p in twin]
+    offsets, order = kernels.group_by(keys, 50)
+    assert offsets.tolist() == [0, *np.bincount(keys, minlength=50).cumsum()]
+    assert order.tolist() == np.argsort(keys, kind="stable").tolist()
 
 
 @given(st.integers(0, 2**63 - 1), st.integers(0, 2**40))
-def test_draw_equals_its_twin(key, counter):
-    assert draw(key, counter) == draw_twin(key, torch.tensor(counter)).item()
+def test_draw_is_the_same_in_pytorch(key, counter):
+    assert draw(key, counter) == draw_each(key, torch.tensor(counter)).item()
 
 
 def test_draw_is_splitmix64():

@@ -3,8 +3,8 @@ import scipy.sparse
 import torch
 from torch.testing import assert_close
 
-from quietgnn.kernels.aggregate import Edges
-from quietgnn.kernels.spmm import add_product
+from quietgnn.kernels.aggregate import add_product
+from quietgnn.kernels.edges import Edges
 
 
 @pytest.mark.parametrize("width", [1, 4, 16, 41, 300])

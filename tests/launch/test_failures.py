@@ -118,3 +118,21 @@ def test_under_max_restarts_the_job_resumes_by_itself(train, tmp_path):
     (path,) = tmp_path.glob("runs/*/summary.json")
     summary, whole = json.loads(path.read_text()), train(*TINY, size=2, dataset="as typed")
     assert summary["resumes"] == 1 and [e["loss"] for e in summary["epochs"]] == whole["losses"]
+
+
+STUCK_IN_NCCL = """
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch import sweep
+def run_job(config, folder, peers, *more):
+    peers.nccl = True
+    if rank == 1:
+        raise QuietGNNError("the cause")
+    time.sleep(1000)
+sweep.run_job, sweep._NCCL_GRACE_SECONDS = run_job, 0.5
+"""
+
+
+def test_under_nccl_a_failed_rank_gives_its_cause_and_does_not_wait_for_the_stuck(tmp_path):
+    done = run([*torchrun(2, launcher_script(tmp_path, STUCK_IN_NCCL)), *TINY], tmp_path)
+    errors = [line for line in done.stderr.splitlines() if line.startswith("Error")]
+    assert done.returncode == 1 and errors[0] == "Error: Rank 1: the cause"

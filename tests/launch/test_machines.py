@@ -144,8 +144,8 @@ def test_the_first_host_of_a_node_list(nodes, first):
     assert first_host(nodes) == first
 
 
-@pytest.mark.parametrize(("visible", "chosen"), [(1, 0), (4, 3)])
-def test_a_task_finds_its_gpu_whether_it_sees_one_or_all(visible, chosen):
+@pytest.mark.parametrize(("visible", "chosen"), [(1, 0), (4, 3), (2, 1)])
+def test_a_task_finds_its_gpu_whether_it_sees_one_or_all_or_must_share(visible, chosen):
     adopt_slurm(environment := slurm(3, NTASKS=4, STEP_ID=0, STEP_NODELIST="n1"))
     gpus = {
         "is_available": lambda: True,

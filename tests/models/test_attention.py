@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import quietgnn
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.base import Shape
 from quietgnn.models.hgt import HGT
@@ -10,7 +11,8 @@ from quietgnn.sampling.native import NativeSampler
 from tests.support.oracles import assert_equals_oracle, call, dgl_block
 
 
-def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape):
+@pytest.mark.parametrize("self_term", [True, False])
+def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape, self_term):
     def oracle(layer, block, rows):
         module = dgl.nn.GATConv(layer.weights.shape[1], 2, 4, allow_zero_in_degree=True, bias=False)
         theirs = dgl_block(dgl, block)
@@ -18,6 +20,8 @@ def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape):
             name: bias.expand(len(block.targets[name]), -1)
             for name, bias in zip(layer.hop.targets, layer.biases, strict=True)
         }
+        for name in out if self_term else ():
+            out[name] = out[name] + rows[name][: len(out[name])] @ layer.self_weight
         for i, r in enumerate(layer.hop.relations):
             weights = {
                 "fc.weight": layer.weights[i].T,
@@ -28,7 +32,22 @@ def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape):
             out[r.target] = out[r.target] + call(module, weights, theirs[tuple(r)], pair).flatten(1)
         return out
 
-    assert_equals_oracle(RGAT(graph, shape), graph, oracle)
+    assert_equals_oracle(RGAT(graph, shape, self_term=self_term), graph, oracle)
+
+
+@pytest.mark.parametrize(("self_term", "low", "high"), [("true", 0.9, 1), ("false", 0, 0.65)])
+def test_rgat_needs_its_self_term_on_a_one_way_bipartite_graph(tmp_path, self_term, low, high):
+    """A user's class shows only in that user's features, and no edge leads to a user."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=600)
+    features = {"user": labels[:, None] + rng.normal(0, 0.3, (600, 4)), "item": np.eye(20)}
+    edges = {("user", "buys", "item"): np.stack([np.arange(600), rng.integers(20, size=600)])}
+    graph = quietgnn.from_arrays(
+        edges, features, {"user": labels}, reverse=False, work_dir=tmp_path
+    )
+    options = "model=rgat", f"model.self_term={self_term}", "wandb.mode=disabled", "device=cpu"
+    run = quietgnn.train(graph, *options, "train.batch_size=64", f"run_dir={tmp_path / 'run'}")
+    assert low < run.summary["test_accuracy"] <= high
 
 
 def test_hgt_equals_dgls_hgtconv(dgl, graph, shape):

@@ -3,7 +3,7 @@ import scipy.sparse
 import torch
 from torch.testing import assert_close
 
-from quietgnn.kernels.aggregate import aggregate_twin
+from quietgnn.kernels.aggregate import aggregate
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.base import Shape
 from quietgnn.models.gcn import GCN
@@ -111,6 +111,6 @@ def test_gcns_sampled_sum_is_unbiased(social):
 
     def sums(fanout, key):
         block = model.prepare(sampler.sample(np.arange(100), [fanout], key)[0])
-        return sum(aggregate_twin(torch.ones(100, 1), edges) for edges in block.edges.values())
+        return sum(aggregate(Rows.of(torch.ones(100, 1)), edges) for edges in block.edges.values())
 
     assert_close(sum(sums(3, key) for key in range(300)) / 300, sums(-1, 0), rtol=0.05, atol=0)

@@ -1,5 +1,7 @@
 import math
 from itertools import pairwise
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from quietgnn.cli import main
+from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
 from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
 
@@ -70,6 +73,28 @@ def test_loss_and_gradients_equal_a_serial_dense_gcn(ranks, configure, layout, s
     common = f"parallel=cagnet_{layout}", "model.dropout=0", f"parallel.timing={size == 4}"
     configs = [configure(*common, *own.split(), dataset="directed") for own in variants]
     ranks(size, _match_serial, configs)
+
+
+def _groups_in_flight(peers, config):
+    """The most groups that had a broadcast under way at one time."""
+    flying, most, start = [], 0, Peers.start_broadcast
+
+    def watched(group, *arguments):
+        nonlocal most
+        flying.append(group)
+        most, transfer = max(most, len(set(flying))), start(group, *arguments)
+        return SimpleNamespace(wait=lambda: flying.remove(group) or transfer.wait())
+
+    runtime = make_runtime(config, peers, torch.device("cpu"))
+    trainer = make_trainer(config, make_graph(config, runtime), runtime)
+    with mock.patch.object(Peers, "start_broadcast", watched):
+        trainer.fit(1, None)
+    return most
+
+
+def test_summa_never_uses_two_groups_at_once(ranks, configure):
+    config = configure("parallel=cagnet_2d", "parallel.order=published", dataset="directed")
+    assert ranks(4, _groups_in_flight, config) == [1] * 4
 
 
 @pytest.mark.parametrize(("layout", "size"), [("1d", 3), ("15d", 4), ("2d", 6), ("3d", 8)])

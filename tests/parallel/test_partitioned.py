@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from benchmarks.remote_bytes import SETTING
 from quietgnn.cache import fixed
-from quietgnn.kernels.rows import gather
+from quietgnn.kernels.aggregate import gather
 from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
 from quietgnn.training.loop import Hooks
 from tests.training.test_lossless import outcome

@@ -13,6 +13,7 @@ from quietgnn.cli import main
 from quietgnn.config.compose import group_options
 from quietgnn.config.overrides import config_keys
 from quietgnn.graph.disk import open_graph
+from quietgnn.reproduce.selection import Selection
 from quietgnn.tracking.wandb_reader import read_epochs
 from tests.support.graphs import edge_lists
 
@@ -76,3 +77,35 @@ def test_a_run_of_format_1_is_read_predicts_and_resumes(stored):
     )
     assert resumed.summary["resumes"] == 1
     assert read_epochs(run)["loss"].tolist() == pytest.approx(expected["losses"], rel=1e-4)
+
+
+@pytest.fixture
+def rgat(stored):
+    """An R-GAT run of 2 epochs on that graph, from before the self term, and what 4 epochs give."""
+    run = Path(shutil.copytree(HERE / "format_1_rgat/run", stored / "rgat"))
+    place = f"dataset.path={stored / 'graph'}", f"work_dir={stored / 'work'}", "device=cpu"
+    return run, place, json.loads((HERE / "format_1_rgat/expected.json").read_text())
+
+
+def test_an_rgat_saved_without_a_self_term_keeps_its_model(rgat):
+    run, place, expected = rgat
+    assert not read_epochs(run)["model.self_term"].any()
+    assert main(["predict", str(run), *place, "--output", str(run / "again")]) == 0
+    first, again = (pd.read_csv(own / "predictions.csv") for own in (run, run / "again"))
+    pd.testing.assert_frame_equal(first, again, atol=1e-4)
+    job = "prepared", *expected["overrides"], *place, f"run_dir={run}", "resume=true"
+    with pytest.raises(quietgnn.QuietGNNError, match="self_term is false in the checkpoint"):
+        quietgnn.train(*job, "model.self_term=true")
+    for epochs in (3, 4):  # The second finds the config that the first has saved.
+        quietgnn.train(*job, f"train.epochs={epochs}")
+    assert read_epochs(run)["loss"].tolist() == pytest.approx(expected["losses"], rel=1e-4)
+
+
+def test_a_reproduction_finds_the_jobs_that_are_finished(rgat):
+    for name, folders in rgat[2]["folders"].items():
+        assert sorted(Selection.parse(name, ["scale=tiny"]).jobs()) == folders
+
+
+def test_the_papers_rgat_has_no_self_term():
+    jobs = Selection.parse("mecache", []).jobs().values()
+    assert {job.model.self_term for job in jobs if job.model.name == "rgat"} == {False}

@@ -8,13 +8,14 @@ from torch.testing import assert_close
 
 from quietgnn.cache.policy import RowClass, Shelf
 from quietgnn.graph.partition import Partition
-from quietgnn.kernels.rows import gather, gather_twin
+from quietgnn.kernels.aggregate import gather
 from quietgnn.parallel.minibatch.data import host_embeddings
 from quietgnn.sampling.block import Block
 from quietgnn.storage.layout import EmbeddingLayout
 from quietgnn.storage.sharded import ShardedHome
 from quietgnn.storage.sharded_embeddings import ShardedEmbeddings, initial_shard
 from tests.support.graphs import cpu_runtime
+from tests.support.plain import dense
 
 COUNTS, WIDTH, STEPS = {"a": 11, "b": 4}, 6, 6
 EVERY_TIER = {
@@ -71,9 +72,7 @@ def _train(peers, home):
         }
         plan = store.plan(Block({name: ids for name, (ids, _) in wanted.items()}, {}, {}))
         rows = store.fetch(plan)
-        sum(
-            loss_of(gather_twin(rows[t])[at], peers.rank) for t, (_, at) in wanted.items()
-        ).backward()
+        sum(loss_of(dense(rows[t])[at], peers.rank) for t, (_, at) in wanted.items()).backward()
         store.push(plan, rows)
         history.append(read_all())
         if step == 2:

@@ -72,6 +72,8 @@ class _Group:
 
 
 def _serve(rank, size, port, pipe, device):
+    if device == "cuda":
+        torch.cuda.set_device(rank % torch.cuda.device_count())
     device = torch.device("cuda" if device == "cuda" else "cpu")
     torch.set_num_threads(1)
     os.environ.update(

@@ -1,9 +1,16 @@
-"""Whole jobs on a device: the stand-in everywhere, and CUDA with NCCL where there are GPUs."""
+"""Whole jobs on a device: the stand-in everywhere, and CUDA where there is a GPU.
+
+Ranks talk by NCCL if each has a GPU, and else share them over Gloo.
+"""
+
+from unittest import mock
 
 import pytest
 import torch
 
-from tests.support.stand_in import stand_in_device
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.job import run_job
+from tests.support.stand_in import StandIn, stand_in_device
 
 DEVICES = ["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)]
 CACHED = "cache=miss_penalty cache.host_gb_per_second=6 cache.peer_gb_per_second=9"
@@ -11,12 +18,10 @@ CACHED = "cache=miss_penalty cache.host_gb_per_second=6 cache.peer_gb_per_second
 
 def on_both(train, device, options, size, budget="30%"):
     """The job on the CPU and on the device, after checking that they learn the same."""
-    if device == "cuda" and torch.cuda.device_count() < size:
-        pytest.skip(f"needs {size} GPUs")
     host, there = (
         train(
-            *options.split(),
-            "train.epochs=2",
+            f"train.kernels={'triton' if name == 'cuda' else 'auto'}",
+            *(own for own in options.split() if name != "cpu" or "kernels" not in own),
             f"cache.budget={budget}",
             "train.epochs=2",
             size=size,
@@ -63,12 +68,105 @@ def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
     ],
 )
 def test_a_device_learns_and_moves_what_the_cpu_does(train, device, options, size):
-    for ours, theirs in zip(
-        *(run["epochs"] for run in on_both(train, device, options, size)), strict=True
-    ):
+    if device == "cuda":  # A bare GPU machine has no METIS.
+        options += " parallel.partitioner=block" * ("parallel=" in options)
+    host, there = on_both(train, device, options, size)
+    assert device != "cuda" or bodies(there) == {"triton"}
+    for ours, theirs in zip(host["epochs"], there["epochs"], strict=True):
         for purpose in ("features", "embeddings", "optimizer"):
             assert ours["bytes"]["host"][purpose] == theirs["bytes"]["host"][purpose]
         assert ours["bytes"]["peer"] == theirs["bytes"]["peer"]
+
+
+def _pinning_on_the_stand_in(peers, config, folder):
+    with mock.patch("quietgnn.comm.host.device_view", lambda table, *_: StandIn(table)):
+        return run_job(config, folder, peers, stand_in_device())
+
+
+@pytest.mark.parametrize(
+    "options", [CACHED, "cache=heta cache.host_gb_per_second=6", "parallel=coded cache=lookahead"]
+)
+def test_rows_used_in_place_give_what_staged_rows_do(train, ranks, configure, tmp_path, options):
+    options = *options.split(), "cache.budget=30%", "train.epochs=2"
+    size = 4 if "parallel=coded" in options else 2
+    staged = train(*options, size=size, dataset="awkward", device="stand-in")
+    config = configure(*options, dataset="awkward")
+    pinned = ranks(size, _pinning_on_the_stand_in, config, tmp_path, device="stand-in")[0]
+    assert pinned["pinned_bytes"] and not staged["pinned_bytes"]
+    for ours, theirs in zip(pinned["epochs"], staged["epochs"], strict=True):
+        for epoch in (ours, theirs):
+            del epoch["bytes"]["host"]["blocks"]  # Ids go to the device in place of rows.
+        assert (ours["loss"], ours["bytes"]) == (theirs["loss"], theirs["bytes"])
+
+
+def bodies(run):
+    return set(run["kernels"]["cuda"].values())
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kernels", ["auto", "reference"])
+def test_tables_are_pinned_for_triton_and_staged_for_the_reference(train, kernels):
+    run = on_both(train, "cuda", f"train.kernels={kernels} {CACHED}", 1)[1]
+    assert bodies(run) == {"triton" if kernels == "auto" else kernels}
+    assert bool(run["pinned_bytes"]) == (kernels == "auto")
+
+
+def _without_pinning(peers, config, folder):
+    with mock.patch("quietgnn.comm.host.memory_limit", return_value=1):
+        return run_job(config, folder, peers, torch.device("cuda", 0))
+
+
+@pytest.mark.cuda
+def test_tables_too_large_to_pin_are_staged_to_the_same_bits(train, ranks, configure, tmp_path):
+    pinned = train("train.kernels=triton", device="cuda")
+    config = configure("train.kernels=triton")
+    staged = ranks(1, _without_pinning, config, tmp_path / "run", device="cuda")[0]
+    assert pinned["pinned_bytes"] and not staged["pinned_bytes"]
+    assert [epoch["loss"] for epoch in staged["epochs"]] == pinned["losses"]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("common", "cache", "size"),
+    [
+        ("model=rgcn", CACHED, 2),
+        ("model=rgat train.precision=bfloat16", CACHED, 1),
+        ("parallel=partitioned parallel.partitioner=block", "cache=rapid", 2),
+        ("reduction.dtype=int8", "cache=lookahead", 1),
+    ],
+)
+def test_a_cache_and_prefetching_change_no_bit_on_a_gpu(train, common, cache, size):
+    common = *common.split(), "train.kernels=triton", "cache.budget=20%"
+    plain = train(*common, "train.prefetch=0", size=size, device="cuda")
+    cached = train(*common, *cache.split(), size=size, device="cuda")
+    assert cached["losses"] == plain["losses"]
+    assert cached["test_accuracy"] == plain["test_accuracy"]
+
+
+@pytest.mark.cuda
+def test_a_gpu_run_resumes_exactly_from_pinned_tables_and_dirty_caches(train, tmp_path):
+    options = "train.kernels=triton", *CACHED.split(), "cache.budget=20%"
+    train(*options, "train.epochs=1", size=2, device="cuda", folder=tmp_path)
+    resumed = train(*options, "resume=true", size=2, device="cuda", folder=tmp_path)
+    assert resumed["resumes"] == 1
+    assert resumed["losses"] == train(*options, size=2, device="cuda")["losses"]
+
+
+def _nccl_on_one_gpu(peers):
+    torch.cuda.set_device(0)
+    with (
+        mock.patch("quietgnn.comm.peers._gpu_name", return_value=peers.rank),
+        pytest.raises(QuietGNNError) as caught,
+        peers.channel(torch.device("cuda", 0), 60) as job,
+    ):
+        job.all_reduce(torch.ones(1, device="cuda"), "gradients")
+    return str(caught.value)
+
+
+@pytest.mark.cuda
+def test_a_fault_of_nccls_own_keeps_its_cause(ranks):
+    for message in ranks(2, _nccl_on_one_gpu, device="cuda"):
+        assert "Duplicate GPU" in message and "Lost contact" not in message
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from quietgnn.cache.index import SortedIndex, index_bytes_per_row
@@ -42,7 +41,7 @@ class Shelves:
 
     def allocate(self, name: str, rows: int) -> Tensor:
         like = as_tensor(self.tables[name][:0])
-        return torch.empty(rows, like.shape[1], dtype=like.dtype, device=self.link.device)
+        return self.link.for_compute(like.new_empty(rows, like.shape[1], device=self.link.device))
 
 
 class FixedCache(FeatureCache):

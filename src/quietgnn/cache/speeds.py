@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from quietgnn.cache.policy import LinkSpeeds
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
+from quietgnn.kernels.memory import paged_zeros
 
 PUBLISHED = LinkSpeeds(host_read=6e9, host_write=6e9, peer=30e9)
 """What MeCache's authors measured with 4 GPUs."""
@@ -24,7 +24,8 @@ def link_speeds(host: float | None, peer: float | None, link: HostLink, peers: P
 
 def _measure(link: HostLink, peers: Peers) -> LinkSpeeds:
     """By the calls that training makes, on scattered rows, with all ranks busy at once."""
-    table = torch.zeros(2 * _ROWS, _WIDTH)
+    table = paged_zeros(2 * _ROWS, _WIDTH)
+    link.pin([table], writable=True)
     ids = np.random.default_rng(0).permutation(len(table))[:_ROWS]
     rows = link.copy_rows(table, ids, "control")
 

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from quietgnn.cache.index import SortedIndex
 from quietgnn.comm.peers import Peers
-from quietgnn.kernels.rows import Rows, gather
+from quietgnn.kernels.aggregate import gather
+from quietgnn.kernels.rows import Rows
 from quietgnn.storage.host import HostTable
 from quietgnn.storage.table import Buffers, Lookup, Table
 

@@ -1,13 +1,12 @@
 """The one module that calls `torch.distributed`. It records what each call sends.
 
-Host tensors travel by Gloo and CUDA tensors by NCCL. Every method is collective: all ranks
-call it, in the same order.
+Host tensors travel by Gloo. So do CUDA tensors if ranks share a GPU, and else they travel by NCCL.
+Every method is collective: all ranks call it, in the same order.
 """
 
 import json
 import math
 import os
-import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,36 +20,13 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.rendezvous import rendezvous
 
+from quietgnn.comm.failures import PeerLostError, rolls, watching
 from quietgnn.comm.interface import choose_interface
 from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.roll import Roll, fresh_token
 from quietgnn.errors import QuietGNNError
 
 _GLOO_SEGMENT_BYTES = 1 << 20
-_rolls: list[Roll] = []
-"""The process's one, while it is in a world."""
-
-
-class PeerLostError(QuietGNNError):
-    """Another rank left, or did not answer in time. Its own error, if any, is the cause."""
-
-    def __init__(self, detail: str) -> None:
-        self.timed_out = bool(re.search("timed out|timeout", detail, re.IGNORECASE))
-        self.detail = re.sub(r"^\[.*?\] |\. This is typically.*", "", detail).rstrip(".")
-        super().__init__(self._text("another rank"))
-
-    def explained(self) -> str:
-        """With the ranks that are gone, where the others can tell. It takes a moment."""
-        absent = [rank for roll in _rolls for rank in roll.absent()]
-        return self._text(f"rank {', '.join(map(str, absent))}") if absent else str(self)
-
-    def _text(self, who: str) -> str:
-        if not self.timed_out:
-            return f"Lost contact with {who}, which has died or left ({self.detail})."
-        return (
-            f"Lost contact with {who}, which did not answer in time ({self.detail}). If it was "
-            "only slow, raise train.timeout_seconds."
-        )
 
 
 class Parcel(NamedTuple):
@@ -69,7 +45,7 @@ class Transfer(NamedTuple):
 
     def wait(self) -> Tensor:
         if self.work is not None:
-            with _watching():
+            with watching():
                 self.work.wait()
         return self.tensor
 
@@ -84,27 +60,39 @@ class Peers:
         self.rank: int = 0 if group is None else group.rank()
         self.size: int = 1 if group is None else group.size()
         self.ledger = Ledger()
+        self.nccl = False
+        self.gpu_sharers = 1
+        """How many of a job's ranks use this rank's GPU."""
 
     @contextmanager
     def channel(self, device: torch.device, timeout_seconds: float) -> Iterator["Peers"]:
         """Connections and a ledger of their own, for one job.
 
-        A rank that fails closes them on its way out. That wakes the ranks that wait for it,
-        and leaves this group in step for the next job.
+        A rank that fails closes them on its way out. That wakes the ranks that wait for it in
+        Gloo, and leaves this group in step for the next job.
         """
         if self.size == 1:
             yield Peers()
             return
+        gpus = self.share(_gpu_name(device)) if device.type == "cuda" else []
+        nccl = len(set(gpus)) == self.size
         settings: dict[str, Any] = {
-            "backend": "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+            "backend": "cpu:gloo,cuda:nccl" if nccl else "gloo",
             "timeout": timedelta(seconds=timeout_seconds),
         }
-        for roll in _rolls:
+        for roll in rolls:
             roll.round += 1
-        with _watching():
+        with watching():
             job = Peers(dist.new_group(**settings), **settings)
+        job.nccl, job.gpu_sharers = nccl, gpus.count(gpus[self.rank]) if gpus else 1
         try:
             yield job
+        except BaseException:
+            # NCCL would wait for its peers to finish, until the timeout.
+            for peers in (*job._branches, job) if job.nccl else ():
+                assert peers._group is not None
+                peers._group.abort()
+            raise
         finally:
             for peers in (*job._branches, job):
                 dist.destroy_process_group(peers._group)
@@ -114,7 +102,7 @@ class Peers:
         """Connections for another thread's host tensors. They share this job's ledger and life."""
         if self.size == 1:
             return self
-        with _watching():
+        with watching():
             return self._adopt(dist.new_group(timeout=self._settings["timeout"], backend="gloo"))
 
     def split(self, groups: Sequence[Sequence[int]]) -> "Peers":
@@ -123,7 +111,7 @@ class Peers:
             return self
         if len(groups) == self.size:
             return self._adopt(None)
-        with _watching():
+        with watching():
             made = [dist.new_group(list(ranks), **self._settings) for ranks in groups]
         return self._adopt(next(g for g, own in zip(made, groups, strict=True) if self.rank in own))
 
@@ -153,7 +141,7 @@ class Peers:
         """Sum `tensor` over the ranks, in place."""
         if self.size == 1 or tensor.numel() == 0:
             return
-        with _watching():
+        with watching():
             dist.all_reduce(tensor, group=self._group)
         # A ring passes the whole tensor along each of its links but one, twice. Gloo cuts
         # each rank's share into at least two segments.
@@ -174,7 +162,7 @@ class Peers:
         if self.size == 1:
             return Transfer(rows)
         out = rows.new_empty(sum(receiving), *rows.shape[1:])
-        with _watching():
+        with watching():
             work = dist.all_to_all_single(
                 out, rows, list(receiving), list(sending), self._group, async_op=True
             )
@@ -186,7 +174,7 @@ class Peers:
         """Fill every rank's `tensor` with that of rank `root`."""
         if self.size == 1 or tensor.numel() == 0:
             return Transfer(tensor)
-        with _watching():
+        with watching():
             work = dist.broadcast(tensor, group=self._group, async_op=True, group_src=root)
         if self.rank == root:
             self.ledger.record("peer", purpose, (self.size - 1) * tensor.nbytes, self.size - 1)
@@ -271,6 +259,11 @@ class Peers:
         return [json.loads(part.numpy().tobytes()) for part in parts]
 
 
+def _gpu_name(device: torch.device) -> str:
+    """The same for two ranks only if they use one GPU, however each of them numbers it."""
+    return f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
+
+
 def launched() -> bool:
     """Whether a launcher such as torchrun started this process as one of its ranks."""
     return "RANK" in os.environ and "WORLD_SIZE" in os.environ
@@ -284,7 +277,7 @@ def join_world(timeout_seconds: float) -> Iterator[Peers]:
         return
     timeout = timedelta(seconds=timeout_seconds)
     choose_interface(os.environ)
-    with _watching():
+    with watching():
         store, rank, size = next(rendezvous("env://", timeout=timeout))
         restartable = os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
         token = fresh_token(store, rank, size, timeout_seconds) if restartable else "quietgnn"
@@ -293,24 +286,12 @@ def join_world(timeout_seconds: float) -> Iterator[Peers]:
         # Parts of torch keep the default group alive to the very end. If its threads still hold
         # a tensor then, the process aborts on exit. So nothing is ever sent on that group.
         world = Peers(dist.new_group(timeout=timeout))
-    _rolls.append(Roll(store, rank, size))
+    rolls.append(Roll(store, rank, size))
     try:
         yield world
     except PeerLostError as error:
         raise QuietGNNError(error.explained()) from None
     finally:
-        _rolls.clear()
+        rolls.clear()
         world._group = None
         dist.destroy_process_group()
-
-
-@contextmanager
-def _watching() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        # The traceback's frames hold the group, and would keep its sockets open.
-        error.__traceback__ = None
-        for roll in _rolls:
-            roll.answer()
-        raise PeerLostError(str(error).splitlines()[0]) from None

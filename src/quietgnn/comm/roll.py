@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 _POLL_SECONDS = 0.01
-_GRACE_SECONDS = 1.5
 
 
 def fresh_token(store: Any, rank: int, size: int, timeout_seconds: float) -> str:
@@ -39,13 +38,13 @@ class Roll:
         with suppress(RuntimeError):
             self._store.set(f"here/{self.round}/{self._rank}", "")
 
-    def absent(self) -> list[int]:
+    def absent(self, grace_seconds: float) -> list[int]:
         """Empty if the store is out of reach too."""
         self.answer()
         found: list[int] = []
 
         def call() -> None:
-            deadline, missing = time.monotonic() + _GRACE_SECONDS, list(range(self._size))
+            deadline, missing = time.monotonic() + grace_seconds, list(range(self._size))
             with suppress(RuntimeError):
                 while missing and time.monotonic() < deadline:
                     missing = [
@@ -56,5 +55,5 @@ class Roll:
 
         thread = threading.Thread(target=call, daemon=True)
         thread.start()
-        thread.join(2 * _GRACE_SECONDS)
+        thread.join(2 * grace_seconds)
         return found.copy()

@@ -10,6 +10,7 @@ from quietgnn.config.components import build, parameters, target
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.partition import PARTITIONERS
+from quietgnn.kernels.backend import KERNELS, PRECISIONS, Selection
 from quietgnn.models.gcn import GCN
 from quietgnn.parallel.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.reduction.encoding import DTYPES
@@ -28,6 +29,8 @@ _CHOICES = {
     "parallel.scheme": ("halo", "designed"),
     "parallel.order": ("cheapest", "published"),
     "reduction.dtype": DTYPES,
+    "train.kernels": KERNELS,
+    "train.precision": PRECISIONS,
     "train.metric": ("auto", *METRICS),
     "train.sampler": ("native", "dgl"),
     "wandb.mode": ("offline", "online", "disabled"),
@@ -149,6 +152,7 @@ def check_config(config: Config) -> None:
             "A shaped link is cut off from the outside. Type link=null, or wandb.mode=offline and "
             "upload the runs later with wandb sync."
         )
+    Selection(config.train.kernels)  # It refuses kernels that are not installed.
     build(config.dataset)
     build(config.reduction)
     _check_combination(config)

@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from quietgnn.config.checks import check_config, settle_depth
+from quietgnn.config.components import parameters
 from quietgnn.config.overrides import expand, parse
 from quietgnn.config.schema import Config
 from quietgnn.config.study import Study, study_sweeps
@@ -37,6 +38,8 @@ class Job:
     """The overrides that set it apart from the sweep's other jobs."""
     quiet: bool = False
     """Whether what it prints goes to a file in its folder."""
+    typed: frozenset[str] = frozenset()
+    """The keys that its overrides set."""
 
 
 def group_options(config_dir: Path | None = None) -> dict[str, list[str]]:
@@ -76,7 +79,12 @@ def compose_jobs(
 
     common = set.intersection(*map(set, jobs))
     return [
-        Job(config, number if multirun else None, " ".join(o for o in own if o not in common))
+        Job(
+            config,
+            number if multirun else None,
+            " ".join(o for o in own if o not in common),
+            typed=frozenset(o.partition("=")[0] for o in own),
+        )
         for number, (config, own) in enumerate(zip(configs, jobs, strict=True))
     ]
 
@@ -124,6 +132,8 @@ class _Composer:
         assert isinstance(config, Config)
         settle_depth(config, typed=set(keys.values()))
         check_config(config)
+        if "self_term" not in parameters(config.model):
+            config.model.self_term = True  # Such a model always has one.
         return config
 
 

@@ -8,6 +8,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from quietgnn.compat import added_keys
 from quietgnn.config.checks import settle_depth
 from quietgnn.config.overrides import parse
 from quietgnn.config.schema import Config
@@ -25,13 +26,16 @@ def save_config(config: Config, folder: Path) -> None:
 
 
 def load_config(folder: Path, overrides: Sequence[str], allowed: Sequence[str]) -> Config:
-    """Keys that the run's version did not have take their defaults."""
+    """Keys that the run's version did not have take the values that do what it did."""
     if not (path := folder / "config.yaml").is_file():
         raise QuietGNNError(f"{folder} is not a run's folder: it has no config.yaml.")
     if other := [own for own in overrides if own.partition("=")[0] not in allowed]:
         raise QuietGNNError(f"{other[0]} is fixed by the run. You can set {', '.join(allowed)}.")
     try:
-        merged = OmegaConf.merge(OmegaConf.structured(Config), OmegaConf.load(path))
+        merged, saved = OmegaConf.structured(Config), OmegaConf.load(path)
+        for key, value in added_keys(OmegaConf.select(saved, "model.name")).items():
+            OmegaConf.update(merged, key, value)
+        merged = OmegaConf.merge(merged, saved)
         for override in (parse(own, {}) for own in overrides):
             OmegaConf.update(merged, override.key_or_group, override.value())
         config = OmegaConf.to_object(merged)

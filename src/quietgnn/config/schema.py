@@ -52,6 +52,8 @@ class ModelConfig(Component):
     """The width of the row that is learned for each node of a featureless type."""
     heads: int = 4
     """Attention heads, in rgat and hgt. They share model.hidden evenly."""
+    self_term: bool = True
+    """Whether rgat's layers add a node's own row. Other models always do."""
 
 
 @dataclass
@@ -126,6 +128,10 @@ class TrainConfig:
     """Batches prepared ahead on a background thread. 0 uses no thread."""
     sampler: str = "native"
     """native, or dgl for DGL's own sampler."""
+    kernels: str = "auto"
+    """auto (numba on CPU, Triton on a GPU), triton (on CPU, interpreted and slow) or reference."""
+    precision: str = "float32"
+    """Of the dense products: float32 or bfloat16. All that is stored or sent stays as it is."""
     evaluate: bool = True
     """false leaves the accuracies null and writes no predictions."""
     eval_fanout: list[int] | None = None
@@ -167,7 +173,7 @@ class Config:
     seed: int = 0
     """Fixes initial weights, batch order, sampling and dropout."""
     device: str = "auto"
-    """auto, cpu or cuda. auto is cuda where there is a GPU for each rank."""
+    """auto, cpu or cuda. auto is cuda where there is a GPU for each rank. cuda lets ranks share."""
     ranks: int | None = None
     """Workers to start, when not under torchrun. By default 1."""
     link: str | None = None

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from quietgnn.background import repeating
-from quietgnn.comm.peers import PeerLostError
+from quietgnn.comm.failures import PeerLostError
 
 patience_seconds = ContextVar("patience_seconds", default=1800.0)
 """How long to wait for a holder that has stopped."""

@@ -1,6 +1,6 @@
-"""Hot loops, compiled by numba for the CPU.
+"""Hot loops. Each has one signature and three bodies: `reference`, `numba` and `triton`.
 
-Each has a plain PyTorch twin, named `*_twin`, which is its test oracle and runs on any device.
-Kernels add in edge order and never reassociate, so a result depends neither on the number of
-threads nor on where a row lies.
+`backend` chooses among them. The modules beside it build autograd nodes on whichever it chose, so
+nothing above asks which device it is on. A tuned body gives each output one writer and adds in a
+fixed order, so its result depends neither on the threads nor on where a row lies.
 """

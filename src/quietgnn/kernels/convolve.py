@@ -13,8 +13,10 @@ import torch
 from torch import Tensor
 
 from quietgnn.kernels import memory
-from quietgnn.kernels.aggregate import Edges, aggregate_into, aggregate_twin, scatter_into
-from quietgnn.kernels.rows import Rows, gather_twin
+from quietgnn.kernels.backend import backend
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.matmul import matmul
+from quietgnn.kernels.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ _MOST_BYTES_AHEAD = 1 << 27
 
 
 def sum_ahead(inputs: Mapping[str, Rows], terms: Terms) -> list[Tensor] | None:
-    """The part of `convolve` that no weight enters, on the host. None if it would be large."""
+    """The part of `convolve` that no weight enters. None if it would be large."""
     size = sum(4 * own[0].edges[0].num_targets * _width(own) for own in terms.values())
     return [_sums(inputs, own) for own in terms.values()] if size <= _MOST_BYTES_AHEAD else None
 
@@ -47,29 +49,11 @@ def convolve(
 
     `sums` are those of `sum_ahead`, if it has been called.
     """
-    if bias.device.type != "cpu":
-        return convolve_twin(inputs, terms, bias)
     stacks = [_stack(own, bias) for own in terms.values()]
     sinks = [rows.sink for rows in inputs.values()]
     sums = sums or [_sums(inputs, own) for own in terms.values()]
     outputs = _Convolve.apply(inputs, list(terms.values()), sums, *stacks, *sinks)
     return dict(zip(terms, outputs, strict=True))
-
-
-def convolve_twin(inputs: Mapping[str, Rows], terms: Terms, bias: Tensor) -> dict[str, Tensor]:
-    dense = {name: gather_twin(rows) for name, rows in inputs.items()}
-
-    def message(term: Term, edges: Edges) -> Tensor:
-        source = dense[term.source]
-        out = aggregate_twin(source, edges) @ term.matrix
-        if term.shift is None:
-            return out
-        return out + aggregate_twin(source.new_ones(len(source), 1), edges) * term.shift
-
-    return {
-        target: sum((message(term, edges) for term in own for edges in term.edges), bias)
-        for target, own in terms.items()
-    }
 
 
 def _stack(terms: Sequence[Term], bias: Tensor) -> Tensor:
@@ -87,20 +71,17 @@ def _width(terms: Sequence[Term]) -> int:
 
 
 def _sums(inputs: Mapping[str, Rows], terms: Sequence[Term]) -> Tensor:
-    sums = memory.empty(terms[0].edges[0].num_targets, _width(terms))
+    device = terms[0].matrix.device
+    sums = memory.empty(terms[0].edges[0].num_targets, _width(terms), device=device)
     *columns, free = _columns(terms)
     for term, column in zip(terms, columns, strict=True):
-        total = -1 if term.shift is None else free
+        out = sums[:, column : column + len(term.matrix)]
+        totals = None if term.shift is None else sums[:, free]
         free += term.shift is not None
         for position, edges in enumerate(term.edges):
-            rows = inputs[term.source]
-            aggregate_into(sums, column, rows, edges, total_column=total, add=position > 0)
+            backend(device).aggregate(out, totals, inputs[term.source], edges, position > 0)
     sums[:, -1] = 1
     return sums
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    return torch.mm(left, right, out=memory.empty(len(left), right.shape[1]))
 
 
 class _Convolve(torch.autograd.Function):
@@ -116,21 +97,22 @@ class _Convolve(torch.autograd.Function):
         ctx.save_for_backward(*stacks, *sums)
         ctx.terms = terms
         ctx.shapes = {name: None if r.sink is None else r.sink.shape for name, r in inputs.items()}
-        return tuple(map(_product, sums, stacks))
+        return tuple(map(matmul, sums, stacks))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         stacks, sums = saved[: len(gradients)], saved[len(gradients) :]
+        device = gradients[0].device
         sinks = {
-            name: None if shape is None else memory.zeros(*shape)
+            name: None if shape is None else memory.zeros(*shape, device=device)
             for name, shape in ctx.shapes.items()
         }
         for own, stack, gradient in zip(ctx.terms, stacks, gradients, strict=True):
             for term, column in zip(own, _columns(own), strict=False):
                 if (sink := sinks[term.source]) is not None:
-                    at_sums = _product(gradient, stack[column : column + len(term.matrix)].T)
+                    at_sums = matmul(gradient, stack[column : column + len(term.matrix)].T)
                     for edges in term.edges:
-                        scatter_into(sink, at_sums, edges)
-        at_stacks = [own.T @ gradient for own, gradient in zip(sums, gradients, strict=True)]
+                        backend(device).scatter(sink, edges, at_sums)
+        at_stacks = [matmul(own.T, gradient) for own, gradient in zip(sums, gradients, strict=True)]
         return None, None, None, *at_stacks, *sinks.values()

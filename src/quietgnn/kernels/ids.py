@@ -1,8 +1,6 @@
 """Numbering, grouping and finding ids, on the host and without sorting."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from quietgnn.kernels.jit import kernel
 from quietgnn.kernels.pointers import prefetch
@@ -41,14 +39,6 @@ def relabel(ids: np.ndarray, scratch: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return distinct[:count], positions
 
 
-def relabel_twin(ids: Tensor) -> tuple[Tensor, Tensor]:
-    distinct, inverse = torch.unique(ids, return_inverse=True)
-    first = torch.full_like(distinct, len(ids))
-    first.scatter_reduce_(0, inverse, torch.arange(len(ids), device=ids.device), "amin")
-    order = first.argsort()
-    return distinct[order], order.argsort()[inverse].int()
-
-
 @kernel
 def group_by(keys: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort of keys in [0, groups): each group's offset, and the order."""
@@ -62,11 +52,6 @@ def group_by(keys: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
         order[offsets[keys[i] + 1]] = i
         offsets[keys[i] + 1] += 1
     return offsets[:-1], order
-
-
-def group_by_twin(keys: Tensor, groups: int) -> tuple[Tensor, Tensor]:
-    counts = torch.bincount(keys, minlength=groups)
-    return torch.cat([counts.new_zeros(1), counts.cumsum(0)]), keys.argsort(stable=True)
 
 
 @kernel
@@ -95,8 +80,3 @@ def find(keys: np.ndarray, bounds: np.ndarray, shift: int, ids: np.ndarray) -> n
             position = min(start + np.searchsorted(keys[start:], wanted), last)
         found[i] = np.int64(keys[position] == wanted) * (position + 1) - 1
     return found
-
-
-def find_twin(keys: Tensor, ids: Tensor) -> Tensor:
-    positions = torch.searchsorted(keys, ids).clamp(max=len(keys) - 1)
-    return torch.where(keys[positions] == ids, positions, -1)

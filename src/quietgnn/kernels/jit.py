@@ -1,8 +1,7 @@
-"""How kernels are compiled and spread over threads."""
+"""How CPU kernels are compiled and spread over threads."""
 
-import os
+import ctypes
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar, cast
@@ -13,8 +12,9 @@ import torch
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Below this many elements a thread, waking the thread costs more than it saves.
-_ELEMENTS_PER_THREAD = 1 << 20
+# Below this many elements a thread, handing it the work costs more than it saves.
+_ELEMENTS_PER_THREAD = 1 << 18
+_Work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -23,21 +23,38 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def run_split(loop: Callable[..., None], count: int, elements: int, *arguments: Any) -> None:
-    """Call `loop(start, stop, *arguments)` on ranges that tile `count`, on torch's thread count.
+    """Call `loop(start, stop, *arguments)` on ranges that tile `count`, on torch's threads.
 
     `elements` is the size of the whole job. Different ranges must write to different memory.
     """
-    threads = max(1, min(torch.get_num_threads(), elements // _ELEMENTS_PER_THREAD))
-    own, *others = pairwise(count * part // threads for part in range(threads + 1))
-    pending = [_pool().submit(loop, *bounds, *arguments) for bounds in others]
-    try:
-        loop(*own, *arguments)
-    finally:
-        wait(pending)  # The loops hold raw addresses: none may outlive the caller's tensors.
-    for future in pending:
-        future.result()
+    threads = torch.get_num_threads()
+    parts = min(threads, elements // _ELEMENTS_PER_THREAD)
+    if parts <= 1:
+        loop(0, count, *arguments)
+        return
+    waiting = list(pairwise(count * part // parts for part in range(parts + 1)))
+    ranges, outcomes = iter(waiting), list[BaseException | None]()
+
+    def work(_: object) -> None:
+        try:
+            for bounds in ranges:
+                loop(*bounds, *arguments)
+                outcomes.append(None)
+        except BaseException as error:  # It cannot pass through OpenMP's frames.
+            outcomes.append(error)
+
+    _openmp_parallel()(_Work(work), None, threads, 0)
+    if failure := next(filter(None, outcomes), None):
+        raise failure
+    if len(outcomes) < parts:  # Ctrl-C, just as a thread came in.
+        raise KeyboardInterrupt
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="quietgnn-kernel")
+def _openmp_parallel() -> Any:
+    """Runs a function on each of torch's own threads, and returns once all are done.
+
+    They spin for milliseconds after each of torch's operations, so a pool of ours would find the
+    cores taken. Every OpenMP runtime on Linux has this entry point.
+    """
+    return ctypes.CDLL(torch._C.__file__).GOMP_parallel

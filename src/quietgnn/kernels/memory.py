@@ -1,10 +1,12 @@
-"""Host buffers that are cheap to touch for the first time."""
+"""Buffers that are cheap to touch for the first time."""
 
 import ctypes
 import math
+import mmap
 import platform
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from torch import Tensor
 
 _ALIGNMENT = 64  # BLAS rounds differently at different alignments, and losses must not.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_HOST = torch.device("cpu")
 
 
 def keep_freed_memory() -> None:
@@ -31,13 +34,23 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def empty(*shape: int) -> Tensor:
+def empty(*shape: int, device: torch.device = _HOST) -> Tensor:
     """An uninitialised float32 tensor. NumPy asks for huge pages, which torch does not."""
-    return _aligned(np.empty, shape)
+    return _aligned(np.empty, shape) if device == _HOST else torch.empty(shape, device=device)
 
 
-def zeros(*shape: int) -> Tensor:
-    return _aligned(np.zeros, shape)
+def zeros(*shape: int, device: torch.device = _HOST) -> Tensor:
+    return _aligned(np.zeros, shape) if device == _HOST else torch.zeros(shape, device=device)
+
+
+def paged_zeros(rows: int, width: int) -> Tensor:
+    """A float32 matrix that shares no page with anything else, so that it can be pinned."""
+    if rows * width == 0:
+        return torch.zeros(rows, width)
+    pages = mmap.mmap(-1, 4 * rows * width, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # The kernel may have no huge pages.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return torch.frombuffer(pages, dtype=torch.float32).view(rows, width)
 
 
 def _aligned(allocate: Callable[..., np.ndarray], shape: tuple[int, ...]) -> Tensor:

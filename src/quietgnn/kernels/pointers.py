@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from quietgnn.kernels.jit import kernel
 
-AHEAD = 8
+AHEAD = 16
 """How many rows ahead a loop asks for the row it will need. Random rows miss every cache."""
 
 _LANES = 8
@@ -82,9 +82,9 @@ def _prefetch_line(typing_context: Any, address: Any) -> Any:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, into_l2, data = word(0), word(2), word(1)
+        read, into_l1, data = word(0), word(3), word(1)
         builder.call(
-            function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), read, into_l2, data]
+            function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), read, into_l1, data]
         )
         return context.get_dummy_value()
 

@@ -1,7 +1,4 @@
-"""Counter-based random numbers: each is a pure function of a key and a counter.
-
-The mixer is SplitMix64's (Steele, Lea and Flood, 2014).
-"""
+"""Counter-based random numbers: each is a pure function of a key and a counter."""
 
 import hashlib
 
@@ -9,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from quietgnn.kernels.constants import SPLITMIX
 from quietgnn.kernels.jit import kernel
 
-_STRIDE, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_STRIDE, _FIRST, _SECOND = SPLITMIX
 
 
 def derive_key(*parts: int | str) -> int:
@@ -29,7 +27,8 @@ def draw(key: int, counter: int) -> int:
     return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
 
 
-def draw_twin(key: int | Tensor, counter: Tensor) -> Tensor:
+def draw_each(key: int | Tensor, counter: Tensor) -> Tensor:
+    """`draw` in plain PyTorch, for tensors of keys or counters."""
     x = key + counter * _signed(_STRIDE)
     x = (x ^ _shift(x, 30)) * _signed(_FIRST)
     x = (x ^ _shift(x, 27)) * _signed(_SECOND)
@@ -38,7 +37,7 @@ def draw_twin(key: int | Tensor, counter: Tensor) -> Tensor:
 
 def shuffled(ids: np.ndarray, key: int) -> np.ndarray:
     """`ids` in a random order that no library version or platform changes."""
-    ranks = draw_twin(key, torch.from_numpy(ids.astype(np.int64)))
+    ranks = draw_each(key, torch.from_numpy(ids.astype(np.int64)))
     return ids[torch.argsort(ranks, stable=True).numpy()]
 
 

@@ -15,6 +15,7 @@ from quietgnn.config.schema import Config
 from quietgnn.datasets.base import load_graph
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
+from quietgnn.kernels.backend import Selection
 from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.models.base import Model, Shape
 from quietgnn.parallel.algorithm import Runtime
@@ -33,28 +34,33 @@ from quietgnn.training.objective import Objective
 
 
 def select_device(choice: str) -> torch.device:
-    """A GPU of this rank's own, or the CPU."""
+    """`auto` is a GPU of this rank's own, or else the CPU. With `cuda`, ranks may share one."""
     gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
     number = int(os.environ.get("LOCAL_RANK", 0))
     needed = int(os.environ.get("LOCAL_WORLD_SIZE", number + 1))
     if gpus == 1 and "LOCAL_WORLD_SIZE" not in os.environ:
         number, needed = 0, 1  # Slurm can show each task its own GPU alone.
-    if gpus >= needed:
-        device = torch.device("cuda", number)
+    if gpus >= needed or (gpus and choice == "cuda"):
+        device = torch.device("cuda", number % gpus)
         torch.cuda.set_device(device)
         return device
     if choice == "cuda":
         raise QuietGNNError(
-            f"device=cuda needs a GPU for each of this machine's {needed} rank(s), and torch "
-            f"{torch.__version__} sees {gpus}. Type device=cpu."
+            f"device=cuda needs a GPU, and torch {torch.__version__} sees none. Type device=cpu."
         )
     return torch.device("cpu")
 
 
+def select_kernels(config: Config, device: torch.device) -> Selection:
+    """Any rank's kernels may fail, so each one warns for itself."""
+    return Selection(config.train.kernels, config.train.precision, device, Console().warn)
+
+
 def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
-    link = HostLink(device, peers.ledger)
+    # The reference kernels gather their rows, so they would gain nothing by pinned tables.
+    link = HostLink(device, peers.ledger, config.train.kernels != "reference", peers.gpu_sharers)
     work_dir = Path(config.work_dir).expanduser()
-    return Runtime(peers, link, Timers(link.synchronize), Console(peers.rank == 0), work_dir)
+    return Runtime(peers, link, Timers(device), Console(peers.rank == 0), work_dir)
 
 
 def make_graph(config: Config, runtime: Runtime) -> Graph:

@@ -1,31 +1,37 @@
 """One job, from its config to the files in its folder."""
 
 import os
-import shutil
 import signal
 import time
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from quietgnn.comm.peers import Peers
 from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
-from quietgnn.errors import Interrupted, QuietGNNError
+from quietgnn.errors import Interrupted
 from quietgnn.graph.graph import Graph
 from quietgnn.graph.locks import patience_seconds
-from quietgnn.launch.agreement import agree_on_data, data_facts
-from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
+from quietgnn.launch.agreement import agree_on_data
+from quietgnn.launch.assemble import (
+    make_graph,
+    make_reduced,
+    make_runtime,
+    make_trainer,
+    select_kernels,
+)
 from quietgnn.launch.folders import occupying
-from quietgnn.launch.inputs import Inputs, save_inputs
+from quietgnn.launch.inputs import save_inputs
 from quietgnn.launch.preflight import check_capacity
+from quietgnn.launch.resume import earlier_widths, identity, retire, schedule, with_saved_model
 from quietgnn.launch.shaping import SHAPED
 from quietgnn.launch.signals import Signals
 from quietgnn.tracking.energy import metering
-from quietgnn.tracking.wandb_writer import RunLog, flatten, open_log
+from quietgnn.tracking.wandb_writer import RunLog, open_log
 from quietgnn.training.checkpoints import Checkpoints
 from quietgnn.training.loop import Hooks, Trainer
 from quietgnn.training.metrics import METRICS, Scores
@@ -73,22 +79,37 @@ class _JobHooks(Hooks):
 
 
 def run_job(
-    config: Config, folder: Path, peers: Peers, device: torch.device, signals: Signals | None = None
+    config: Config,
+    folder: Path,
+    peers: Peers,
+    device: torch.device,
+    signals: Signals | None = None,
+    typed: Collection[str] = (),
 ) -> Summary:
-    """Collective. Rank 0 alone prints, and writes all but checkpoints."""
+    """Collective. Rank 0 alone prints, and writes all but checkpoints.
+
+    `typed` has the keys that the user set.
+    """
     start = time.perf_counter()
+    config = with_saved_model(config, typed, folder, peers)
     config = replace(config, ranks=peers.size, run_dir=str(folder))
     train, runtime = config.train, make_runtime(config, peers, device)
     with ExitStack() as stack:
         stack.callback(patience_seconds.reset, patience_seconds.set(train.timeout_seconds))
+        stack.enter_context(select_kernels(config, device).active())
         signals = signals or stack.enter_context(Signals())
         if peers.rank == 0:
             stack.enter_context(occupying(folder, config.resume))
         raw = make_graph(config, runtime)
         runtime.console.say(describe(config.dataset.name, raw))
         runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
+        if peers.size > 1 and device.type == "cuda" and not peers.nccl:
+            runtime.console.warn(
+                "Ranks share a GPU, so they take turns on it, and talk by Gloo and not by NCCL. "
+                "For speed, give each rank a GPU of its own."
+            )
         graph, reduction = make_reduced(
-            config, raw, peers.size, runtime, _earlier_widths(config, folder, peers)
+            config, raw, peers.size, runtime, earlier_widths(config, folder, peers)
         )
         agree_on_data(peers, graph)
         check_capacity(config, graph, runtime, folder)
@@ -97,8 +118,8 @@ def run_job(
         checkpoints = Checkpoints(
             folder / "checkpoints",
             trainer,
-            _identity(config, graph),
-            _schedule(config),
+            identity(config, graph),
+            schedule(config),
             [asdict(config.cache), config.parallel.pushdown, train.fanout],
         )
         if config.resume:
@@ -106,7 +127,7 @@ def run_job(
 
         log = None
         if peers.rank == 0:
-            _retire(
+            retire(
                 folder, len(trainer.progress.epochs), train.epochs, checkpoints.earlier["resumes"]
             )
             save_config(config, folder)
@@ -140,29 +161,6 @@ def run_job(
     return summary
 
 
-def _retire(folder: Path, done: int, epochs: int, resumed: bool) -> None:
-    """Remove what an earlier start left, and this one outdates."""
-    if not resumed:
-        if (folder / "summary.json").exists():
-            raise QuietGNNError(
-                f"{folder} is finished, and has no checkpoint. Choose another run_dir."
-            )
-        shutil.rmtree(folder / "inputs", ignore_errors=True)
-    for name in ("summary.json", "predictions.csv") if done < epochs else ():
-        (folder / name).unlink(missing_ok=True)
-
-
-def _earlier_widths(config: Config, folder: Path, peers: Peers) -> dict[str, int] | None:
-    """A resumed run keeps those of `auto`, which other batches could shift. Collective."""
-    if not config.resume or config.reduction.name != "auto":
-        return None
-    types = None
-    if peers.rank == 0 and any(folder.glob("checkpoints/*/manifest.json")):
-        types = Inputs.open(folder / "inputs").manifest["types"]
-    types = peers.share(types)[0]
-    return types and {name: own["width"] for name, own in types.items() if "width" in own}
-
-
 def run_name(config: Config) -> str:
     return f"{config.dataset.name} {_choices(config)} seed={config.seed}"
 
@@ -170,28 +168,6 @@ def run_name(config: Config) -> str:
 def _choices(config: Config) -> str:
     groups = ("model", "cache", "reduction", "parallel")
     return " ".join(f"{group}={getattr(config, group).name}" for group in groups)
-
-
-def _identity(config: Config, graph: Graph) -> dict[str, Any]:
-    """What a run must keep when it resumes."""
-    model = flatten({"model": asdict(config.model)}, ".")
-    del model["model._target_"]
-    settings = {"dataset": config.dataset.name, "dataset.split": graph.task.split_name}
-    settings |= {f"reduction.{k}": getattr(config.reduction, k) for k in ("dtype", "ratio")}
-    normalize = {"parallel.normalize": config.parallel.normalize}
-    return {**model, **settings, **normalize, "seed": config.seed, **data_facts(graph)}
-
-
-def _schedule(config: Config) -> list[Any]:
-    """What decides an epoch's batches."""
-    parallel, train = config.parallel, config.train
-    return [
-        parallel.name,
-        parallel.partitioner,
-        config.ranks,
-        train.batch_size,
-        train.steps_per_epoch,
-    ]
 
 
 def _choose_metric(config: Config, trainer: Trainer) -> str:

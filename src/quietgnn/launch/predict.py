@@ -18,7 +18,7 @@ from quietgnn.datasets.prepared import Prepared
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Graph
-from quietgnn.launch.assemble import make_runtime, make_setup, select_device
+from quietgnn.launch.assemble import make_runtime, make_setup, select_device, select_kernels
 from quietgnn.launch.inputs import Inputs
 from quietgnn.parallel.algorithm import Algorithm, Runtime
 from quietgnn.parallel.fullgraph.cagnet import OneD
@@ -31,7 +31,7 @@ from quietgnn.training.predictions import write_predictions, write_representatio
 
 _SETTABLE = (
     *("dataset.path", "dataset.encoding", "dataset.scale", "work_dir", "device"),
-    *("train.batch_size", "train.eval_fanout"),
+    *("train.batch_size", "train.eval_fanout", "train.kernels", "train.precision"),
 )
 
 
@@ -63,7 +63,10 @@ def predict(
         own = inputs.describes(graph) and not any(o.startswith("dataset.") for o in overrides)
         output = run if own else run / "predicted" / graph.key
     runtime.work_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=runtime.work_dir) as scratch:
+    with (
+        tempfile.TemporaryDirectory(dir=runtime.work_dir) as scratch,
+        select_kernels(config, runtime.link.device).active(),
+    ):
         graph = inputs.conform(graph, Path(scratch))
         algorithm = _one_process(config, graph, runtime)
         algorithm.model.load_state_dict(checkpoint.dense("best") or checkpoint.dense("model"))

@@ -10,7 +10,8 @@ import torch
 
 from quietgnn.capacity import OUT_OF_MEMORY
 from quietgnn.comm.agreement import agree
-from quietgnn.comm.peers import PeerLostError, Peers
+from quietgnn.comm.failures import PeerLostError, absent_ranks
+from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
 from quietgnn.launch.assemble import select_device
@@ -19,6 +20,7 @@ from quietgnn.launch.signals import Signals
 from quietgnn.tracking.console import Console
 
 Result = TypeVar("Result")
+_NCCL_GRACE_SECONDS = 10.0
 
 
 def attempt(job: Job, folder: Path, world: Peers) -> str | None:
@@ -52,15 +54,17 @@ def _attempt(job: Job, folder: Path, world: Peers, signals: Signals) -> str | No
     except QuietGNNError as error:
         return str(error)
 
-    failure, lost = None, None
+    failure, lost, peers = None, None, world
     try:
-        with world.channel(device, job.config.train.timeout_seconds) as peers:
-            run_job(job.config, folder, peers, device, signals)
+        with world.channel(device, job.config.train.timeout_seconds) as peers, _telling(peers):
+            run_job(job.config, folder, peers, device, signals, job.typed)
             peers.barrier()  # Nobody hangs up while another is still receiving.
     except PeerLostError as error:
         lost = PeerLostError(error.detail)  # Without the traceback, whose frames hold sockets.
     except Exception as error:
         failure = describe_error(error)
+    if peers.nccl and failure and absent_ranks(_NCCL_GRACE_SECONDS):
+        raise QuietGNNError(failure)  # They are stuck inside NCCL. The launcher will end them.
     try:
         if lost and lost.timed_out:
             raise lost  # Asking the silent rank would take as long again.
@@ -69,6 +73,17 @@ def _attempt(job: Job, folder: Path, world: Peers, signals: Signals) -> str | No
         raise QuietGNNError(failure or (lost or error).explained()) from None
     own, secondary = zip(*outcomes, strict=True)
     return next(filter(None, [*own, *secondary]), None)
+
+
+@contextmanager
+def _telling(peers: Peers) -> Iterator[None]:
+    """Under NCCL a rank says why it fails at once, as the others may never come to ask."""
+    try:
+        yield
+    except Exception as error:
+        if peers.nccl and not isinstance(error, PeerLostError):
+            Console().error(f"Rank {peers.rank}: {describe_error(error)}")
+        raise
 
 
 def together(world: Peers, action: Callable[[], Result]) -> Result:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from quietgnn.comm.peers import PeerLostError, Peers, join_world, launched
+from quietgnn.comm.failures import PeerLostError
+from quietgnn.comm.peers import Peers, join_world, launched
 from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig

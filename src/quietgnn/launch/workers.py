@@ -12,6 +12,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -64,7 +65,8 @@ def _link(link: str | None, ranks: int) -> Iterator[list[str]]:
 
 def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]) -> str:
     """Returns why the workers stopped, for the case that they stopped early."""
-    config = LaunchConfig(
+    configure = partial(
+        LaunchConfig,
         min_nodes=1,
         max_nodes=1,
         nproc_per_node=ranks,
@@ -73,7 +75,6 @@ def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]
         rdzv_endpoint="localhost:0",
         local_addr="localhost",
         max_restarts=0,
-        shutdown_timeout=math.ceil(timeout_seconds),  # A large checkpoint takes a while.
         logs_specs=DefaultLogsSpecs(log_dir=str(mailbox / "logs")),
     )
     kills = memory_kills()
@@ -81,9 +82,9 @@ def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]
         if name.startswith("torch.distributed.elastic"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        with _worker_environment(ranks), _ending_stragglers(mailbox) as ended:
+        with _worker_environment(ranks, timeout_seconds), _ending_stragglers(mailbox) as ended:
             command = [*prefix, sys.executable, "-m", "quietgnn.launch.worker"]
-            elastic_launch(config, command[0])(*command[1:], str(mailbox), str(os.getpid()))
+            elastic_launch(configure(), command[0])(*command[1:], str(mailbox), str(os.getpid()))
     except ChildFailedError as error:
         for rank, failure in sorted(error.failures.items()):
             if failure.exitcode not in (-signal.SIGTERM, *range(256)) and failure.pid not in ended:
@@ -119,12 +120,14 @@ def _ending_stragglers(mailbox: Path) -> Iterator[set[int]]:
 
 
 @contextmanager
-def _worker_environment(ranks: int) -> Iterator[None]:
+def _worker_environment(ranks: int, timeout_seconds: float) -> Iterator[None]:
     """Workers share the cores, and import what this process would."""
     before = dict(os.environ)
     handlers = {n: signal.getsignal(n) for n in _ELASTIC_SIGNALS}
     paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    # A large checkpoint takes a while. Older versions of torch always wait 30 seconds.
+    os.environ["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = str(math.ceil(timeout_seconds))
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # As `share_one_heap` does.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // ranks)))
     try:

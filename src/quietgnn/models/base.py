@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.graph.graph import Graph, Hop
-from quietgnn.kernels.aggregate import Edges
 from quietgnn.kernels.convolve import Term, Terms, convolve, sum_ahead
 from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.project import Projection
 from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
@@ -200,4 +201,4 @@ class Model(nn.Module, ABC):
         if self.classifier is None:
             return Outputs(hidden.get(self.node_type, out)[: len(out)], out)
         out = activate(len(blocks) - 1, self.node_type, out)
-        return Outputs(out, self.classifier(out))
+        return Outputs(out, matmul(out, self.classifier.weight.T) + self.classifier.bias)

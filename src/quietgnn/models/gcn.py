@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.graph.graph import Graph, Hop, Relation
-from quietgnn.kernels.aggregate import Edges
 from quietgnn.kernels.convolve import Term
+from quietgnn.kernels.edges import Edges
 from quietgnn.models.base import LinearLayer, Model, Shape, shared_terms, weight_matrix
 from quietgnn.sampling.block import Block
 

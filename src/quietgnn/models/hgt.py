@@ -14,9 +14,10 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.graph.graph import Hop, Relation
-from quietgnn.kernels.aggregate import Edges
 from quietgnn.kernels.attention import attend, edge_dot
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import group_by
+from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
 from quietgnn.models.base import Inputs, own_rows, weight_matrix
@@ -58,7 +59,7 @@ class HGTLayer(nn.Module):
                 keys, messages = map(torch.cat, zip(*incoming, strict=True))
                 edges = block.edges[_all_into(name)]
                 received = attend(edge_dot(queries, keys, edges, self.heads), messages, edges)
-                mixed = mixed + received @ (gate * self.outputs[i])
+                mixed = mixed + matmul(received, gate * self.outputs[i])
             out[name] = self.norm(mixed)
         return out
 

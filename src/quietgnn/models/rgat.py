@@ -2,25 +2,25 @@
 
 For each head of relation r, with z = h W_r:
     h'(v) = sum over u of softmax_u(LeakyReLU(z(u) . a_source + z(v) . a_target)) z(u)
-The heads are concatenated.
+The heads are concatenated, and the self term h(v) W_self is added. Without it, as in MeCache's
+paper, all nodes of a type that have no in-edges get one answer.
 """
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from quietgnn.graph.graph import Hop
-from quietgnn.kernels.attention import attend
+from quietgnn.graph.graph import Graph, Hop
+from quietgnn.kernels.attention import attend_additively
 from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
-from quietgnn.models.base import Inputs, own_rows, weight_matrix
+from quietgnn.models.base import Inputs, Shape, own_rows, weight_matrix
 from quietgnn.sampling.block import Block
 
 _NEGATIVE_SLOPE = 0.2
 
 
 class RGATLayer(nn.Module):
-    def __init__(self, hop: Hop, inputs: int, outputs: int, heads: int) -> None:
+    def __init__(self, hop: Hop, inputs: int, outputs: int, heads: int, self_term: bool) -> None:
         super().__init__()
         self.hop = hop
         count = len(hop.relations)
@@ -28,34 +28,44 @@ class RGATLayer(nn.Module):
         self.source_attention = weight_matrix(count, heads, outputs // heads)
         self.target_attention = weight_matrix(count, heads, outputs // heads)
         self.biases = nn.Parameter(torch.zeros(len(hop.targets), outputs))
+        self.self_weight = weight_matrix(inputs, outputs) if self_term else None
 
     def forward(self, block: Block, inputs: Inputs) -> dict[str, Tensor]:
         # A score needs z only through z . a, so a is folded into the matrix: [inputs, heads].
         by_head = self.weights.unflatten(2, self.source_attention.shape[1:])
         to_source = (by_head * self.source_attention[:, None]).sum(3)
         to_target = (by_head * self.target_attention[:, None]).sum(3)
-        projections = []
-        for i, r in enumerate(self.hop.relations):
-            projections += [
-                inputs.projection(r.source, block.picks[r], self.weights[i], to_source[i]),
-                inputs.projection(r.target, own_rows(block, r.target), to_target[i]),
-            ]
-        projected = iter(project(inputs.rows, projections))
+        at_sources = [
+            inputs.projection(r.source, block.picks[r], self.weights[i], to_source[i])
+            for i, r in enumerate(self.hop.relations)
+        ]
+        at_targets = {}
+        for name in self.hop.targets:
+            matrices = [to_target[i] for i, r in enumerate(self.hop.relations) if r.target == name]
+            if self.self_weight is not None:
+                matrices.insert(0, self.self_weight)
+            if matrices:
+                at_targets[name] = inputs.projection(name, own_rows(block, name), *matrices)
+        projected = project(inputs.rows, [*at_sources, *at_targets.values()])
+        own = dict(zip(at_targets, map(iter, projected[len(at_sources) :]), strict=True))
 
         out = {
             name: bias.repeat(len(block.targets[name]), 1)
+            if self.self_weight is None
+            else bias + next(own[name])
             for name, bias in zip(self.hop.targets, self.biases, strict=True)
         }
-        for relation in self.hop.relations:
-            (values, at_source), (at_target,) = next(projected), next(projected)
-            edges = block.edges[relation]
-            scores = at_source.index_select(0, edges.sources.long())
-            scores = scores + at_target.index_select(0, edges.targets())
-            scores = functional.leaky_relu(scores, _NEGATIVE_SLOPE)
-            out[relation.target] = out[relation.target] + attend(scores, values, edges)
+        for relation, (values, at_source) in zip(self.hop.relations, projected, strict=False):
+            ends, edges = (next(own[relation.target]), at_source), block.edges[relation]
+            received = attend_additively(*ends, values, edges, _NEGATIVE_SLOPE)
+            out[relation.target] = out[relation.target] + received
         return out
 
 
 class RGAT(AttentionModel):
+    def __init__(self, graph: Graph, shape: Shape, heads: int = 4, self_term: bool = True) -> None:
+        self.self_term = self_term
+        super().__init__(graph, shape, heads)
+
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
-        return RGATLayer(hop, inputs, outputs, self.heads)
+        return RGATLayer(hop, inputs, outputs, self.heads, self.self_term)

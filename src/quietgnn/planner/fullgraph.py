@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from quietgnn.comm.host import HostLink
-from quietgnn.kernels.aggregate import Edges
+from quietgnn.kernels.aggregate import add_product
 from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.memory import as_tensor
-from quietgnn.kernels.spmm import add_product
 from quietgnn.parallel.fullgraph.cagnet import CAGNET, layer_widths
 from quietgnn.parallel.fullgraph.columns import Columns
 from quietgnn.parallel.fullgraph.grid import Grid
@@ -150,7 +150,7 @@ def _two_epochs(
     edges = Edges(edges.offsets, edges.sources % rows, edges.weights)
     edges = edges.moved(partial(link.to_device, purpose="blocks"))
     counts: Counts = defaultdict(float)
-    timers, nodes = Timers(link.synchronize), link.send_index(np.arange(rows))
+    timers, nodes = Timers(link.device), link.send_index(np.arange(rows))
     forward, backward = (
         cast("Product", _CountedProduct(counts, grid, (n, vertices), edges, timers)) for n in sent
     )

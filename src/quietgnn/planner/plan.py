@@ -11,7 +11,13 @@ from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build
 from quietgnn.config.schema import Config
 from quietgnn.kernels.memory import keep_freed_memory
-from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_setup
+from quietgnn.launch.assemble import (
+    make_graph,
+    make_reduced,
+    make_runtime,
+    make_setup,
+    select_kernels,
+)
 from quietgnn.parallel.algorithm import Runtime
 from quietgnn.parallel.fullgraph.cagnet import CAGNET
 from quietgnn.planner.forecast import Cluster, Load
@@ -69,8 +75,9 @@ def plan_job(
     keep_freed_memory()
     torch.set_num_threads(cluster.threads)
     try:
-        if isinstance(strategy, CAGNET):
-            return Plan(fullgraph_load(strategy, setup, cluster, link), cluster, device.type)
-        return Plan(minibatch_load(strategy, setup, cluster, link, edges), cluster, device.type)
+        with select_kernels(config, device).active():
+            if isinstance(strategy, CAGNET):
+                return Plan(fullgraph_load(strategy, setup, cluster, link), cluster, device.type)
+            return Plan(minibatch_load(strategy, setup, cluster, link, edges), cluster, device.type)
     finally:
         torch.set_num_threads(threads)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from quietgnn.comm.host import HostLink
 from quietgnn.kernels.adam import adam_step, state_width
+from quietgnn.kernels.backend import selection
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.kernels.rows import Rows
 from quietgnn.parallel.setup import Setup
@@ -55,6 +56,7 @@ def probe_batch(setup: Setup, link: HostLink) -> Probe:
             batch,
             torch.get_num_threads(),
             link.device,
+            selection().settings,
         ]
     )
     if key not in _probes:

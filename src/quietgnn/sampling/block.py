@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from quietgnn.graph.graph import Relation
-from quietgnn.kernels.aggregate import Edges
+from quietgnn.kernels.edges import Edges
 
 
 @dataclass(frozen=True)

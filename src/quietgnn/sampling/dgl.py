@@ -14,7 +14,7 @@ import torch
 
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.graph.graph import Graph, Hop
-from quietgnn.kernels.aggregate import Edges
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.sampling.block import Block
 

@@ -1,65 +1,74 @@
 """The deterministic sampler.
 
 A node's neighbours are a pure function of the step's key, the hop, the relation and the node.
-They do not depend on the rest of the batch, the rank, the threads or earlier calls.
+They do not depend on the rest of the batch, the rank, the threads, the device or earlier calls.
 """
 
 import threading
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from quietgnn.graph.graph import Graph, Hop
-from quietgnn.kernels.aggregate import Edges
-from quietgnn.kernels.ids import id_dtype, relabel
-from quietgnn.kernels.neighbors import sample_neighbors
+from quietgnn.graph.graph import Graph, Hop, Relation
+from quietgnn.kernels.backend import backend
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.memory import as_tensor
 from quietgnn.kernels.random import derive_key
 from quietgnn.sampling.block import Block
 
-_NO_NODES = np.empty(0, np.int64)
+_HOST = torch.device("cpu")
 
 
 class _Scratch(threading.local):
-    def __init__(self, size: int) -> None:
-        self.zeros = np.zeros(size, np.int32)
+    def __init__(self, size: int, device: torch.device) -> None:
+        self.zeros = torch.from_numpy(np.zeros(size, np.int32)).to(device)
 
 
 class NativeSampler:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._scratch = _Scratch(max(graph.num_nodes.values()))
+    def __init__(self, graph: Graph, device: torch.device = _HOST) -> None:
+        """It samples on `device`, which gets a copy of the topology unless it is the host."""
+        self._graph, self._device = graph, device
+        self._topology = {
+            relation: [as_tensor(array).to(device) for array in adjacency]
+            for relation, adjacency in graph.adjacency.items()
+        }
+        self._scratch = _Scratch(max(graph.num_nodes.values()), device)
 
     def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         blocks: list[Block] = []
-        frontier: Mapping[str, np.ndarray] = {self._graph.task.node_type: seeds.astype(np.int64)}
+        ids = torch.from_numpy(seeds.astype(np.int64)).to(self._device)
+        frontier = {self._graph.task.node_type: ids}
         layers = list(zip(self._graph.hops(len(fanout)), fanout, strict=True))
         for distance, (hop, limit) in enumerate(reversed(layers)):
-            blocks.insert(0, self._expand(frontier, hop, limit, derive_key(key, distance)))
-            frontier = blocks[0].sources
+            targets = {name: self._narrowed(name, ids) for name, ids in frontier.items()}
+            frontier, edges = self._expand(frontier, hop, limit, derive_key(key, distance))
+            sources = {name: ids.cpu().numpy() for name, ids in frontier.items()}
+            blocks.insert(0, Block(sources, targets, edges))
         return blocks
 
-    def _expand(self, frontier: Mapping[str, np.ndarray], hop: Hop, limit: int, key: int) -> Block:
-        offsets, neighbors = {}, {}
-        for relation in hop.relations:
-            indptr, indices = self._graph.adjacency[relation]
-            offsets[relation], neighbors[relation] = sample_neighbors(
-                indptr, indices, frontier[relation.target], limit, derive_key(key, *relation)
+    def _expand(
+        self, frontier: Mapping[str, Tensor], hop: Hop, limit: int, key: int
+    ) -> tuple[dict[str, Tensor], dict[Relation, Edges]]:
+        """The next frontier, and the edges from it."""
+        kernels, offsets, neighbors = backend(self._device), {}, {}
+        for r in hop.relations:
+            offsets[r], neighbors[r] = kernels.sample_neighbors(
+                *self._topology[r], frontier[r.target], limit, derive_key(key, *r)
             )
 
-        sources, positions = {}, {}
+        sources, positions = {}, dict[Relation, Tensor]()
         for name in hop.sources:
             relations = [relation for relation in hop.relations if relation.source == name]
-            parts = [frontier.get(name, _NO_NODES), *(neighbors.pop(r) for r in relations)]
-            sources[name], numbered = relabel(np.concatenate(parts), self._scratch.zeros)
-            bounds = pairwise(accumulate(map(len, parts)))
-            for relation, (start, stop) in zip(relations, bounds, strict=True):
-                positions[relation] = torch.from_numpy(numbered[start:stop])
+            parts = [
+                *([frontier[name]] if name in frontier else []),
+                *map(neighbors.pop, relations),
+            ]
+            sources[name], numbered = kernels.relabel(torch.cat(parts), self._scratch.zeros)
+            by_part = numbered.split(list(map(len, parts)))[name in frontier :]
+            positions |= dict(zip(relations, by_part, strict=True))
+        return sources, {r: Edges(offsets[r].int(), positions[r]) for r in hop.relations}
 
-        targets = {
-            name: torch.from_numpy(ids.astype(id_dtype(self._graph.num_nodes[name])))
-            for name, ids in frontier.items()
-        }
-        edges = {r: Edges(torch.from_numpy(offsets[r]).int(), positions[r]) for r in hop.relations}
-        return Block(sources, targets, edges)
+    def _narrowed(self, node_type: str, ids: Tensor) -> Tensor:
+        return ids.int() if self._graph.num_nodes[node_type] < 2**31 else ids

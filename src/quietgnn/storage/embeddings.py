@@ -15,9 +15,10 @@ from torch import Tensor
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
 from quietgnn.kernels.adam import adam_step
-from quietgnn.kernels.aggregate import Edges, aggregate
+from quietgnn.kernels.aggregate import aggregate, gather
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import group_by, id_dtype, relabel
-from quietgnn.kernels.rows import Rows, gather
+from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.block import Block
 from quietgnn.storage.initial import initial_chunks
 from quietgnn.storage.layout import EmbeddingLayout
@@ -99,6 +100,8 @@ class Embeddings:
         adam_step(values, state, gradients, self.lr)
         for table, lookup, changed in zip(tables, lookups, (values, state), strict=True):
             table.write(lookup, changed.buffers)
+        if self.peers.size > 1:
+            self.link.synchronize()  # The device writes to pinned tables in its own time.
         self.mirror.publish(ids)
         self.peers.barrier()  # Nobody reads the next batch until every owner has written.
 
@@ -127,6 +130,7 @@ class Embeddings:
     def owned(self) -> dict[str, Owned]:
         self.values.flush()
         self.state.flush()
+        self.link.synchronize()
         owned, rank, size = {}, self.peers.rank, self.peers.size
         for name, count in self.layout.num_nodes.items():
             rows = slice(self.layout.starts[name] + rank, self.layout.starts[name] + count, size)

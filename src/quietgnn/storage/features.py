@@ -10,7 +10,7 @@ from torch import Tensor
 
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Peers
-from quietgnn.kernels.rows import Rows, gather
+from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.block import Block
 from quietgnn.storage.home import NO_MEANS, Fetched, Home, Wanted
 from quietgnn.storage.pushdown import push_down
@@ -135,16 +135,15 @@ class Features:
 def far_rows(fetched: Fetched, which: np.ndarray | slice, link: HostLink) -> Tensor:
     """A copy, in the stored type, of some of the wanted rows that crossed the link."""
     last = fetched.buffers[-1]
-    return last.index_select(0, link.send_index(fetched.places[which] - fetched.extent + len(last)))
+    index = link.send_index(fetched.places[which] - fetched.extent + len(last))
+    return link.for_compute(last.index_select(0, index))
 
 
 def with_means(
     buffers: tuple[Tensor, ...], index: np.ndarray, means: Tensor | None, link: HostLink
 ) -> Rows:
-    """The indexed rows, followed by the means."""
+    """The indexed rows, followed by the means. It copies none: a slot may be unfilled as yet."""
     if means is None:
         return Rows(buffers, link.send_index(index))
-    if means.dtype != buffers[0].dtype:
-        return Rows.of(gather(Rows(buffers, link.send_index(index))), means)
     after = sum(map(len, buffers)) + np.arange(len(means))
     return Rows((*buffers, means), link.send_index(np.concatenate([index, after])))

@@ -38,21 +38,23 @@ class HostTable:
         self.data = data
         self.link = link
         self.purpose = purpose
+        link.pin([data], writable=True)
+        self._view = link.view(data)
 
     def plan(self, ids: np.ndarray) -> Lookup:
-        if self.link.in_place:
+        if self._view is not None:
             return Lookup(ids, len(self.data), ids)
         return Lookup(np.arange(len(ids)), len(ids), ids)
 
     def fetch(self, lookup: Lookup) -> Buffers:
         self.link.ledger.tally(self.purpose, misses=len(lookup.index))
-        if not self.link.in_place:
+        if self._view is None:
             return (self.copy(lookup.route),)
         self.link.charge_rows(self.data, len(lookup.index), self.purpose)
-        return (self.data,)
+        return (self._view,)
 
     def write(self, lookup: Lookup, buffers: Buffers) -> None:
-        if self.link.in_place:
+        if self._view is not None:
             self.link.charge_rows(self.data, len(lookup.index), self.purpose)
         else:
             self.store(lookup.route, *buffers)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from quietgnn.kernels.aggregate import Edges
 from quietgnn.kernels.cover import vertex_cover
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import group_by
 from quietgnn.sampling.block import Block
 from quietgnn.storage.home import NO_MEANS, Means

@@ -10,7 +10,8 @@ from torch import Tensor
 from quietgnn.comm.host import HostLink
 from quietgnn.comm.peers import Parcel, Peers
 from quietgnn.graph.partition import Partition
-from quietgnn.kernels.aggregate import Edges, aggregate
+from quietgnn.kernels.aggregate import aggregate
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
 from quietgnn.storage.home import Fetched, Means, Wanted
 from quietgnn.storage.orders import Order, Orders, decode, encode, merge, split_by_owner

@@ -15,7 +15,8 @@ from torch import Tensor
 from quietgnn.comm.peers import Parcel, Peers
 from quietgnn.kernels import memory
 from quietgnn.kernels.adam import adam_step, state_width
-from quietgnn.kernels.aggregate import Edges, aggregate
+from quietgnn.kernels.aggregate import aggregate
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import group_by, relabel
 from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.block import Block

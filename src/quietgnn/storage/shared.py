@@ -16,7 +16,7 @@ from quietgnn.kernels import memory
 def shared_zeros(peers: Peers, rows: int, width: int) -> Tensor:
     """One float32 matrix of zeros for all ranks of a machine. Collective."""
     if peers.size == 1 or rows == 0:
-        return memory.zeros(rows, width)
+        return memory.paged_zeros(rows, width)
     size, maker = 4 * rows * width, peers.neighbors[0]
     with _nameless_file(size) if peers.rank == maker else contextlib.nullcontext("") as path:
         with open(peers.share(path)[maker], "r+b") as file:

@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 from wandb.proto.wandb_internal_pb2 import Record
 
+from quietgnn.compat import added_keys
 from quietgnn.errors import QuietGNNError
 from quietgnn.tracking.wandb_writer import FORMAT, flatten
 
@@ -71,7 +72,9 @@ def _table(logs: Mapping[str, Log], where: str) -> pd.DataFrame:
                 f"The run {name} {where} has format {log.config['format']}. Upgrade QuietGNN."
             )
         finished = log.finished and "result/ranks" in log.result
-        run = {"run": name, "finished": finished, **flatten(log.config, "."), **log.result}
+        config = flatten(log.config, ".")
+        config = added_keys(config.get("model.name", "")) | config
+        run = {"run": name, "finished": finished, **config, **log.result}
         rows += [run | log.epochs[n] for n in sorted(log.epochs)] or [run | {"epoch": None}]
     if not rows:
         raise QuietGNNError(f"There is no W&B log of a QuietGNN run {where}.")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from quietgnn.comm.agreement import differences
+from quietgnn.compat import added_keys
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest
 from quietgnn.parallel.algorithm import Runtime
@@ -111,7 +112,9 @@ class Checkpoints:
             trainer.algorithm.recall({k: x.numpy() for k, x in own.items()}, len(saved["epochs"]))
 
     def _require_same(self, manifest: Manifest) -> None:
-        changed = differences(manifest["identity"], self._identity, "in the checkpoint", "now")
+        added = added_keys(manifest["identity"].get("model.name", ""))
+        saved = {k: v for k, v in added.items() if k in self._identity} | manifest["identity"]
+        changed = differences(saved, self._identity, "in the checkpoint", "now")
         if changed:
             raise QuietGNNError(
                 f"{self._root.parent} holds a different run: {changed}. Give the settings in its "

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.comm.peers import Peers
-from quietgnn.kernels.adam import BETA1, BETA2, EPSILON
+from quietgnn.kernels.constants import BETA1, BETA2, EPSILON
 from quietgnn.parallel.algorithm import EXTRA_WORDS
 
 

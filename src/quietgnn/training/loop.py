@@ -140,11 +140,8 @@ class Trainer:
     def _account(self, start: float, before: Counter[str]) -> None:
         """Add all ranks' time and traffic to the epoch's. A phase's time is the ranks' mean."""
         peers, done = self.runtime.peers, self.progress.partial
-        own = [
-            time.perf_counter() - start,
-            self.runtime.timers.take(),
-            peers.ledger.read() - before,
-        ]
+        timed = self.runtime.timers.take()  # First, as it waits for the device.
+        own = [time.perf_counter() - start, timed, peers.ledger.read() - before]
         seconds, phases, readings = zip(*peers.share(own), strict=True)
         done.seconds += max(seconds)
         done.counts = dict(peers.ledger.total([done.counts, *readings]).counts)

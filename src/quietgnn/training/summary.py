@@ -5,8 +5,9 @@ import os
 import platform
 import resource
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ import torch
 
 from quietgnn import __version__
 from quietgnn.graph.artifacts import replacing
+from quietgnn.kernels.backend import selection
+from quietgnn.kernels.matmul import library
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Trainer
 from quietgnn.training.metrics import METRICS, Scores
@@ -36,7 +39,8 @@ def summarize(
     peers, link = trainer.runtime.peers, trainer.runtime.link
     device = link.device
     own = [peers.ledger.read(), peak_resident_bytes(), link.peak_bytes(), energy]
-    readings, peaks, on_device, energies = zip(*peers.share(own), strict=True)
+    own += [link.pinned_bytes, selection().ran()]
+    readings, peaks, on_device, energies, pinned, kernels = zip(*peers.share(own), strict=True)
     used = {name: [part[name] for part in energies] for name in energy}
     traffic = peers.ledger.total([earlier["counts"], *readings])
     progress, weights = trainer.progress, trainer.objective.weights
@@ -56,6 +60,8 @@ def summarize(
         "messages": traffic.messages,
         "peak_resident_bytes": max(peaks),
         "peak_device_bytes": max(on_device) or None,
+        "pinned_bytes": max(pinned) or None,
+        "kernels": _merged(kernels),
         "machines": len(peers.machines),
         "energy": {name: None if None in parts else sum(parts) for name, parts in used.items()},
         **trainer.algorithm.details,
@@ -66,6 +72,7 @@ def summarize(
             else platform.machine(),
             "cores": os.cpu_count(),
             "threads_per_rank": torch.get_num_threads(),
+            "matmul": library(device, selection().precision),
         },
         "versions": {
             "quietgnn": __version__,
@@ -74,6 +81,15 @@ def summarize(
         },
         "epochs": progress.epochs,
     }
+
+
+def _merged(ranks: Sequence[Mapping[str, Mapping[str, str]]]) -> dict[str, dict[str, str]]:
+    """By device and kernel, the bodies that ran. Ranks differ only if some fell back."""
+    merged: dict[str, dict[str, str]] = {}
+    used = {(kind, *pair) for own in ranks for kind, ran in own.items() for pair in ran.items()}
+    for (kind, name), found in groupby(sorted(used), lambda entry: entry[:2]):
+        merged.setdefault(kind, {})[name] = ", ".join(body for *_, body in found)
+    return merged
 
 
 def peak_resident_bytes() -> int:
@@ -123,6 +139,8 @@ def print_closing_table(summary: Summary, console: Console) -> None:
     ]
     rows.append(["CPU time", "", f"{energy['cpu_seconds']:.1f} s"])
     rows.append(["energy", "", ", ".join(joules) or "not measured"])
+    bodies = summary["kernels"].get(summary["hardware"]["device"], {}).values()
+    rows.append(["kernels", "", ", ".join(sorted({b for own in bodies for b in own.split(", ")}))])
     title = f"Result, with the model of epoch {summary['best_epoch'] + 1}"
     console.table(title, ["", "an epoch", "whole run"], rows)
     if summary["hardware"]["device"] == "cpu":

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from quietgnn.comm.peers import Peers
 from quietgnn.graph.disk import row_chunks
+from quietgnn.kernels.matmul import matmul
 from quietgnn.parallel.fullgraph.grid import even_split
 from quietgnn.parallel.fullgraph.station import Station
 
@@ -49,12 +50,12 @@ class Columns:
     def scattered(self, block: Tensor, matrix: Tensor) -> Tensor:
         """This rank's columns of the sum, along the row, of each rank's `block @ matrix`."""
         if self._peers.size == 1:
-            return block @ matrix
+            return matmul(block, matrix)
         width = matrix.shape[1]
         widths = self._widths(width)
         out = block.new_empty(len(block), widths[self._peers.rank])
         for run in row_chunks(len(block), width):
-            parts = [(block[run] @ matrix[:, own]).view(-1) for own in self._slices(width)]
+            parts = [matmul(block[run], matrix[:, own]).view(-1) for own in self._slices(width)]
             with self._station.talking(self._peers):
                 flat = self._peers.reduce_scatter(
                     torch.cat(parts), list(map(len, parts)), "activations"

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from quietgnn.kernels.matmul import matmul
 from quietgnn.parallel.fullgraph.columns import Columns
 from quietgnn.parallel.fullgraph.product import Product, Widen
 from quietgnn.tracking.timers import Timers
@@ -43,9 +44,9 @@ class Layer(ABC):
         own = self.columns.own(len(weight))
         at_block, at_weight = torch.empty_like(block) if inner else None, torch.zeros_like(weight)
         for run, rows in self.columns.gathered(gradient, weight.shape[1]):
-            at_weight[own] += block[run].T @ rows
+            at_weight[own] += matmul(block[run].T, rows)
             if at_block is not None:
-                torch.mm(rows, weight[own].T, out=at_block[run])
+                matmul(rows, weight[own].T, out=at_block[run])
         return at_block, at_weight
 
 
@@ -59,7 +60,7 @@ class Published(Layer):
         own = weight[:, self.columns.own(weight.shape[1])]
         out = own.new_empty(len(block), own.shape[1])
         for run, rows in self.columns.gathered(self.product(block, self.widen), len(weight)):
-            torch.mm(rows, own, out=out[run])
+            matmul(rows, own, out=out[run])
         return out, self.widen(block)
 
 
@@ -76,11 +77,11 @@ class SumFirst(Layer):
 
     def forward(self, block: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         sums = self.columns.whole(self.product(block), len(weight))
-        return sums @ weight[:, self.columns.own(weight.shape[1])], sums
+        return matmul(sums, weight[:, self.columns.own(weight.shape[1])]), sums
 
     def backward(self, saved: Tensor, weight: Tensor, gradient: Tensor, inner: bool) -> Gradients:
         own, at_weight = self.columns.own(weight.shape[1]), torch.zeros_like(weight)
-        at_weight[:, own] = saved.T @ gradient
+        at_weight[:, own] = matmul(saved.T, gradient)
         if not inner:
             return None, at_weight
         return self.transposed(self.columns.scattered(gradient, weight[:, own].T)), at_weight
@@ -99,7 +100,7 @@ class KeptSums(SumFirst):
             sums = self.product(block, self.widen)
             self._sums = self.columns.whole(sums, f) if f < g else sums
         if f < g:
-            return self._sums @ weight[:, self.columns.own(g)], self._sums
+            return matmul(self._sums, weight[:, self.columns.own(g)]), self._sums
         return self.columns.scattered(self._sums, weight[self.columns.own(f)]), self._sums
 
     def backward(self, saved: Tensor, weight: Tensor, gradient: Tensor, inner: bool) -> Gradients:

@@ -9,7 +9,7 @@ import torch
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Adjacency
-from quietgnn.kernels.aggregate import Edges
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import group_by, id_dtype
 from quietgnn.kernels.jit import kernel
 from quietgnn.kernels.random import draw

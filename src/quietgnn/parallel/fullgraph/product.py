@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from quietgnn.kernels import varint
-from quietgnn.kernels.aggregate import Edges
-from quietgnn.kernels.spmm import add_product
+from quietgnn.kernels.aggregate import add_product
+from quietgnn.kernels.edges import Edges
 from quietgnn.parallel.fullgraph.grid import Stage
 from quietgnn.parallel.fullgraph.matrix import Matrix
 from quietgnn.parallel.fullgraph.station import Station
@@ -75,19 +75,26 @@ class Broadcasts(Product):
 
     def _start(self, number: int, block: Tensor) -> Callable[[], Term]:
         station = self._station
-        vertices, adjacency_root, root = stage = station.stages[number]
+        vertices, _, root = station.stages[number]
+        edges = self._adjacency(number)
         if root == station.place.row:
             rows = block[vertices.start - station.held.start : vertices.stop - station.held.start]
         else:
             rows = block.new_empty(len(vertices), block.shape[1])
         activations = station.down.start_broadcast(rows, root, "activations")
-        if stage in self._kept:
-            return lambda: (self._kept[stage], activations.wait())
+        return lambda: (edges, activations.wait())
+
+    def _adjacency(self, number: int) -> Edges:
+        """It arrives before the stage's rows set out: NCCL can deadlock on two groups at once."""
+        station = self._station
+        if (stage := station.stages[number]) in self._kept:
+            return self._kept[stage]
         packed = self._packed.get(stage)
         if packed is None:
-            packed = block.new_empty(3, self._sizes[number], dtype=torch.int32)
-        adjacency = station.across.start_broadcast(packed, adjacency_root, "adjacency")
-        return lambda: (_unpack(adjacency.wait(), len(station.summed)), activations.wait())
+            shape, device = (3, self._sizes[number]), station.link.device
+            packed = torch.empty(shape, dtype=torch.int32, device=device)
+        station.across.start_broadcast(packed, stage.adjacency_root, "adjacency").wait()
+        return _unpack(packed, len(station.summed))
 
 
 def _pack(edges: Edges) -> Tensor:

@@ -59,6 +59,7 @@ class Coded(Partitioned):
             ids = np.flatnonzero(masks >> rank & 1)
             rows = as_tensor(load_shard(graph, name, ids, runtime.work_dir))
             shards[name] = Shard(masks, ids, rows)
+        runtime.link.pin((own.rows for own in shards.values()), copies=len(runtime.peers.neighbors))
         scheme = self.scheme if self.coding else None
         return CodedHome(shards, partition, rank, scheme, runtime.link, runtime.timers)
 

@@ -30,6 +30,7 @@ class DataParallel(Strategy):
         learnable = {name: graph.num_nodes[name] for name in setup.read_types(featured=False)}
         layout = EmbeddingLayout(learnable, setup.model.shape.embedding_dim, setup.ranks)
         home = HostHome({t: as_tensor(rows) for t, rows in graph.features.items()}, runtime.link)
+        runtime.link.pin(home.tables[name] for name in setup.read_types(featured=True))
         cache, contents, details = open_cache(setup, home, layout)
         features = Features(graph.features, home, cache, runtime.link, runtime.peers)
         embeddings = None

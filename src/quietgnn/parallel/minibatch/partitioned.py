@@ -54,6 +54,7 @@ class Partitioned(Strategy):
             )
             for name in setup.read_types(featured=True)
         }
+        runtime.link.pin(shards.values(), copies=len(runtime.peers.neighbors))
         return ShardedHome(shards, partition, rank, runtime.link, "features")
 
     def describe(self, setup: Setup, partition: Partition) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A sparse matrix times a dense one. Each sum stays in registers while its edges go by."""
+"""A sparse matrix, or its transpose, times a dense one."""
 
 from typing import Any
 
@@ -9,24 +9,25 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from quietgnn.kernels.aggregate import Edges, aggregate_twin
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.jit import kernel, run_split
-from quietgnn.kernels.pointers import prefetch
+from quietgnn.kernels.numba.rows import edge_arrays
+from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch
 
 _RUN = 16
 """Edges are taken this many at a time, and their rows asked for this many edges ahead."""
 
 
-def add_product(out: Tensor, edges: Edges, dense: Tensor) -> None:
-    """Add each target's weighted sum of rows to `out`. Both matrices are contiguous float32."""
-    if out.numel() == 0 or len(edges.sources) == 0:
-        return
-    if out.device.type != "cpu":
-        out += aggregate_twin(dense, edges)
-        return
+def spmm(out: Tensor, edges: Edges, dense: Tensor) -> None:
+    """Each sum stays in registers while its edges go by."""
     arrays = edges.offsets.numpy(), edges.sources.numpy(), edges.coefficients().numpy()
     elements = len(edges.sources) * out.shape[1]
-    run_split(_add_product, len(out), elements, *arrays, dense.data_ptr(), out.numpy())
+    run_split(_spmm, len(out), elements, *arrays, dense.data_ptr(), out.numpy())
+
+
+def scatter(out: Tensor, edges: Edges, dense: Tensor) -> None:
+    elements = len(edges.sources) * out.shape[1]
+    run_split(_scatter, len(out), elements, dense.numpy(), *edge_arrays(edges), out.numpy())
 
 
 def _adder(lanes: int) -> Any:
@@ -62,7 +63,7 @@ _add_16, _add_4, _add_1 = map(_adder, (16, 4, 1))
 
 
 @kernel
-def _add_product(
+def _spmm(
     start: int,
     stop: int,
     offsets: np.ndarray,
@@ -87,3 +88,29 @@ def _add_product(
                 _add_4(target + at, table + at, stride, edges)
             for at in range(by_4, stride, 4):
                 _add_1(target + at, table + at, stride, edges)
+
+
+@kernel
+def _scatter(
+    start: int,
+    stop: int,
+    gradient: np.ndarray,
+    offsets: np.ndarray,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    # A thread walks every edge but serves only its own sources, which keeps the edge order.
+    width, base = out.shape[1], np.int64(out.ctypes.data)
+    for v in range(len(offsets) - 1):
+        row = gradient[v]
+        mean = np.float32(1) / np.float32(offsets[v + 1] - offsets[v])
+        for e in range(offsets[v], offsets[v + 1]):
+            coming = sources[min(e + AHEAD, len(sources) - 1)]
+            if start <= coming < stop:
+                prefetch(base + 4 * width * coming, 4 * width)
+            if start <= sources[e] < stop:
+                weight = weights[e] if len(weights) else mean
+                target = floats_at(base + 4 * width * sources[e])
+                for j in range(width):
+                    target[j] += weight * row[j]

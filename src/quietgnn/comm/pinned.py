@@ -1,0 +1,58 @@
+"""Pins host memory where it lies, so that a GPU can read and write it across the bus.
+
+This asks CUDA's driver directly. Torch can pin only a copy, and a refusal by CUDA's runtime would
+be raised again by the next kernel.
+"""
+
+import ctypes
+import weakref
+from functools import cache
+
+import torch
+from torch import Tensor
+
+_DEVICE_MAP, _READ_ONLY = 0x02, 0x08
+
+
+def device_view(table: Tensor, device: torch.device, writable: bool) -> Tensor | None:
+    """A tensor of `device` over the memory of the contiguous `table`. None if CUDA refuses.
+
+    The memory stays pinned for as long as the view lives. It must have its pages to itself.
+    """
+    if device.type != "cuda":
+        return None
+    driver, start = _driver(), ctypes.c_void_p(table.data_ptr())
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()  # It gives this thread the context that the driver needs.
+        flags = _DEVICE_MAP if writable else _DEVICE_MAP | _READ_ONLY
+        if driver.cuMemHostRegister_v2(start, ctypes.c_size_t(table.nbytes), flags):
+            return None
+        mapped = ctypes.c_uint64()
+        if driver.cuMemHostGetDevicePointer_v2(ctypes.byref(mapped), start, 0):
+            driver.cuMemHostUnregister(start)
+            return None
+        mapping = _Mapping(mapped.value, table)
+        weakref.finalize(mapping, _unpin, table.detach(), device).atexit = False
+        view = torch.as_tensor(mapping, device=device)
+        return view if view.data_ptr() == mapped.value else None  # A copy would go stale.
+
+
+class _Mapping:
+    def __init__(self, address: int, like: Tensor) -> None:
+        self.__cuda_array_interface__ = {
+            "version": 2,
+            "data": (address, False),
+            "shape": tuple(like.shape),
+            "typestr": like.numpy().dtype.str,
+        }
+
+
+def _unpin(table: Tensor, device: torch.device) -> None:
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()
+        _driver().cuMemHostUnregister(ctypes.c_void_p(table.data_ptr()))
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")

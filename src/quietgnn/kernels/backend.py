@@ -1,0 +1,122 @@
+"""The one place that chooses a kernel's body, by `train.kernels` and the device."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+from warnings import warn
+
+import torch
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.kernels import numba, reference
+from quietgnn.kernels.self_check import compare_with_reference
+
+KERNELS = ("auto", "triton", "reference")
+PRECISIONS = ("float32", "bfloat16")
+_AUTOMATIC = {"cpu": "numba", "cuda": "triton"}
+_HOST = torch.device("cpu")
+
+
+class Backend:
+    """Has each function of `reference`, for one device. Its body is chosen at its first use."""
+
+    def __init__(self, device: torch.device, choice: str, warn: Callable[[str], None]) -> None:
+        self._device, self._warn, self._forgiving = device, warn, choice == "auto"
+        self._body = _AUTOMATIC.get(device.type, "reference") if choice == "auto" else choice
+        self.ran: dict[str, str] = {}
+        """The body of each kernel that has been used."""
+        if self._body == "triton" and find_spec("triton") is None:
+            if not self._forgiving:
+                raise QuietGNNError(
+                    "train.kernels=triton needs Triton. Install it with pip install triton, or "
+                    "type train.kernels=auto."
+                )
+            warn("Triton is not installed, so the slower reference kernels run.")
+            self._body = "reference"
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function = getattr(reference, name)
+        self.ran[name] = self._body
+        if self._body == "numba":
+            function = getattr(numba, name)
+        elif self._body == "triton":
+            function = self._checked(name) if self._forgiving else _triton(name)
+        setattr(self, name, function)
+        return function
+
+    def _checked(self, name: str) -> Callable[..., Any]:
+        """A kernel may meet its first card of some kind here, in a user's job."""
+        try:
+            compare_with_reference(name, function := _triton(name), self._device)
+        except Exception as error:
+            return self._give_up(name, error)
+        return partial(self._attempt, name, function)
+
+    def _attempt(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Each width is compiled anew, and that can fail too. It has then written nothing."""
+        try:
+            return function(*arguments)
+        except import_module("triton.errors").TritonError as error:
+            return self._give_up(name, error)(*arguments)
+
+    def _give_up(self, name: str, error: Exception) -> Callable[..., Any]:
+        cause = " ".join(str(error).split())[-300:]
+        self._warn(
+            f"The Triton kernel {name} failed on this device ({type(error).__name__}: {cause}), so "
+            "its slower reference runs. Please send us the report of make gpu-check."
+        )
+        self.ran[name] = "reference"
+        setattr(self, name, getattr(reference, name))
+        return getattr(reference, name)
+
+
+class Selection:
+    """A job's kernels. `kernels` is for its `device`: beside a GPU, the host keeps numba."""
+
+    def __init__(
+        self,
+        kernels: str = "auto",
+        precision: str = "float32",
+        device: torch.device = _HOST,
+        warn: Callable[[str], None] = warn,
+    ) -> None:
+        self.settings = kernels, precision
+        self.precision: torch.dtype = getattr(torch, precision)
+        self._warn, self._backends = warn, {device.type: Backend(device, kernels, warn)}
+
+    def backend(self, device: torch.device) -> Backend:
+        if device.type not in self._backends:
+            self._backends[device.type] = Backend(device, "auto", self._warn)
+        return self._backends[device.type]
+
+    def ran(self) -> dict[str, dict[str, str]]:
+        """By type of device, the body of each kernel that has been used."""
+        return {kind: dict(own.ran) for kind, own in self._backends.items() if own.ran}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """For all threads of the process, since a job has several."""
+        _selections.append(self)
+        try:
+            yield
+        finally:
+            _selections.remove(self)
+
+
+_selections = [Selection()]
+
+
+def selection() -> Selection:
+    return _selections[-1]
+
+
+def backend(device: torch.device) -> Backend:
+    return selection().backend(device)
+
+
+def _triton(name: str) -> Callable[..., Any]:
+    """Imported only here, as a CPU's install has no Triton."""
+    return getattr(import_module("quietgnn.kernels.triton"), name)

@@ -1,0 +1,44 @@
+"""A sparse matrix, as every kernel takes it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Edges grouped by target: target v's sources are `sources[offsets[v]:offsets[v + 1]]`.
+
+    Both are contiguous int32. Kernels trust that each source is a valid row.
+    """
+
+    offsets: Tensor
+    sources: Tensor
+    weights: Tensor | None = None
+    """One float32 an edge. Without them, a target takes the mean of its sources."""
+
+    @classmethod
+    def loops(cls, count: int, device: torch.device, weights: Tensor | None = None) -> "Edges":
+        """An edge from each of the first `count` rows to itself."""
+        offsets = torch.arange(count + 1, dtype=torch.int32, device=device)
+        return cls(offsets, offsets[:-1], weights)
+
+    @property
+    def num_targets(self) -> int:
+        return len(self.offsets) - 1
+
+    def targets(self) -> Tensor:
+        """Each edge's target."""
+        return torch.repeat_interleave(self.offsets.diff().long(), output_size=len(self.sources))
+
+    def coefficients(self) -> Tensor:
+        """Each edge's weight, with the mean written out."""
+        if self.weights is not None:
+            return self.weights
+        return 1 / self.offsets.diff()[self.targets()].float()
+
+    def moved(self, move: Callable[[Tensor], Tensor]) -> "Edges":
+        weights = None if self.weights is None else move(self.weights)
+        return Edges(move(self.offsets), move(self.sources), weights)

@@ -1,0 +1,103 @@
+"""Dense products, by the library that is fastest on the processor.
+
+The library follows from the processor and the shapes, and never from a timing, so reruns give
+the same bits.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from quietgnn.kernels import memory
+from quietgnn.kernels.backend import selection
+
+RUN_ROWS = 4096
+"""For each thread. oneDNN packs its operands first, and this many rows then stay in the cache."""
+_LEAST_WORK = 1 << 22
+"""Multiplications. With fewer, a call to oneDNN costs more than it saves."""
+
+
+def matmul(left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
+    """`left @ right` for float32 matrices. Unless it is written to `out`, it has a gradient.
+
+    At `train.precision=bfloat16` the factors are rounded to that, and the sums are float32.
+    """
+    if out is None and torch.is_grad_enabled() and (left.requires_grad or right.requires_grad):
+        return _MatMul.apply(left, right)
+    dtype = selection().precision
+    if out is None:
+        out = memory.empty(len(left), right.shape[1], device=left.device)
+    if library(left.device, dtype) == "onednn":
+        # A weight's gradient sums over the nodes. All other products have a row for each node.
+        over_nodes = left.shape[1] > left.shape[0] and left.T.is_contiguous()
+        (_by_inner_runs if over_nodes else _by_row_runs)(left, right, dtype, out)
+    elif left.is_cuda and dtype != torch.float32:
+        torch.mm(left.to(dtype), right.to(dtype), out_dtype=torch.float32, out=out)
+    else:
+        torch.mm(left.to(dtype).float(), right.to(dtype).float(), out=out)
+    return out
+
+
+@cache
+def library(device: torch.device, dtype: torch.dtype) -> str:
+    """`torch` is MKL on x86, which leaves AMD's AVX-512 unused, and cuBLAS on a GPU."""
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return "torch"
+    processor = torch.cpu.get_capabilities()
+    if dtype == torch.bfloat16:
+        faster = processor.get("avx512_bf16")
+    else:
+        faster = processor.get("avx512_f") and "AMD" in processor["cpu_name"]
+    return "onednn" if faster else "torch"
+
+
+def _by_row_runs(left: Tensor, right: Tensor, dtype: torch.dtype, out: Tensor) -> None:
+    right = right.to(dtype).contiguous()
+    for run, large in _runs(len(left), right.numel()):
+        out[run] = _product(left[run].to(dtype), right, large)
+
+
+def _by_inner_runs(left: Tensor, right: Tensor, dtype: torch.dtype, out: Tensor) -> None:
+    if right.shape[1] < len(left):  # oneDNN copies a transposed left factor: make it the thin one.
+        left, right, out = right.T, left.T, out.T
+    total = torch.zeros(out.shape)
+    for run, large in _runs(len(right), out.numel()):
+        total += _product(left[:, run].to(dtype), right[run].to(dtype).contiguous(), large)
+    out.copy_(total)
+
+
+def _runs(count: int, work_per_row: int) -> Iterator[tuple[slice, bool]]:
+    """Runs of few different lengths, as oneDNN compiles for each shape, and then a small rest."""
+    start, length = 0, RUN_ROWS * torch.get_num_threads()
+    while length * work_per_row >= _LEAST_WORK:
+        while start + length <= count:
+            yield slice(start, start := start + length), True
+        length //= 2
+    if start < count:
+        yield slice(start, count), False
+
+
+def _product(left: Tensor, right: Tensor, large: bool) -> Tensor:
+    if not large:
+        return torch.mm(left.float(), right.float())
+    if left.dtype == torch.bfloat16:
+        return torch.mm(left, right)  # Torch hands this type to oneDNN by itself.
+    return torch.ops.mkldnn._linear_pointwise.default(left, right.T, None, "none", [], "")
+
+
+class _MatMul(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return matmul(left, right)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (left, right), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            matmul(gradient, right.T) if wanted[0] else None,
+            matmul(left.T, gradient) if wanted[1] else None,
+        )

@@ -1,0 +1,31 @@
+"""The kernels for the CPU, compiled by numba. `reference` says what each computes."""
+
+from quietgnn.kernels.numba.adam import adam_step
+from quietgnn.kernels.numba.attention import (
+    attend,
+    attend_backward,
+    head_dots,
+    head_scatter,
+    head_sums,
+)
+from quietgnn.kernels.numba.dropout import relu_dropout, relu_dropout_backward
+from quietgnn.kernels.numba.rows import aggregate, gather
+from quietgnn.kernels.numba.sampling import relabel, sample_neighbors
+from quietgnn.kernels.numba.spmm import scatter, spmm
+
+__all__ = [
+    "adam_step",
+    "aggregate",
+    "attend",
+    "attend_backward",
+    "gather",
+    "head_dots",
+    "head_scatter",
+    "head_sums",
+    "relabel",
+    "relu_dropout",
+    "relu_dropout_backward",
+    "sample_neighbors",
+    "scatter",
+    "spmm",
+]

@@ -1,0 +1,46 @@
+"""Lazy Adam on scattered rows, in place and in one pass."""
+
+import math
+
+import numpy as np
+
+from quietgnn.kernels.constants import BETA1, BETA2, EPSILON
+from quietgnn.kernels.jit import kernel, run_split
+from quietgnn.kernels.pointers import floats_at, prefetch
+from quietgnn.kernels.rows import Rows
+
+_ROWS_AHEAD = 6
+
+
+def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
+    addresses = (rows.addresses.numpy() for rows in (values, state, gradients))
+    run_split(_step, len(values), len(values) * state.width, *addresses, values.width, lr)
+
+
+@kernel
+def _step(
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    states: np.ndarray,
+    gradients: np.ndarray,
+    width: int,
+    lr: float,
+) -> None:
+    real = np.float32
+    for i in range(start, stop):
+        coming = min(i + _ROWS_AHEAD, stop - 1)
+        prefetch(values[coming], 4 * width)
+        prefetch(states[coming], 8 * width + 4)
+        value, gradient = floats_at(values[i]), floats_at(gradients[i])
+        first, second = floats_at(states[i]), floats_at(states[i] + 4 * width)
+        # As a float32 the count stops at 2^24, long after both corrections have reached 1.
+        second[width] += real(1)
+        rate = real(lr / (1 - math.exp(second[width] * math.log(BETA1))))
+        correction = real(1 / (1 - math.exp(second[width] * math.log(BETA2))))
+        for j in range(width):
+            g = gradient[j]
+            m = real(BETA1) * first[j] + real(1 - BETA1) * g
+            v = real(BETA2) * second[j] + real(1 - BETA2) * g * g
+            first[j], second[j] = m, v
+            value[j] -= rate * m / (np.sqrt(v * correction) + real(EPSILON))

@@ -1,0 +1,60 @@
+"""ReLU and dropout in one pass."""
+
+import numpy as np
+from torch import Tensor
+
+from quietgnn.kernels import memory
+from quietgnn.kernels.constants import MASK_BITS, MURMUR, mask_threshold
+from quietgnn.kernels.jit import kernel, run_split
+from quietgnn.kernels.random import draw
+
+_STRIDE, _FIRST, _SECOND = MURMUR
+
+
+def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int, first: int) -> None:
+    mask = nodes.long().numpy(), key, first, mask_threshold(rate), np.float32(1 / (1 - rate))
+    run_split(_forward, len(values), values.numel(), values.numpy(), *mask)
+
+
+def relu_dropout_backward(gradient: Tensor, result: Tensor, rate: float) -> Tensor:
+    out = memory.empty(*gradient.shape)
+    arrays = (tensor.view(-1).numpy() for tensor in (result, gradient, out))
+    run_split(_backward, out.numel(), out.numel(), *arrays, np.float32(1 / (1 - rate)))
+    return out
+
+
+@kernel
+def _forward(
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    nodes: np.ndarray,
+    key: int,
+    first: int,
+    threshold: int,
+    scale: np.float32,
+) -> None:
+    word = np.uint32
+    for i in range(start, stop):
+        node_key, row = word(draw(key, nodes[i])), values[i]
+        for j in range(len(row)):
+            x = word(node_key + word(first + j) * word(_STRIDE))
+            x = word(word(x ^ (x >> word(16))) * word(_FIRST))
+            x = word(word(x ^ (x >> word(13))) * word(_SECOND))
+            kept = word(x >> word(32 - MASK_BITS)) >= word(threshold)
+            # A product, not a choice, so that a NaN stays one and reaches the loss.
+            row[j] *= scale if kept & (row[j] > 0) else np.float32(0)
+
+
+@kernel
+def _backward(
+    start: int,
+    stop: int,
+    result: np.ndarray,
+    gradient: np.ndarray,
+    out: np.ndarray,
+    scale: np.float32,
+) -> None:
+    result, gradient, out = result[start:stop], gradient[start:stop], out[start:stop]
+    for i in range(len(out)):
+        out[i] = gradient[i] * (scale if result[i] > 0 else np.float32(0))

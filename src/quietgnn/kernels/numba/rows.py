@@ -1,0 +1,95 @@
+"""Copies and weighted sums of rows, read through their table of addresses."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.kernels import memory
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.jit import kernel, run_split
+from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch, widen
+from quietgnn.kernels.rows import Rows
+
+_LIKE = {
+    torch.float32: np.empty(0, np.float32),
+    torch.float16: np.empty(0, np.uint16),
+    torch.int8: np.empty(0, np.int8),
+}
+"""Tells a loop the stored number type, as `widen` takes it."""
+_NO_WEIGHTS = np.empty(0, np.float32)
+
+
+def edge_arrays(edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weights are empty for a mean."""
+    weights = _NO_WEIGHTS if edges.weights is None else edges.weights.numpy()
+    return edges.offsets.numpy(), edges.sources.numpy(), weights
+
+
+def gather(rows: Rows, picks: Tensor) -> Tensor:
+    out = memory.empty(len(picks), rows.width)
+    addresses = rows.addresses.numpy().take(picks.numpy())
+    run_split(_gather, len(out), out.numel(), addresses, _LIKE[rows.dtype], out.numpy())
+    return out
+
+
+def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add: bool) -> None:
+    elements = (len(edges.sources) + edges.num_targets) * rows.width
+    source = rows.addresses.numpy(), _LIKE[rows.dtype], rows.width, *edge_arrays(edges)
+    place = out.data_ptr(), 0 if totals is None else totals.data_ptr(), 4 * out.stride(0), add
+    run_split(_aggregate, edges.num_targets, elements, *source, *place)
+
+
+@kernel
+def _gather(
+    start: int, stop: int, addresses: np.ndarray, like: np.ndarray, out: np.ndarray
+) -> None:
+    width = out.shape[1]
+    for i in range(start, stop):
+        prefetch(abs(addresses[min(i + AHEAD, stop - 1)]), like.itemsize * width)
+        row, target = addresses[i], out[i]
+        if row < 0:
+            for j in range(width):
+                target[j] = floats_at(-row)[j]
+        else:
+            for j in range(width):
+                target[j] = widen(row, j, like)
+
+
+@kernel
+def _aggregate(
+    start: int,
+    stop: int,
+    addresses: np.ndarray,
+    like: np.ndarray,
+    width: int,
+    offsets: np.ndarray,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    out: int,
+    totals: int,
+    stride: int,
+    add: bool,
+) -> None:
+    last, table = offsets[stop] - 1, np.int64(addresses.ctypes.data)
+    for v in range(start, stop):
+        target = floats_at(out + v * stride)
+        if not add:
+            for j in range(width):
+                target[j] = 0
+        mean = np.float32(1) / np.float32(offsets[v + 1] - offsets[v])
+        total = np.float32(0)
+        for e in range(offsets[v], offsets[v + 1]):
+            prefetch(table + 8 * sources[min(e + 3 * AHEAD, last)], 1)
+            prefetch(abs(addresses[sources[min(e + AHEAD, last)]]), like.itemsize * width)
+            weight = weights[e] if len(weights) else mean
+            total += weight
+            row = addresses[sources[e]]
+            if row < 0:
+                for j in range(width):
+                    target[j] += weight * floats_at(-row)[j]
+            else:
+                for j in range(width):
+                    target[j] += weight * widen(row, j, like)
+        if totals:
+            own = floats_at(totals + v * stride)
+            own[0] = total + own[0] if add else total

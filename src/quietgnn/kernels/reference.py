@@ -1,0 +1,193 @@
+"""Every kernel in plain PyTorch, for any device. These say what the tuned bodies must compute.
+
+Matrices are float32 and contiguous unless it says otherwise. In attention, node tensors are
+[nodes, heads * size], and edge tensors [edges, heads].
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from quietgnn.kernels.constants import BETA1, BETA2, EPSILON, MASK_BITS, MURMUR, mask_threshold
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.random import draw_each
+from quietgnn.kernels.rows import Rows
+
+_MOST_ELEMENTS = 1 << 24
+"""Of messages at a time, where the edges are those of a whole graph."""
+
+
+def gather(rows: Rows, picks: Tensor) -> Tensor:
+    """A dense copy of the rows at the int32 positions `picks`."""
+    out = torch.zeros(len(picks), rows.width, device=rows.device)
+    local = rows.index.index_select(0, picks)
+    for buffer in filter(len, rows.buffers):
+        # Selecting by mask would make the host wait for the device.
+        part = buffer.index_select(0, local.clamp(0, len(buffer) - 1)).float()
+        out = torch.where(local[:, None] >= 0, part, out)
+        local = local - len(buffer)
+    return out
+
+
+def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add: bool) -> None:
+    """Write each target's weighted sum of rows to `out`, or `add` it to what is there.
+
+    `totals` receives the sum of its weights likewise. Both may be columns of one wider matrix.
+    """
+    if not add:
+        out.zero_()
+        if totals is not None:
+            totals.zero_()
+    if len(edges.sources) == 0:
+        return
+    weights = edges.coefficients()
+    out += functional.embedding_bag(
+        edges.sources,
+        _dense(rows),
+        edges.offsets,
+        mode="sum",
+        per_sample_weights=weights,
+        include_last_offset=True,
+    )
+    if totals is not None:
+        totals.index_add_(0, edges.targets(), weights)
+
+
+def spmm(out: Tensor, edges: Edges, dense: Tensor) -> None:
+    """Add each target's weighted sum of the rows of `dense` to `out`."""
+    _send(out, edges.targets(), dense, edges.sources, edges.coefficients())
+
+
+def scatter(out: Tensor, edges: Edges, dense: Tensor) -> None:
+    """The transpose of `spmm`: add each target's row of `dense` to its sources in `out`."""
+    _send(out, edges.sources, dense, edges.targets(), edges.coefficients())
+
+
+def head_dots(at_targets: Tensor, at_sources: Tensor, edges: Edges, heads: int) -> Tensor:
+    """For each edge and head, the dot product of its two ends."""
+    ends = at_targets.index_select(0, edges.targets()), at_sources.index_select(0, edges.sources)
+    return torch.mul(*ends).unflatten(1, (heads, -1)).sum(2)
+
+
+def head_sums(weights: Tensor, at_sources: Tensor, edges: Edges) -> Tensor:
+    """Each target's sum of its sources, with a weight for each edge and head."""
+    out = at_sources.new_zeros(edges.num_targets, at_sources.shape[1])
+    return out.index_add(0, edges.targets(), _messages(weights, at_sources, edges.sources))
+
+
+def head_scatter(weights: Tensor, at_targets: Tensor, edges: Edges, num_sources: int) -> Tensor:
+    """The transpose of `head_sums`."""
+    out = at_targets.new_zeros(num_sources, at_targets.shape[1])
+    return out.index_add(0, edges.sources, _messages(weights, at_targets, edges.targets()))
+
+
+def attend(scores: Tensor, values: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+    """`head_sums` by the softmax of `scores` over each target's edges, and that softmax."""
+    targets, empty = edges.targets(), scores.new_zeros(edges.num_targets, scores.shape[1])
+    places = targets[:, None].expand_as(scores)
+    largest = empty.scatter_reduce(0, places, scores.detach(), "amax", include_self=False)
+    powers = (scores - largest.index_select(0, targets)).exp()
+    weights = powers / empty.index_add(0, targets, powers).index_select(0, targets)
+    return head_sums(weights, values, edges), weights
+
+
+def attend_backward(
+    gradient: Tensor, result: Tensor, weights: Tensor, values: Tensor, edges: Edges
+) -> Tensor:
+    """The gradient of the scores. `result` and `weights` are what `attend` returned."""
+    heads = weights.shape[1]
+    means = (gradient * result).unflatten(1, (heads, -1)).sum(2).index_select(0, edges.targets())
+    return weights * (head_dots(gradient, values, edges, heads) - means)
+
+
+def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int, first: int) -> None:
+    """In place. The mask follows `key`, each row's node, and the column, counted from `first`."""
+    values.relu_()
+    if rate == 0:
+        return
+    stride, one, two = (word - 2**32 for word in MURMUR)
+    columns = torch.arange(first, first + values.shape[1], dtype=torch.int32, device=values.device)
+    x = draw_each(key, nodes.long()).int()[:, None] + columns * stride
+    x = (x ^ (x >> 16) & 0xFFFF) * one
+    x = (x ^ (x >> 13) & 0x7FFFF) * two
+    kept = (x >> (32 - MASK_BITS)) & (2**MASK_BITS - 1) >= mask_threshold(rate)
+    values *= kept * (1 / (1 - rate))
+
+
+def relu_dropout_backward(gradient: Tensor, result: Tensor, rate: float) -> Tensor:
+    return gradient * ((result > 0) * (1 / (1 - rate)))
+
+
+def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
+    """Update the distinct `values` and their `state` where they lie."""
+    gradient = _dense(gradients)
+    first, second, steps = _dense(state).split([values.width, values.width, 1], dim=1)
+    first = BETA1 * first + (1 - BETA1) * gradient
+    second = BETA2 * second + (1 - BETA2) * gradient * gradient
+    steps = steps + 1
+    rate = lr / -torch.expm1(steps * math.log(BETA1))
+    spread = (second / -torch.expm1(steps * math.log(BETA2))).sqrt() + EPSILON
+    _assign(values, _dense(values) - rate * first / spread)
+    _assign(state, torch.cat([first, second, steps], dim=1))
+
+
+def sample_neighbors(
+    indptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: int
+) -> tuple[Tensor, Tensor]:
+    """Up to `fanout` in-neighbours of each node (all if it is -1), as int64 offsets and ids.
+
+    They are uniform and distinct, by Floyd's method. A node's choice depends on `key` and its own
+    id alone. Degrees must be below 2^31.
+    """
+    starts = indptr[nodes].long()
+    degrees = indptr[nodes + 1] - starts
+    counts = degrees if fanout < 0 else degrees.clamp(max=fanout)
+    offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+    owner = torch.repeat_interleave(counts)
+    positions = torch.arange(len(owner), device=nodes.device) - offsets[owner]
+
+    crowded = counts < degrees
+    if len(node_keys := draw_each(key, nodes[crowded])):
+        chosen, spare = nodes.new_empty(len(node_keys), fanout), degrees[crowded] - fanout
+        for j in range(fanout):
+            pick = (draw_each(node_keys, nodes.new_tensor(j)) >> 31) * (spare + j + 1) >> 32
+            chosen[:, j] = torch.where((chosen[:, :j] == pick[:, None]).any(1), spare + j, pick)
+        positions[crowded[owner]] = chosen.flatten()
+    return offsets, indices[starts[owner] + positions].long()
+
+
+def relabel(ids: Tensor, scratch: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct int64 ids in order of first appearance, and each id's int32 place among them.
+
+    `scratch` is int32 zeros, with an entry for every possible id. It is left so.
+    """
+    distinct, inverse = torch.unique(ids, return_inverse=True)
+    first = torch.full_like(distinct, len(ids))
+    first.scatter_reduce_(0, inverse, torch.arange(len(ids), device=ids.device), "amin")
+    order = first.argsort()
+    return distinct[order], order.argsort()[inverse].int()
+
+
+def _dense(rows: Rows) -> Tensor:
+    return gather(rows, torch.arange(len(rows), dtype=torch.int32, device=rows.device))
+
+
+def _assign(rows: Rows, values: Tensor) -> None:
+    local = rows.index.long()
+    for buffer in rows.buffers:
+        inside = (local >= 0) & (local < len(buffer))
+        buffer[local[inside]] = values[inside]
+        local = local - len(buffer)
+
+
+def _messages(weights: Tensor, at_nodes: Tensor, ends: Tensor) -> Tensor:
+    by_head = at_nodes.index_select(0, ends).unflatten(1, (weights.shape[1], -1))
+    return (by_head * weights[..., None]).flatten(1)
+
+
+def _send(out: Tensor, receivers: Tensor, dense: Tensor, senders: Tensor, weights: Tensor) -> None:
+    step = max(1, _MOST_ELEMENTS // max(1, out.shape[1]))
+    for run in (slice(start, start + step) for start in range(0, len(senders), step)):
+        out.index_add_(0, receivers[run], dense.index_select(0, senders[run]) * weights[run, None])

@@ -1,0 +1,113 @@
+"""Compares a kernel's body with its reference, on a small input with awkward corners."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from quietgnn.kernels import reference
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.rows import Rows
+
+_KEY = 0x5DEECE66D1234567
+
+
+@dataclass(frozen=True)
+class Case:
+    degrees: tuple[int, ...] = (3, 0, 70, 1, 8, 0, 9)
+    """Of each target."""
+    sources: int = 40
+    heads: int = 2
+    size: int = 8
+    """Of a head. Rows are `heads * size` wide."""
+
+
+def compare_with_reference(
+    name: str, function: Callable[..., Any], device: torch.device, case: Case | None = None
+) -> None:
+    """Raise AssertionError unless both return the same, and leave the same in their arguments."""
+    case, host = case or Case(), torch.device("cpu")
+    for ours, theirs in zip(*(examples(name, case, own) for own in (device, host)), strict=True):
+        found = _tensors([function(*ours), *ours])
+        expected = _tensors([getattr(reference, name)(*theirs), *theirs])
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def examples(name: str, case: Case, device: torch.device) -> list[tuple[Any, ...]]:
+    """Arguments for the kernel `name`. They are the same at every call."""
+    make, heads, width = _Maker(case, device), case.heads, case.heads * case.size
+    edges, count = make.edges, len(case.degrees)
+    weighted = replace(edges, weights=make.floats(len(edges.sources)))
+    at_edges = make.floats(len(edges.sources), heads)
+    at_targets, at_sources = make.floats(count, width), make.floats(case.sources, width)
+    match name:
+        case "gather":
+            return [(rows, edges.sources) for rows in make.rows_of_each_type(width)]
+        case "aggregate":
+            found: list[tuple[Any, ...]] = []
+            for number, rows in enumerate(make.rows_of_each_type(width)):
+                wide, add = make.floats(count, width + 3), number == 1
+                totals = wide[:, -1] if number else None
+                found.append((wide[:, 1:-2], totals, rows, weighted if add else edges, add))
+            return found
+        case "spmm":
+            return [(at_targets, weighted, at_sources)]
+        case "scatter":
+            return [(at_sources.clone(), own, at_targets) for own in (edges, weighted)]
+        case "head_dots":
+            return [(at_targets, at_sources, edges, heads)]
+        case "head_sums" | "attend":
+            return [(at_edges, at_sources, edges)]
+        case "head_scatter":
+            return [(at_edges, at_targets, edges, case.sources)]
+        case "attend_backward":
+            return [(at_targets, make.floats(count, width), at_edges, at_sources, edges)]
+        case "relu_dropout":
+            return [(at_sources, make.ids(2**31, case.sources).int(), 0.3, _KEY, 5)]
+        case "relu_dropout_backward":
+            return [(at_sources, make.floats(case.sources, width), 0.3)]
+        case "adam_step":
+            state = make.ids(3, case.sources, 2 * width + 1).float()
+            tables = at_sources, state, make.floats(case.sources, width)
+            return [(*(make.scattered(table, table) for table in tables), 0.05)]
+        case "sample_neighbors":
+            nodes = make.ids(count, 2 * count)
+            return [(edges.offsets, edges.sources, nodes, fanout, _KEY) for fanout in (5, -1)]
+        case "relabel":
+            return [(edges.sources.long(), edges.sources.new_zeros(case.sources))]
+    raise ValueError(f"there is no kernel {name}")
+
+
+class _Maker:
+    def __init__(self, case: Case, device: torch.device) -> None:
+        self._case, self._device = case, device
+        self._generator = torch.Generator().manual_seed(0)
+        offsets = torch.tensor([0, *case.degrees]).cumsum(0).int().to(device)
+        self.edges = Edges(offsets, self.ids(case.sources, sum(case.degrees)).int())
+
+    def floats(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator).to(self._device)
+
+    def ids(self, limit: int, *shape: int) -> Tensor:
+        return torch.randint(max(1, limit), shape, generator=self._generator).to(self._device)
+
+    def scattered(self, first: Tensor, last: Tensor) -> Rows:
+        """Half of the rows of each matrix, shuffled, with an empty buffer between."""
+        half, index = len(first) // 2, torch.randperm(len(first), generator=self._generator)
+        buffers = first[:half].clone(), first[:0].clone(), last[half:].clone()
+        return Rows(buffers, index.int().to(self._device))
+
+    def rows_of_each_type(self, width: int) -> list[Rows]:
+        matrix = 2 * self.floats(self._case.sources, width)
+        kinds = torch.float32, torch.float16, torch.int8
+        return [self.scattered(matrix.to(kind), matrix) for kind in kinds]
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    if isinstance(value, Rows):
+        return _tensors(value.buffers)
+    if isinstance(value, list | tuple):
+        return [tensor for part in value for tensor in _tensors(part)]
+    return [value.cpu()] if isinstance(value, Tensor) else []

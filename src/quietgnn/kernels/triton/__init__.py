@@ -1,0 +1,34 @@
+"""The kernels for a GPU, in Triton. `reference` says what each computes.
+
+On CPU tensors they run in its interpreter, which is slow, and is for checking them.
+"""
+
+from quietgnn.kernels.triton.adam import adam_step
+from quietgnn.kernels.triton.attention import (
+    attend,
+    attend_backward,
+    head_dots,
+    head_scatter,
+    head_sums,
+)
+from quietgnn.kernels.triton.dropout import relu_dropout, relu_dropout_backward
+from quietgnn.kernels.triton.rows import aggregate, gather
+from quietgnn.kernels.triton.sampling import relabel, sample_neighbors
+from quietgnn.kernels.triton.spmm import scatter, spmm
+
+__all__ = [
+    "adam_step",
+    "aggregate",
+    "attend",
+    "attend_backward",
+    "gather",
+    "head_dots",
+    "head_scatter",
+    "head_sums",
+    "relabel",
+    "relu_dropout",
+    "relu_dropout_backward",
+    "sample_neighbors",
+    "scatter",
+    "spmm",
+]

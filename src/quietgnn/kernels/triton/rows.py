@@ -1,0 +1,138 @@
+"""Copies and weighted sums of rows, read through their table of addresses.
+
+An address may lie in the device's memory or in pinned host memory. Either is read in place.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.rows import Rows
+from quietgnn.kernels.triton.launch import column_tile, kernel, launch
+from quietgnn.kernels.triton.tiles import EDGES, edge_ranges, next_edges, own_rows
+
+_STORED = {torch.float32: tl.float32, torch.float16: tl.float16, torch.int8: tl.int8}
+_WIDEST_LOAD_BYTES = 16
+
+
+def gather(rows: Rows, picks: Tensor) -> Tensor:
+    out, columns = torch.empty(len(picks), rows.width, device=rows.device), column_tile(rows.width)
+    grid = len(picks), -(-rows.width // columns)
+    launch(_gather, rows.device, grid, columns, out, rows.addresses, picks, **_layout(rows))
+    return out
+
+
+def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add: bool) -> None:
+    columns = column_tile(rows.width)
+    grid = edges.num_targets, -(-rows.width // columns)
+    place = out, totals, out.stride(0), int(add)
+    source = rows.addresses, edges.offsets, edges.sources, edges.weights
+    launch(_aggregate, rows.device, grid, EDGES.value * columns, *place, *source, **_layout(rows))
+
+
+def alignment(rows: Rows) -> int:
+    """A number of bytes that divides every row's address. Loads can be that wide."""
+    bits = _WIDEST_LOAD_BYTES | rows.width * rows.dtype.itemsize
+    for buffer in rows.buffers:
+        bits |= buffer.data_ptr()
+    return bits & -bits
+
+
+def _layout(rows: Rows) -> dict[str, object]:
+    return {
+        "WIDTH": rows.width,
+        "COLUMNS": column_tile(rows.width),
+        "STORED": _STORED[rows.dtype],
+        "ALIGNMENT": alignment(rows),
+    }
+
+
+@triton.jit
+def pointers(addresses: tl.tensor, STORED: tl.constexpr, ALIGNMENT: tl.constexpr) -> tl.tensor:
+    """Of a vector of addresses."""
+    return tl.multiple_of(addresses.to(tl.pointer_type(STORED)), ALIGNMENT)
+
+
+@triton.jit
+def _read(
+    addresses: tl.tensor,
+    columns: tl.tensor,
+    WIDTH: tl.constexpr,
+    STORED: tl.constexpr,
+    ALIGNMENT: tl.constexpr,
+) -> tl.tensor:
+    """[addresses, columns], as float32. An address of 0 gives zeros."""
+    inside = columns[None, :] < WIDTH
+    rows = pointers(addresses, STORED, ALIGNMENT)[:, None] + columns[None, :]
+    values = tl.load(rows, (addresses > 0)[:, None] & inside, other=0).to(tl.float32)
+    if STORED.primitive_bitwidth < 32:
+        wide = pointers(-addresses, tl.float32, max(4, ALIGNMENT))[:, None] + columns[None, :]
+        values += tl.load(wide, (addresses < 0)[:, None] & inside, other=0)
+    return values
+
+
+@kernel
+def _gather(
+    count: tl.int32,
+    out: tl.tensor,
+    addresses: tl.tensor,
+    picks: tl.tensor,
+    WIDTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    STORED: tl.constexpr,
+    ALIGNMENT: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    rows, real = own_rows(count, ROWS)
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    found = tl.load(addresses + tl.load(picks + rows, real, other=0), real, other=0)
+    values = _read(found, columns, WIDTH, STORED, ALIGNMENT)
+    inside = real[:, None] & (columns < WIDTH)[None, :]
+    tl.store(out + rows[:, None] * WIDTH + columns[None, :], values, inside)
+
+
+@kernel
+def _aggregate(
+    count: tl.int32,
+    out: tl.tensor,
+    totals: tl.tensor,
+    stride: tl.int32,
+    add: tl.int32,
+    addresses: tl.tensor,
+    offsets: tl.tensor,
+    sources: tl.tensor,
+    weights: tl.tensor,
+    WIDTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    STORED: tl.constexpr,
+    ALIGNMENT: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    targets, real = own_rows(count, ROWS)
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    starts, degrees = edge_ranges(offsets, targets, real)
+    sums = tl.zeros((ROWS * EDGES, COLUMNS), tl.float32)
+    weighed = tl.zeros((ROWS, EDGES), tl.float32)
+    done, most = 0, tl.max(degrees)
+    while done < most:
+        edges, live = next_edges(starts, degrees, done)
+        found = tl.load(addresses + tl.load(sources + edges, live, other=0), live, other=0)
+        if weights is None:
+            weight = tl.where(live, 1 / degrees.to(tl.float32)[:, None], 0)
+        else:
+            weight = tl.load(weights + edges, live, other=0)
+        values = _read(tl.reshape(found, ROWS * EDGES), columns, WIDTH, STORED, ALIGNMENT)
+        sums += tl.reshape(weight, ROWS * EDGES)[:, None] * values
+        weighed += weight
+        done += EDGES
+
+    places = out + targets[:, None] * stride + columns[None, :]
+    inside = real[:, None] & (columns < WIDTH)[None, :]
+    before = tl.load(places, inside & (add != 0), other=0)
+    tl.store(places, before + tl.sum(tl.reshape(sums, ROWS, EDGES, COLUMNS), 1), inside)
+    if totals is not None:
+        own = real & (tl.program_id(1) == 0)
+        earlier = tl.load(totals + targets * stride, own & (add != 0), other=0)
+        tl.store(totals + targets * stride, earlier + tl.sum(weighed, 1), own)

@@ -1,0 +1,47 @@
+"""What the kernels share: a program's rows, their edges, and random numbers.
+
+A kernel over edges works on a tile of [targets, edges, columns]. It takes `EDGES` of each target's
+edges at a time, until the target with the most has none left.
+"""
+
+import triton
+import triton.language as tl
+
+from quietgnn.kernels.constants import SPLITMIX
+
+EDGES = tl.constexpr(8)
+_STRIDE, _FIRST, _SECOND = map(tl.constexpr, SPLITMIX)
+
+
+@triton.jit
+def own_rows(count: tl.tensor, ROWS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """This program's rows, as int64 so that their offsets cannot overflow, and which exist."""
+    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    return rows, rows < count
+
+
+@triton.jit
+def edge_ranges(
+    offsets: tl.tensor, targets: tl.tensor, real: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Each target's first edge, and its degree."""
+    starts = tl.load(offsets + targets, real, other=0)
+    return starts.to(tl.int64), tl.load(offsets + targets + 1, real, other=0) - starts
+
+
+@triton.jit
+def next_edges(
+    starts: tl.tensor, degrees: tl.tensor, done: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """The edges that follow each target's first `done`, [targets, EDGES], and which exist."""
+    places = done + tl.arange(0, EDGES)[None, :]
+    return starts[:, None] + places, places < degrees[:, None]
+
+
+@triton.jit
+def draw(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
+    """As `kernels.random.draw`, but of type uint64."""
+    x = key.to(tl.uint64) + counter.to(tl.uint64) * _STRIDE
+    x = (x ^ (x >> 30)) * _FIRST
+    x = (x ^ (x >> 27)) * _SECOND
+    return (x ^ (x >> 31)) >> 1

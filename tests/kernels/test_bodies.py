@@ -1,0 +1,166 @@
+"""Each tuned body against the reference, and what `train.kernels` does when one is wrong."""
+
+import inspect
+import re
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.kernels import numba, reference
+from quietgnn.kernels.aggregate import gather
+from quietgnn.kernels.backend import Selection, backend
+from quietgnn.kernels.rows import Rows
+from quietgnn.kernels.self_check import Case, compare_with_reference, examples
+from quietgnn.sampling.native import NativeSampler
+
+triton = pytest.importorskip("triton")
+tuned = pytest.importorskip("quietgnn.kernels.triton")
+launch = pytest.importorskip("quietgnn.kernels.triton.launch")
+GPUTarget = pytest.importorskip("triton.backends.compiler").GPUTarget
+
+CPU = torch.device("cpu")
+NAMES = numba.__all__
+TUNED = ["auto on cpu", "triton on cpu", pytest.param("triton on cuda", marks=pytest.mark.cuda)]
+CASES = {
+    "isolated nodes and an odd width": Case(heads=3, size=7),
+    "one column": Case(heads=1, size=1),
+    "wider than a tile": Case(heads=2, size=131),
+    "an empty relation": Case(degrees=(0, 0, 0)),
+    "no targets": Case(degrees=()),
+    "no nodes": Case(degrees=(), sources=0),
+    "a hub among the targets": Case(degrees=(2, 300, 0, 1), sources=200, heads=1, size=64),
+    "a hub among the sources": Case(degrees=(5,) * 150, sources=3, heads=4, size=16),
+}
+
+
+def test_every_body_has_every_kernel_with_the_references_signature():
+    public = [n for n, f in vars(reference).items() if inspect.getmodule(f) is reference]
+    assert sorted(name for name in public if name[0] != "_") == NAMES == tuned.__all__
+    for name in NAMES:
+        signatures = {inspect.signature(getattr(m, name)) for m in (reference, numba, tuned)}
+        assert len(signatures) == 1
+
+
+@pytest.mark.parametrize("device", TUNED, indirect=True)
+@pytest.mark.parametrize("case", CASES)
+def test_every_kernel_equals_its_reference(device, case):
+    # Small tiles, so that the interpreter too has several programs.
+    with mock.patch.dict(launch.TILE_ELEMENTS, cpu=1 << 13):
+        for name in NAMES:
+            compare_with_reference(name, getattr(backend(device), name), device, CASES[case])
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", NAMES)
+def test_a_full_card_shows_no_race(name):
+    degrees = np.random.default_rng(0).zipf(1.7, 30_000).clip(max=2000) - 1
+    case, cuda = Case(tuple(degrees.tolist()), 50_000, 4, 16), torch.device("cuda")
+    compare_with_reference(name, getattr(tuned, name), cuda, case)
+
+
+@pytest.mark.parametrize("fanout", [[3, 2], [-1, 1], [25], [2000, 4]])
+@pytest.mark.parametrize("seeds", [0, 14])
+def test_every_sampler_gives_the_very_blocks_of_the_cpu(awkward, device, fanout, seeds):
+    def listed(blocks):
+        return [
+            [
+                {name: ids.tolist() for name, ids in block.sources.items()},
+                {name: (ids.dtype, ids.tolist()) for name, ids in block.targets.items()},
+                {r: (e.offsets.tolist(), e.sources.tolist()) for r, e in block.edges.items()},
+            ]
+            for block in blocks
+        ]
+
+    arguments, sampler = (np.arange(seeds)[::-1], fanout, 2**62 + 5), NativeSampler(awkward, device)
+    with Selection().active():
+        expected = listed(NativeSampler(awkward).sample(*arguments))
+    assert listed(sampler.sample(*arguments)) == listed(sampler.sample(*arguments)) == expected
+
+
+def compiled_variants(capability):
+    """Compiles each launch that the examples make, with a GPU's tiles, in place of running it."""
+    found, driver = {}, mock.Mock()
+    driver.active.get_current_device.return_value = f"no card, sm_{capability}"
+    driver.active.get_current_target.return_value = GPUTarget("cuda", capability, 32)
+
+    def compile_only(function, grid, *arguments, **constants):
+        compiled = function.run(*arguments, **constants, grid=grid, warmup=True)
+        found[compiled.hash] = compiled
+        for value in arguments:  # What a kernel would have written may be a size.
+            if isinstance(value, torch.Tensor) and value.dtype == torch.int32:
+                value.zero_()
+
+    with (
+        mock.patch("triton.runtime.jit.driver", driver),
+        mock.patch.dict(launch.TILE_ELEMENTS, cpu=launch.TILE_ELEMENTS["cuda"]),
+        mock.patch.object(launch, "_interpret", compile_only),
+    ):
+        for heads, size in ((4, 16), (1, 349), (3, 1)):
+            case = Case((2,) * 2048, 2048, heads, size)
+            for name in NAMES:
+                for arguments in examples(name, case, CPU):
+                    getattr(tuned, name)(*arguments)
+    return found.values()
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_every_kernel_compiles_for_a_gpu_with_no_spills(capability, tmp_path):
+    compiled = compiled_variants(capability)
+    sources = "".join(path.read_text() for path in Path(launch.__file__).parent.glob("*.py"))
+    assert {own.name for own in compiled} == set(re.findall(r"@kernel\ndef (\w+)", sources))
+    for own in compiled:
+        (path := tmp_path / "kernel.cubin").write_bytes(own.asm["cubin"])
+        command = triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", path
+        usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        assert re.findall(r"(?:STACK|LOCAL):(\d+)", usage) == ["0", "0"], usage
+
+
+def off_by_one(rows, picks):
+    return reference.gather(rows, picks) + 1
+
+
+def not_compiling(rows, picks):
+    raise triton.OutOfResources(2, 1, "registers")
+
+
+def only_narrow_ones_compiling(rows, picks):
+    return (not_compiling if rows.width > 99 else reference.gather)(rows, picks)
+
+
+@pytest.fixture
+def cpu_as_gpu():
+    with mock.patch.dict("quietgnn.kernels.backend._AUTOMATIC", cpu="triton"):
+        yield
+
+
+@pytest.mark.parametrize("broken", [off_by_one, not_compiling, only_narrow_ones_compiling])
+def test_auto_warns_once_and_takes_the_reference_for_a_broken_kernel(cpu_as_gpu, broken):
+    matrix, warnings = torch.randn(3, 100), []
+    chosen = Selection("auto", warn=warnings.append)
+    with mock.patch.object(tuned, "gather", broken), chosen.active():
+        assert all(torch.equal(gather(Rows.of(matrix)), matrix) for _ in range(2))
+        backend(CPU).relu_dropout_backward(matrix, matrix, 0.5)
+    assert len(warnings) == 1 and "gather" in warnings[0]
+    assert chosen.ran() == {"cpu": {"gather": "reference", "relu_dropout_backward": "triton"}}
+
+
+def test_triton_raises_what_auto_forgives():
+    with (
+        mock.patch.object(tuned, "gather", not_compiling),
+        Selection("triton").active(),
+        pytest.raises(triton.OutOfResources),
+    ):
+        gather(Rows.of(torch.ones(1, 1)))
+
+
+def test_without_triton_auto_warns_and_triton_is_refused(cpu_as_gpu):
+    with mock.patch("quietgnn.kernels.backend.find_spec", return_value=None):
+        with pytest.warns(UserWarning, match="not installed"):
+            assert Selection().backend(CPU).gather is reference.gather
+        with pytest.raises(QuietGNNError, match="pip install triton"):
+            Selection("triton")

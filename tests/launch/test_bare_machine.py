@@ -1,0 +1,27 @@
+"""What must work where little is installed."""
+
+import subprocess
+import sys
+
+from tests.support.commands import ENVIRONMENT, ROOT, TINY, TRAIN, run
+
+WITHOUT = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys(["wandb", "pymetis", "dgl", "triton", "torch_geometric"]))
+runpy.run_path({TRAIN!r}, run_name="__main__")
+"""
+
+
+def test_a_job_imports_no_package_that_it_does_not_use(tmp_path):
+    options = "wandb.mode=disabled", "parallel=partitioned", "parallel.partitioner=block"
+    done = run([sys.executable, "-c", WITHOUT, *TINY, *options], tmp_path)
+    assert done.returncode == 0 and "numba" in done.stdout, done.stderr
+
+
+def test_the_gpu_check_says_when_there_is_no_gpu():
+    command, environment = (
+        [sys.executable, "-m", "benchmarks.gpu_check"],
+        {**ENVIRONMENT, "CUDA_VISIBLE_DEVICES": ""},
+    )
+    said = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    assert "no GPU" in said and "nothing was checked" in said

@@ -1,0 +1,182 @@
+"""Options compose, or refuse: any job learns what it would with every lossless option off.
+
+Every new option joins `AXES`. One that must not change the result also joins `EXACT` or `ROUNDING`.
+"""
+
+import random
+from importlib.util import find_spec
+from itertools import combinations, product
+
+import pytest
+
+from quietgnn.errors import QuietGNNError
+
+SAMPLED = ["data", "partitioned", "coded"]
+LAYOUTS = {
+    "cagnet_1d": [1, 2, 3, 4],
+    "cagnet_15d": [1, 2, 4],
+    "cagnet_2d": [1, 2, 4],
+    "cagnet_3d": [1],
+}
+"""With the numbers of ranks, up to 4, that each can use."""
+AXES = {
+    "dataset": ["small", "awkward", "directed"],
+    "parallel": [*SAMPLED, *LAYOUTS],
+    "ranks": [1, 2, 3, 4],
+    "model": ["rgcn", "rgat", "hgt", "sage", "gcn"],
+    "model.self_term": [True, False],
+    "cache": ["none", "miss_penalty", "heta", "degree", "rapid", "lookahead"],
+    "cache.budget": ["3%", "25%", "1GB"],
+    "reduction": ["none", "meta", "meta_32_8", "meta_128_8", "pca", "auto"],
+    "reduction.dtype": ["float32", "float16", "int8"],
+    "parallel.pushdown": [False, True],
+    "parallel.sparse": [False, True],
+    "train.prefetch": [0, 1, 3],
+    "train.precision": ["float32", "bfloat16"],
+    "train.kernels": ["auto", "reference"],
+}
+EXACT = {"cache": "none", "train.prefetch": 0}
+"""How to turn off those that change no bit. So does coding, beside `partitioned`."""
+ROUNDING = {"parallel.pushdown": False, "parallel.sparse": False, "train.kernels": "auto"}
+"""And those that change the order of sums. So does another of CAGNET's layouts."""
+MEETING = [
+    {"cache": cache, "reduction.dtype": dtype, "parallel": way, "parallel.pushdown": pushdown}
+    for cache, dtype in product(AXES["cache"], AXES["reduction.dtype"])
+    for way, pushdown in [*((way, False) for way in SAMPLED), ("partitioned", True)]
+]
+"""These all decide where a row lies, so every mix of them is tried, with prefetching."""
+
+
+def refused(case):
+    if case["parallel"] in SAMPLED:
+        return case["parallel"] == "coded" and case["ranks"] < 3
+    plain = (case["dataset"], case["model"], case["cache"]) == ("directed", "gcn", "none")
+    return not plain or case["ranks"] not in LAYOUTS[case["parallel"]]
+
+
+def draw(rng, fixed):
+    """A job that must train."""
+    case = {key: rng.choice(values) for key, values in AXES.items()}
+    if case["parallel"] in LAYOUTS and not fixed:
+        case |= {"dataset": "directed", "model": "gcn", "cache": "none"}
+    case["parallel.pushdown"] &= case["parallel"] == "partitioned"
+    case |= fixed
+    case["parallel.sparse"] &= case["parallel"] in ("cagnet_1d", "cagnet_15d")
+    unfit = case["parallel.pushdown"] and case["model"] in ("rgat", "hgt")
+    return draw(rng, fixed) if unfit or refused(case) else case
+
+
+def pairs(case):
+    return set(combinations(case.items(), 2))
+
+
+def goals(case):
+    """Its pairs of options, and its mix of `MEETING` if rows travel, are cached and are evicted."""
+    busy = case["train.prefetch"] and case["ranks"] > 1 and case["cache.budget"] == "25%"
+    mix = tuple(case[key] for key in MEETING[0])
+    return pairs(case) | ({mix} if busy and case["dataset"] == "small" else set())
+
+
+def covering(cases, goals_of):
+    """Few of the cases, which between them reach every goal that any does."""
+    by_goal, rng = {}, random.Random(0)
+    for case, own in zip(cases, map(goals_of, cases), strict=True):
+        for goal in own:
+            by_goal.setdefault(goal, []).append((case, own))
+    needed = set(by_goal)
+    for goal in sorted(by_goal, key=lambda goal: (len(by_goal[goal]), str(goal))):
+        if goal in needed:
+            fitting = rng.sample(by_goal[goal], min(60, len(by_goal[goal])))
+            case, own = max(fitting, key=lambda found: len(found[1] & needed))
+            needed -= own
+            yield case
+
+
+def overrides(case):
+    skipped = ("dataset", "ranks")
+    return [f"{key}={value}" for key, value in case.items() if key not in skipped]
+
+
+def name(case):
+    return " ".join(str(value) for value in case.values())
+
+
+def chosen_cases():
+    rng, busy = random.Random(0), {"dataset": "small", "cache.budget": "25%"}
+    drawn = [draw(rng, mix | busy) for mix in MEETING for _ in range(12)]
+    return list(covering([*drawn, *(draw(rng, {}) for _ in range(1000))], goals))
+
+
+CASES = chosen_cases()
+SHORT = "train.epochs=2", "train.steps_per_epoch=4", "model.hidden=8", "train.predict=false"
+
+
+def outcome(train, case):
+    common = *SHORT, *(["train.batch_size=16"] if case["dataset"] == "small" else [])
+    run = train(*overrides(case), *common, size=case["ranks"], dataset=case["dataset"])
+    return run["losses"], run["val_accuracy"], run["test_accuracy"]
+
+
+def test_the_draws_have_every_value_and_the_options_that_meet():
+    assert len(CASES) >= 60
+    assert all({case[key] for case in CASES} == set(values) for key, values in AXES.items())
+    assert {tuple(mix.values()) for mix in MEETING} <= set().union(*map(goals, CASES))
+
+
+@pytest.mark.parametrize("case", CASES, ids=name)
+def test_a_job_learns_what_it_would_with_the_lossless_options_off(train, case):
+    found = outcome(train, case)
+    # Push-down sums around what the cache holds, so with it a cache too changes the rounding.
+    exact = case | EXACT | ({"cache": case["cache"]} if case["parallel.pushdown"] else {})
+    exact["parallel"] = case["parallel"].replace("coded", "partitioned")
+    if exact != case:
+        assert found == outcome(train, exact)
+    plain = exact | EXACT | ROUNDING
+    if case["parallel"] in LAYOUTS:
+        plain["parallel"] = "cagnet_1d"
+    if plain != exact:
+        tolerance = 1e-4 if case["train.precision"] == "float32" else 1e-2
+        assert found[0] == pytest.approx(outcome(train, plain)[0], rel=tolerance)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_prefetching_reads_no_slot_before_an_earlier_step_has_filled_it(train, dtype):
+    job = (
+        *("dataset=synthetic_social", "dataset.scale=0.005", "train.batch_size=64"),
+        *("train.epochs=2", "train.evaluate=false", f"reduction.dtype={dtype}", "cache=lookahead"),
+        *("parallel=partitioned", "parallel.partitioner=block", "parallel.pushdown=true"),
+    )
+    runs = [train(*job, f"train.prefetch={depth}", size=2, dataset="as typed") for depth in (0, 2)]
+    assert runs[0]["losses"] == runs[1]["losses"]
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
+@pytest.mark.parametrize(
+    ("options", "dataset"),
+    [
+        ("model=rgcn cache=miss_penalty reduction.dtype=float16", "awkward"),
+        ("model=rgat", "directed"),
+        ("model=hgt", "directed"),
+        (
+            "parallel=partitioned parallel.pushdown=true reduction.dtype=int8",
+            "directed",
+        ),
+        ("parallel=cagnet_2d", "directed"),
+    ],
+)
+def test_a_job_on_tritons_kernels_learns_what_it_does_on_numbas(train, options, dataset):
+    job = *options.split(), *SHORT, "model.heads=2", "train.batch_size=5", "train.evaluate=false"
+    runs = [train(*job, f"train.kernels={k}", size=2, dataset=dataset) for k in ("auto", "triton")]
+    assert runs[1]["losses"] == pytest.approx(runs[0]["losses"], rel=1e-4)
+    assert [set(run["kernels"]["cpu"].values()) for run in runs] == [{"numba"}, {"triton"}]
+
+
+def test_a_pair_of_options_that_cannot_train_is_refused_with_what_to_type(train):
+    keys = ("dataset", "parallel", "ranks", "model", "cache")
+    cases = [dict(zip(keys, own, strict=True)) for own in product(*(AXES[key] for key in keys))]
+    possible = set().union(*(pairs(case) for case in cases if not refused(case)))
+    for case in covering(list(filter(refused, cases)), lambda case: pairs(case) - possible):
+        # Only a named dataset is known to be heterogeneous before it is read.
+        named = ["dataset=synthetic"] * (case["dataset"] != "directed")
+        with pytest.raises(QuietGNNError, match=r"Type |Use "):
+            train(*overrides(case), *named, f"ranks={case['ranks']}", dataset=case["dataset"])
