@@ -20,19 +20,20 @@ PUBLISHED = {
 
 def main() -> None:
     epochs = run_sweep(f"dataset={','.join(PUBLISHED)}", "seed=0,1,2,3,4", *sys.argv[1:])
-    runs = epochs.drop_duplicates("run").groupby(["dataset.name", "model.name"])
+    runs = epochs.drop_duplicates("run").groupby(["dataset.name", "model.name", "train.precision"])
     rows = [
         [
             dataset,
             model,
+            precision,
             f"{own.mean():.2%}",
             f"{100 * own.std():.2f}",
             str(PUBLISHED.get(dataset, "")),
         ]
-        for (dataset, model), own in runs["result/test_accuracy"]
+        for (dataset, model, precision), own in runs["result/test_accuracy"]
     ]
-    header = ["dataset", "model", "mean", "deviation", "published"]
-    Console().table("Test accuracy", header, rows, text_columns=2)
+    header = ["dataset", "model", "precision", "mean", "deviation", "published"]
+    Console().table("Test accuracy", header, rows, text_columns=3)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
     python -m benchmarks.network --rate 1gbit data_root=DIR
 
 Times are the median epoch's. Bytes are the kernel's: ours over the whole job, start-up included,
-and DistDGL's over the epochs after the first.
+and DistDGL's over the epochs after the first. With --accuracy, it trains our arms on five seeds
+instead, and needs no root.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import sys
 from typing import Any
 
 from benchmarks.kernel_bytes import run_alone
+from benchmarks.sweep import run_arms
 from quietgnn.tracking.console import Console
 from quietgnn.units import format_bytes
 
@@ -54,6 +56,14 @@ def _ours(overrides: list[str], rate: str | None) -> dict[str, Any]:
     }
 
 
+def _accuracy(arms: list[str], overrides: list[str]) -> None:
+    scored = "train.evaluate=true", "wandb.mode=offline", "seed=0,1,2,3,4"
+    epochs = run_arms({arm: ARMS[arm] for arm in arms if arm in ARMS}, *overrides, *scored)
+    runs = epochs.drop_duplicates("run").groupby("arm", sort=False)["result/test_accuracy"]
+    rows = [[arm, f"{own.mean():.2%}", f"{100 * own.std():.2f}"] for arm, own in runs]
+    Console().table("Test accuracy over five seeds", ["arm", "mean", "deviation"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("overrides", nargs="*", help="config overrides, for all arms")
@@ -61,8 +71,12 @@ def main() -> None:
     parser.add_argument(
         "--arms", default=",".join(["distdgl", *ARMS]), help="the first is the baseline"
     )
+    parser.add_argument("--accuracy", action="store_true")
     options = parser.parse_intermixed_args()
     common = [*SETTING, *options.overrides]
+    if options.accuracy:
+        _accuracy(options.arms.split(","), common)
+        return
     results = {
         arm: _distdgl(common, options.rate)
         if arm == "distdgl"

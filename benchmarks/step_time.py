@@ -1,4 +1,4 @@
-"""Time a training step beside stock DGL, on the same graph, model and seeds.
+"""Time a training step beside stock DGL and PyG, on the same graph, model and seeds.
 
     python -m benchmarks.step_time train.fanout=[25,25]
 
@@ -12,16 +12,27 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 
+from benchmarks.peer_job import describe_job, save_arrays
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
-from quietgnn.launch.assemble import make_graph, make_reduced, make_runtime, make_trainer
+from quietgnn.config.schema import Config
+from quietgnn.launch.assemble import (
+    make_graph,
+    make_reduced,
+    make_runtime,
+    make_trainer,
+    select_kernels,
+)
 from quietgnn.parallel.minibatch.algorithm import SampledBatch
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Trainer
@@ -33,21 +44,29 @@ _SETTING = [
     "train.prefetch=0",
     "train.epochs=1",
     "train.steps_per_epoch=64",
+    "model.self_term=false",  # The peers' R-GAT has none.
 ]
+_ROOT, _HOST = Path(__file__).parents[1], torch.device("cpu")
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 _WARM_UP_STEPS = 3
 
 
 class Arm(NamedTuple):
-    overrides: list[str]
-    environment: dict[str, str]
+    system: str
+    overrides: tuple[str, ...] = ()
+    keep_freed_memory: bool = False
+    """Whether a peer gets the allocator setting that QuietGNN makes for itself."""
 
 
 ARMS = {
-    "dgl": Arm([], {}),
-    "dgl_keep_memory": Arm([], _KEEP_FREED_MEMORY),
-    "quietgnn": Arm([], {}),
-    "quietgnn_cache": Arm(["cache=miss_penalty"], {}),
+    "dgl": Arm("dgl"),
+    "dgl_keep_memory": Arm("dgl", keep_freed_memory=True),
+    "pyg": Arm("pyg"),
+    "pyg_keep_memory": Arm("pyg", keep_freed_memory=True),
+    "quietgnn": Arm("quietgnn"),
+    "quietgnn_default_allocator": Arm("quietgnn_default_allocator"),
+    "quietgnn_bfloat16": Arm("quietgnn", ("train.precision=bfloat16",)),
+    "quietgnn_cache": Arm("quietgnn", ("cache=miss_penalty",)),
 }
 
 
@@ -56,29 +75,82 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", help="config overrides, for all arms")
     parser.add_argument("--steps", type=int, default=15, help="timed steps, at most 60")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--arms", default=",".join(ARMS), help="the first is the baseline")
+    parser.add_argument(
+        "--arms",
+        default="dgl,pyg,quietgnn,quietgnn_bfloat16",
+        help=f"of {', '.join(ARMS)}, or git revisions of QuietGNN. The first is the baseline",
+    )
+    parser.add_argument("--pyg-python", default=sys.executable, help="one with PyG and pyg-lib")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     if options.serve:
-        serve(options.serve, [*_SETTING, *options.overrides, *ARMS[options.serve].overrides])
-    else:
-        report(race(options.arms.split(","), options.overrides, options.steps, options.threads))
+        serve(ARMS[options.serve], options.overrides)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        starts = {
+            arm: start
+            for arm in options.arms.split(",")
+            if (start := _start(arm, options.overrides, options.pyg_python, Path(scratch)))
+        }
+        report(race(starts, options.steps, options.threads))
 
 
-def race(arms: list[str], overrides: list[str], steps: int, threads: int) -> dict[str, list[Any]]:
-    results: dict[str, list[Any]] = {arm: [] for arm in arms}
+class Start(NamedTuple):
+    command: list[str]
+    environment: dict[str, str]
+    folder: Path = _ROOT
+
+
+def _start(name: str, overrides: list[str], pyg_python: str, scratch: Path) -> Start | None:
+    """How to start an arm's process. None for a peer that is not installed."""
+    config = _configure(overrides)
+    places = [f"{key}={Path(getattr(config, key)).absolute()}" for key in ("work_dir", "data_root")]
+    serving = [sys.executable, "-m", "benchmarks.step_time", *overrides, *places, "--serve"]
+    if name not in ARMS:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        archive = subprocess.run(["git", "archive", name], cwd=_ROOT, stdout=subprocess.PIPE)
+        if archive.returncode:
+            sys.exit(f"{name} is neither an arm nor a git revision.")
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+        return Start([*serving, "quietgnn"], {"PYTHONPATH": str(folder / "src")}, folder)
+
+    arm = ARMS[name]
+    environment = _KEEP_FREED_MEMORY if arm.keep_freed_memory else {}
+    python, module = (
+        (pyg_python, "pyg_lib") if arm.system == "pyg" else (sys.executable, arm.system)
+    )
+    search = f"import importlib.util as u; exit(not u.find_spec('{module}'))"
+    if arm.system in ("dgl", "pyg") and subprocess.run([python, "-c", search]).returncode:
+        Console().warn(f"{python} has no {module}, so the arm {name} is left out.")
+        return None
+    if arm.system != "pyg":
+        return Start([*serving, name], environment)
+    graph = make_graph(config, make_runtime(config, Peers(), _HOST))
+    if not (arrays := scratch / "graph.npz").exists():
+        save_arrays(config, graph, arrays)
+    job = json.dumps(describe_job(config, graph) | {"arrays": str(arrays)})
+    return Start([python, str(_ROOT / "benchmarks" / "stock_pyg.py"), job], environment)
+
+
+def _configure(overrides: Sequence[str]) -> Config:
+    return compose_jobs([*_SETTING, *overrides])[0].config
+
+
+def race(starts: Mapping[str, Start], steps: int, threads: int) -> dict[str, list[Any]]:
+    results: dict[str, list[Any]] = {arm: [] for arm in starts}
     with ExitStack() as stack:
         workers = {
             arm: stack.enter_context(
                 subprocess.Popen(
-                    [sys.executable, "-m", "benchmarks.step_time", "--serve", arm, *overrides],
-                    env={**os.environ, "OMP_NUM_THREADS": str(threads), **ARMS[arm].environment},
+                    start.command,
+                    cwd=start.folder,
+                    env={**os.environ, "OMP_NUM_THREADS": str(threads), **start.environment},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     text=True,
                 )
             )
-            for arm in arms
+            for arm, start in starts.items()
         }
         for _ in range(_WARM_UP_STEPS + steps):
             for arm, worker in workers.items():
@@ -114,18 +186,20 @@ def report(results: dict[str, list[Any]]) -> None:
             print(f"{arm}, mean ms: " + ", ".join(f"{k} {v:.0f}" for k, v in means.items()))
 
 
-def serve(arm: str, overrides: list[str]) -> None:
+def serve(arm: Arm, overrides: list[str]) -> None:
     """Take one step for each line of standard input, and answer with its measurements."""
-    config = compose_jobs(overrides)[0].config
-    runtime = make_runtime(config, Peers(), torch.device("cpu"))
+    config = _configure([*overrides, *arm.overrides])
+    runtime = make_runtime(config, Peers(), _HOST)
     graph = make_graph(config, runtime)
-    if arm.startswith("dgl"):
+    if arm.system == "quietgnn_default_allocator":
+        mock.patch("quietgnn.launch.assemble.keep_freed_memory").start()
+    if arm.system == "dgl":
         from benchmarks import stock_dgl
 
         steps = stock_dgl.steps(graph, config)
     else:
         graph, _ = make_reduced(config, graph, 1, runtime)
-        steps = _our_steps(make_trainer(config, graph, runtime))
+        steps = _our_steps(config, make_trainer(config, graph, runtime))
     for _ in sys.stdin:
         start = time.perf_counter()
         edges = next(steps)
@@ -134,8 +208,8 @@ def serve(arm: str, overrides: list[str]) -> None:
         print(json.dumps({**record, "phases": runtime.timers.take()}), flush=True)
 
 
-def _our_steps(trainer: Trainer) -> Iterator[int]:
-    with trainer.algorithm.training_batches(0) as batches:
+def _our_steps(config: Config, trainer: Trainer) -> Iterator[int]:
+    with select_kernels(config, _HOST).active(), trainer.algorithm.training_batches(0) as batches:
         for number, batch in enumerate(batches.items):
             assert isinstance(batch, SampledBatch)
             trainer.step(batch, 0, number)
