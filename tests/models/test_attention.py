@@ -16,12 +16,11 @@ def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape, self_term
     def oracle(layer, block, rows):
         module = dgl.nn.GATConv(layer.weights.shape[1], 2, 4, allow_zero_in_degree=True, bias=False)
         theirs = dgl_block(dgl, block)
-        out = {
-            name: bias.expand(len(block.targets[name]), -1)
-            for name, bias in zip(layer.hop.targets, layer.biases, strict=True)
+        own = {name: rows[name][: len(block.targets[name])] for name in layer.hop.targets}
+        terms = {
+            name: [x @ layer.self_weight if self_term else x.new_zeros(len(x), 8)]
+            for name, x in own.items()
         }
-        for name in out if self_term else ():
-            out[name] = out[name] + rows[name][: len(out[name])] @ layer.self_weight
         for i, r in enumerate(layer.hop.relations):
             weights = {
                 "fc.weight": layer.weights[i].T,
@@ -29,8 +28,12 @@ def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape, self_term
                 "attn_r": layer.target_attention[i][None],
             }
             pair = rows[r.source], rows[r.target][: len(block.targets[r.target])]
-            out[r.target] = out[r.target] + call(module, weights, theirs[tuple(r)], pair).flatten(1)
-        return out
+            terms[r.target].append(call(module, weights, theirs[tuple(r)], pair).flatten(1))
+        join = torch.mean if self_term else torch.sum
+        return {
+            name: bias + join(torch.stack(terms[name]), 0)
+            for name, bias in zip(layer.hop.targets, layer.biases, strict=True)
+        }
 
     assert_equals_oracle(RGAT(graph, shape, self_term=self_term), graph, oracle)
 

@@ -26,7 +26,9 @@ def attend_additively(
     at_targets: Tensor, at_sources: Tensor, values: Tensor, edges: Edges, negative_slope: float
 ) -> Tensor:
     """`attend`, by GAT's scores: the LeakyReLU of the sum of two [nodes, heads] numbers."""
-    return attend(_AdditiveScores.apply(at_targets, at_sources, edges, negative_slope), values, edges)
+    return attend(
+        _AdditiveScores.apply(at_targets, at_sources, edges, negative_slope), values, edges
+    )
 
 
 class _Attend(torch.autograd.Function):
@@ -69,7 +71,9 @@ class _EdgeDot(torch.autograd.Function):
 
 class _AdditiveScores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, at_targets: Tensor, at_sources: Tensor, edges: Edges, slope: float) -> Tensor:
+    def forward(
+        ctx: Any, at_targets: Tensor, at_sources: Tensor, edges: Edges, slope: float
+    ) -> Tensor:
         targets = edges.targets()
         sums = at_targets.index_select(0, targets).add_(at_sources.index_select(0, edges.sources))
         slopes = torch.where(sums > 0, 1.0, slope)

@@ -1,9 +1,10 @@
-"""R-GAT: a GAT (Velickovic et al., 2018) for each relation, summed over the relations.
+"""R-GAT: a GAT (Velickovic et al., 2018) for each relation, joined over the relations.
 
 For each head of relation r, with z = h W_r:
     h'(v) = sum over u of softmax_u(LeakyReLU(z(u) . a_source + z(v) . a_target)) z(u)
-The heads are concatenated, and the self term h(v) W_self is added. Without it, as in MeCache's
-paper, all nodes of a type that have no in-edges get one answer.
+The heads are concatenated. The output is the mean of the relations and the self term h(v) W_self:
+their sum starts so large that on ACM it ends 10 points lower. With no self term, as in MeCache's
+paper, the relations are summed, and all nodes of a type that have no in-edges get one answer.
 """
 
 import torch
@@ -29,6 +30,10 @@ class RGATLayer(nn.Module):
         self.target_attention = weight_matrix(count, heads, outputs // heads)
         self.biases = nn.Parameter(torch.zeros(len(hop.targets), outputs))
         self.self_weight = weight_matrix(inputs, outputs) if self_term else None
+        self.shares = {
+            name: 1 / (1 + sum(r.target == name for r in hop.relations)) if self_term else 1.0
+            for name in hop.targets
+        }
 
     def forward(self, block: Block, inputs: Inputs) -> dict[str, Tensor]:
         # A score needs z only through z . a, so a is folded into the matrix: [inputs, heads].
@@ -52,13 +57,14 @@ class RGATLayer(nn.Module):
         out = {
             name: bias.repeat(len(block.targets[name]), 1)
             if self.self_weight is None
-            else bias + next(own[name])
+            else bias.add(next(own[name]), alpha=self.shares[name])
             for name, bias in zip(self.hop.targets, self.biases, strict=True)
         }
         for relation, (values, at_source) in zip(self.hop.relations, projected, strict=False):
             ends, edges = (next(own[relation.target]), at_source), block.edges[relation]
             received = attend_additively(*ends, values, edges, _NEGATIVE_SLOPE)
-            out[relation.target] = out[relation.target] + received
+            name = relation.target
+            out[name] = out[name].add(received, alpha=self.shares[name])
         return out
 
 
