@@ -4,10 +4,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from quietgnn.comm.peers import Peers
 from quietgnn.kernels import matmul as module
 from quietgnn.kernels.backend import Selection
 from quietgnn.kernels.jit import run_split
 from quietgnn.kernels.matmul import library, matmul
+from quietgnn.launch.job import run_job
 
 SHAPES = [(0, 5, 3), (7, 0, 3), (1, 9, 1), (9001, 67, 64), (5000, 30, 90), (300, 2000, 64)]
 
@@ -67,3 +69,11 @@ def test_threads_tile_a_loop_and_pass_its_error_on(threads):
     assert sorted(ranges) == [(0, 3), (3, 6), (6, 10)]
     with pytest.raises(ZeroDivisionError):
         run_split(lambda start, stop: 1 / (start - 3), 10, 1 << 30)
+
+
+@pytest.mark.parametrize("way", ["torch", "onednn"])
+def test_a_job_warns_where_bfloat16_gains_no_speed(configure, tmp_path, capsys, way):
+    config = configure("train.precision=bfloat16", "train.epochs=1")
+    with mock.patch.object(module, "library", return_value=way):
+        run_job(config, tmp_path, Peers(), torch.device("cpu"))
+    assert ("emulated" in "".join(capsys.readouterr())) == (way == "torch")

@@ -22,6 +22,10 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast("Callable[P, R]", numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 
+def is_amd() -> bool:
+    return "AMD" in torch.cpu.get_capabilities()["cpu_name"]
+
+
 def run_split(loop: Callable[..., None], count: int, elements: int, *arguments: Any) -> None:
     """Call `loop(start, stop, *arguments)` on ranges that tile `count`, on torch's threads.
 

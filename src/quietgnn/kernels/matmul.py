@@ -13,6 +13,7 @@ from torch import Tensor
 
 from quietgnn.kernels import memory
 from quietgnn.kernels.backend import selection
+from quietgnn.kernels.jit import is_amd
 
 RUN_ROWS = 4096
 """For each thread. oneDNN packs its operands first, and this many rows then stay in the cache."""
@@ -30,9 +31,12 @@ def matmul(left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
     dtype = selection().precision
     if out is None:
         out = memory.empty(len(left), right.shape[1], device=left.device)
-    if library(left.device, dtype) == "onednn":
-        # A weight's gradient sums over the nodes. All other products have a row for each node.
-        over_nodes = left.shape[1] > left.shape[0] and left.T.is_contiguous()
+    # A weight's gradient sums over the nodes. All other products have a row for each node.
+    over_nodes = left.shape[1] > left.shape[0] and left.T.is_contiguous()
+    if over_nodes and left.is_cpu and right.shape[1] < len(left):
+        # The CPU's libraries are slow on a transposed left factor: make it the thin one.
+        out.copy_(matmul(right.T, left.T).T)
+    elif library(left.device, dtype) == "onednn":
         (_by_inner_runs if over_nodes else _by_row_runs)(left, right, dtype, out)
     elif left.is_cuda and dtype != torch.float32:
         torch.mm(left.to(dtype), right.to(dtype), out_dtype=torch.float32, out=out)
@@ -50,8 +54,13 @@ def library(device: torch.device, dtype: torch.dtype) -> str:
     if dtype == torch.bfloat16:
         faster = processor.get("avx512_bf16")
     else:
-        faster = processor.get("avx512_f") and "AMD" in processor["cpu_name"]
+        faster = processor.get("avx512_f") and is_amd()
     return "onednn" if faster else "torch"
+
+
+def emulates_bfloat16(device: torch.device) -> bool:
+    """Whether the factors are rounded, and then multiplied as float32."""
+    return device.type == "cpu" and library(device, torch.bfloat16) == "torch"
 
 
 def _by_row_runs(left: Tensor, right: Tensor, dtype: torch.dtype, out: Tensor) -> None:
@@ -61,8 +70,6 @@ def _by_row_runs(left: Tensor, right: Tensor, dtype: torch.dtype, out: Tensor) -
 
 
 def _by_inner_runs(left: Tensor, right: Tensor, dtype: torch.dtype, out: Tensor) -> None:
-    if right.shape[1] < len(left):  # oneDNN copies a transposed left factor: make it the thin one.
-        left, right, out = right.T, left.T, out.T
     total = torch.zeros(out.shape)
     for run, large in _runs(len(right), out.numel()):
         total += _product(left[:, run].to(dtype), right[run].to(dtype).contiguous(), large)

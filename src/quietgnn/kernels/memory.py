@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 _ALIGNMENT = 64  # BLAS rounds differently at different alignments, and losses must not.
+_LEAST_HUGE_BYTES = 1 << 22
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _HOST = torch.device("cpu")
 
@@ -36,7 +37,9 @@ def share_one_heap() -> None:
 
 def empty(*shape: int, device: torch.device = _HOST) -> Tensor:
     """An uninitialised float32 tensor. NumPy asks for huge pages, which torch does not."""
-    return _aligned(np.empty, shape) if device == _HOST else torch.empty(shape, device=device)
+    if device != _HOST or 4 * math.prod(shape) < _LEAST_HUGE_BYTES:
+        return torch.empty(shape, dtype=torch.float32, device=device)
+    return _aligned(np.empty, shape)
 
 
 def zeros(*shape: int, device: torch.device = _HOST) -> Tensor:

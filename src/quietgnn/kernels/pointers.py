@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from quietgnn.kernels.jit import kernel
+from quietgnn.kernels.jit import is_amd, kernel
 
 AHEAD = 16
 """How many rows ahead a loop asks for the row it will need. Random rows miss every cache."""
@@ -16,6 +16,7 @@ AHEAD = 16
 _LANES = 8
 _CACHE_LINE = 64
 _PREFETCH_LIMIT = 576  # Further into a row, the processor's own prefetcher has caught on.
+_INTO_L1, _INTO_L2 = 3, 2  # On Intel's cores, more reads can be under way to the second cache.
 
 
 @intrinsic
@@ -82,9 +83,9 @@ def _prefetch_line(typing_context: Any, address: Any) -> Any:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, into_l1, data = word(0), word(3), word(1)
+        read, level, data = word(0), word(_INTO_L1 if is_amd() else _INTO_L2), word(1)
         builder.call(
-            function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), read, into_l1, data]
+            function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), read, level, data]
         )
         return context.get_dummy_value()
 

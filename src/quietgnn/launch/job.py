@@ -16,6 +16,7 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import Interrupted
 from quietgnn.graph.graph import Graph
 from quietgnn.graph.locks import patience_seconds
+from quietgnn.kernels.matmul import emulates_bfloat16
 from quietgnn.launch.agreement import agree_on_data
 from quietgnn.launch.assemble import (
     make_graph,
@@ -107,6 +108,11 @@ def run_job(
             runtime.console.warn(
                 "Ranks share a GPU, so they take turns on it, and talk by Gloo and not by NCCL. "
                 "For speed, give each rank a GPU of its own."
+            )
+        if train.precision == "bfloat16" and emulates_bfloat16(device):
+            runtime.console.warn(
+                "train.precision=bfloat16 is only emulated on this processor, which gives its "
+                "rounding but is slower than float32."
             )
         graph, reduction = make_reduced(
             config, raw, peers.size, runtime, earlier_widths(config, folder, peers)

@@ -1,7 +1,5 @@
 """Lazy Adam on scattered rows, in place and in one pass."""
 
-import math
-
 import numpy as np
 
 from quietgnn.kernels.constants import BETA1, BETA2, EPSILON
@@ -10,6 +8,9 @@ from quietgnn.kernels.pointers import floats_at, prefetch
 from quietgnn.kernels.rows import Rows
 
 _ROWS_AHEAD = 6
+_STEPS = np.arange(1, 1 << 15)
+"""By the last of them, both bias corrections have reached 1."""
+_FIRST_BIAS, _SECOND_BIAS = 1 - BETA1**_STEPS, 1 - BETA2**_STEPS
 
 
 def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
@@ -34,10 +35,9 @@ def _step(
         prefetch(states[coming], 8 * width + 4)
         value, gradient = floats_at(values[i]), floats_at(gradients[i])
         first, second = floats_at(states[i]), floats_at(states[i] + 4 * width)
-        # As a float32 the count stops at 2^24, long after both corrections have reached 1.
+        done = min(int(second[width]), len(_STEPS) - 1)
+        rate, correction = real(lr / _FIRST_BIAS[done]), real(1 / _SECOND_BIAS[done])
         second[width] += real(1)
-        rate = real(lr / (1 - math.exp(second[width] * math.log(BETA1))))
-        correction = real(1 / (1 - math.exp(second[width] * math.log(BETA2))))
         for j in range(width):
             g = gradient[j]
             m = real(BETA1) * first[j] + real(1 - BETA1) * g

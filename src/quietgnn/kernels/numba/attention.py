@@ -8,6 +8,7 @@ from torch import Tensor
 from quietgnn.kernels import memory
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.jit import kernel, run_split
+from quietgnn.kernels.numba.sums import RUN, add_rows
 from quietgnn.kernels.pointers import AHEAD, dot, floats_at, prefetch
 
 Array = np.ndarray
@@ -20,7 +21,7 @@ def head_dots(at_targets: Tensor, at_sources: Tensor, edges: Edges, heads: int) 
 
 
 def head_sums(weights: Tensor, at_sources: Tensor, edges: Edges) -> Tensor:
-    out = memory.zeros(edges.num_targets, at_sources.shape[1])
+    out = memory.empty(edges.num_targets, at_sources.shape[1])
     _run(_sum_loop, len(out), out, edges, weights, at_sources, out)
     return out
 
@@ -128,10 +129,19 @@ def _sum_loop(
 ) -> None:
     stride, size = 4 * out.shape[1], out.shape[1] // weights.shape[1]
     out_base, base = np.int64(out.ctypes.data), np.int64(rows.ctypes.data)
+    parts, scales = np.empty(RUN, np.int64), np.empty(RUN, np.float32)
     for v in range(start, stop):
-        for e in range(offsets[v], offsets[v + 1]):
-            prefetch(base + stride * sources[min(e + AHEAD, len(sources) - 1)], stride)
-            _add_weighted(out_base + stride * v, base + stride * sources[e], weights, e, size)
+        begin, end = offsets[v], offsets[v + 1]
+        for first in range(begin, max(end, begin + 1), RUN):  # With no edges, it writes zeros.
+            count, fresh = np.int64(min(RUN, end - first)), np.int64(first == begin)
+            for e in range(first + AHEAD, min(first + AHEAD + count, len(sources))):
+                prefetch(base + stride * sources[np.uint64(e)], stride)
+            for head in range(weights.shape[1]):
+                for i in range(count):
+                    parts[i] = base + stride * sources[np.uint64(first + i)] + 4 * size * head
+                    scales[i] = weights[np.uint64(first + i), head]
+                run = np.int64(parts.ctypes.data), np.int64(scales.ctypes.data), count, fresh
+                add_rows(out_base + stride * v + 4 * size * head, run, size, scales)
 
 
 @kernel

@@ -7,6 +7,7 @@ from torch import Tensor
 from quietgnn.kernels import memory
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.jit import kernel, run_split
+from quietgnn.kernels.numba.sums import RUN, add_rows
 from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch, widen
 from quietgnn.kernels.rows import Rows
 
@@ -71,25 +72,24 @@ def _aggregate(
     add: bool,
 ) -> None:
     last, table = offsets[stop] - 1, np.int64(addresses.ctypes.data)
+    rows, scales = np.empty(RUN, np.int64), np.empty(RUN, np.float32)
     for v in range(start, stop):
-        target = floats_at(out + v * stride)
-        if not add:
-            for j in range(width):
-                target[j] = 0
-        mean = np.float32(1) / np.float32(offsets[v + 1] - offsets[v])
-        total = np.float32(0)
-        for e in range(offsets[v], offsets[v + 1]):
-            prefetch(table + 8 * sources[min(e + 3 * AHEAD, last)], 1)
-            prefetch(abs(addresses[sources[min(e + AHEAD, last)]]), like.itemsize * width)
-            weight = weights[e] if len(weights) else mean
-            total += weight
-            row = addresses[sources[e]]
-            if row < 0:
-                for j in range(width):
-                    target[j] += weight * floats_at(-row)[j]
-            else:
-                for j in range(width):
-                    target[j] += weight * widen(row, j, like)
+        begin, end = offsets[v], offsets[v + 1]
+        mean, total = np.float32(1) / np.float32(end - begin), np.float32(0)
+        prefetch(out + min(v + 2, stop - 1) * stride, 4 * width)
+        for first in range(begin, max(end, begin + 1), RUN):  # With no edges, it writes zeros.
+            count = min(RUN, end - first)
+            for i in range(count):
+                e = first + i
+                prefetch(table + 8 * sources[np.uint64(min(e + 3 * AHEAD, last))], 1)
+                coming = addresses[np.uint64(sources[np.uint64(min(e + AHEAD, last))])]
+                prefetch(abs(coming), like.itemsize * width)
+                rows[i] = addresses[np.uint64(sources[np.uint64(e)])]
+                scales[i] = weights[np.uint64(e)] if len(weights) else mean
+                total += scales[i]
+            fresh = np.int64(first == begin and not add)
+            run = np.int64(rows.ctypes.data), np.int64(scales.ctypes.data), np.int64(count), fresh
+            add_rows(out + v * stride, run, width, like)
         if totals:
             own = floats_at(totals + v * stride)
             own[0] = total + own[0] if add else total
