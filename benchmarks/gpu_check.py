@@ -18,6 +18,8 @@ _REPORT = _ROOT / "runs" / "gpu-check.txt"
 _NEEDED = ("torch", "triton", "numba", "hydra", "pytest", "xdist", "hypothesis")
 _TESTS = ("tests/kernels", "tests/tracking/test_timers.py", "tests/training/test_devices.py")
 _MOST_TEST_PROCESSES = 4
+_TEST_PROCESS_BYTES = 10 << 30
+"""Of GPU memory. Each keeps up to 15 ranks, and each rank a CUDA context."""
 
 
 def main() -> int:
@@ -33,7 +35,8 @@ def main() -> int:
 
     gpus = [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
     versions = (f"{name} {metadata.version(name)}" for name in ("triton", "numba"))
-    processes = max(1, min(_MOST_TEST_PROCESSES, (os.cpu_count() or 1) // 4))
+    fitting = torch.cuda.get_device_properties(0).total_memory // _TEST_PROCESS_BYTES
+    processes = max(1, min(_MOST_TEST_PROCESSES, (os.cpu_count() or 1) // 4, fitting))
     tests = "pytest", "-q", "-m", "cuda", "--tb=short", f"-n{processes}", "--dist=load", *_TESTS
     _REPORT.parent.mkdir(exist_ok=True)
     with _REPORT.open("w") as report:

@@ -13,12 +13,12 @@ OUT_OF_MEMORY = "Out of memory."
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def memory_limit() -> int | None:
+def memory_limit(swap: bool = True) -> int | None:
     """The machine's memory and swap, or its container's share. None where that cannot be read."""
     limits = []
     with suppress(OSError, ValueError, KeyError):
         fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
-        limits.append(1024 * (int(fields["MemTotal:"]) + int(fields["SwapTotal:"])))
+        limits.append(1024 * (int(fields["MemTotal:"]) + swap * int(fields["SwapTotal:"])))
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))

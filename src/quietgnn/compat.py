@@ -3,10 +3,10 @@
 from typing import Any
 
 
-def added_keys(model: str) -> dict[str, Any]:
-    """Config keys that a saved run of `model` may lack, with the values that do what it did."""
+def added_keys(rgat: bool) -> dict[str, Any]:
+    """Config keys that a saved run may lack, with the values that do what it did."""
     return {
-        "model.self_term": model != "rgat",
+        "model.self_term": not rgat,
         "train.kernels": "auto",
         "train.precision": "float32",
     }

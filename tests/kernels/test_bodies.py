@@ -132,13 +132,21 @@ def only_narrow_ones_compiling(rows, picks):
     return (not_compiling if rows.width > 99 else reference.gather)(rows, picks)
 
 
+def a_pass_failing_on_wide_ones(rows, picks):
+    if rows.width > 99:
+        raise RuntimeError("PassManager::run failed")
+    return reference.gather(rows, picks)
+
+
 @pytest.fixture
 def cpu_as_gpu():
     with mock.patch.dict("quietgnn.kernels.backend._AUTOMATIC", cpu="triton"):
         yield
 
 
-@pytest.mark.parametrize("broken", [off_by_one, not_compiling, only_narrow_ones_compiling])
+@pytest.mark.parametrize(
+    "broken", [off_by_one, not_compiling, only_narrow_ones_compiling, a_pass_failing_on_wide_ones]
+)
 def test_auto_warns_once_and_takes_the_reference_for_a_broken_kernel(cpu_as_gpu, broken):
     matrix, warnings = torch.randn(3, 100), []
     chosen = Selection("auto", warn=warnings.append)

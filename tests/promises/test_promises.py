@@ -101,6 +101,15 @@ def test_an_rgat_saved_without_a_self_term_keeps_its_model(rgat):
     assert read_epochs(run)["loss"].tolist() == pytest.approx(expected["losses"], rel=1e-4)
 
 
+def test_so_does_one_from_a_users_own_option_file(rgat):
+    run, place, _ = rgat
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace("name: rgat", "name: own"))
+    assert main(["predict", str(run), *place, "--output", str(run / "again")]) == 0
+    first, again = (pd.read_csv(own / "predictions.csv") for own in (run, run / "again"))
+    pd.testing.assert_frame_equal(first, again, atol=1e-4)
+
+
 def test_a_reproduction_finds_the_jobs_that_are_finished(rgat):
     for name, folders in rgat[2]["folders"].items():
         assert sorted(Selection.parse(name, ["scale=tiny"]).jobs()) == folders

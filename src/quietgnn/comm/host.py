@@ -18,7 +18,7 @@ from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.pinned import device_view
 
 _MOST_PINNED = 0.5
-"""Of the machine's memory. Pinned pages cannot be reclaimed."""
+"""Of the machine's memory. Pinned pages can be neither dropped nor swapped out."""
 
 
 class HostLink:
@@ -41,7 +41,7 @@ class HostLink:
         """Let the device use those that fit in place. The machine has `copies` of such a size."""
         for table in tables if self._pinning else ():
             size = copies * (self.pinned_bytes + table.nbytes)
-            fits = table.nbytes and size <= _MOST_PINNED * (memory_limit() or 0)
+            fits = table.nbytes and size <= _MOST_PINNED * (memory_limit(swap=False) or 0)
             if fits and (view := device_view(table, self.device, writable)) is not None:
                 self._views[table] = view
 

@@ -14,6 +14,11 @@ def parameters(section: Component) -> Collection[str]:
     return () if section._target_ is None else inspect.signature(target(section)).parameters
 
 
+def has_optional_self_term(model: Component) -> bool:
+    """R-GAT has, under any option's name, and so have its subclasses."""
+    return "self_term" in parameters(model)
+
+
 def build(section: Component, *arguments: Any) -> Any:
     """None for an option such as `cache=none`. A null key leaves its parameter's default."""
     if section._target_ is None:

@@ -10,8 +10,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from quietgnn.compat import added_keys
 from quietgnn.config.checks import settle_depth
+from quietgnn.config.components import has_optional_self_term
 from quietgnn.config.overrides import parse
-from quietgnn.config.schema import Config
+from quietgnn.config.schema import Component, Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import replacing
 
@@ -33,7 +34,8 @@ def load_config(folder: Path, overrides: Sequence[str], allowed: Sequence[str]) 
         raise QuietGNNError(f"{other[0]} is fixed by the run. You can set {', '.join(allowed)}.")
     try:
         merged, saved = OmegaConf.structured(Config), OmegaConf.load(path)
-        for key, value in added_keys(OmegaConf.select(saved, "model.name")).items():
+        model = Component(OmegaConf.select(saved, "model._target_"))
+        for key, value in added_keys(has_optional_self_term(model)).items():
             OmegaConf.update(merged, key, value)
         merged = OmegaConf.merge(merged, saved)
         for override in (parse(own, {}) for own in overrides):

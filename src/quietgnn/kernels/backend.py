@@ -17,6 +17,8 @@ from quietgnn.kernels.self_check import compare_with_reference
 KERNELS = ("auto", "triton", "reference")
 PRECISIONS = ("float32", "bfloat16")
 _AUTOMATIC = {"cpu": "numba", "cuda": "triton"}
+_FAILED_PASS = "PassManager::run failed"
+"""Triton has no type of error for a failure in one of its compiler's passes."""
 _HOST = torch.device("cpu")
 
 
@@ -59,7 +61,9 @@ class Backend:
         """Each width is compiled anew, and that can fail too. It has then written nothing."""
         try:
             return function(*arguments)
-        except import_module("triton.errors").TritonError as error:
+        except (import_module("triton.errors").TritonError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and _FAILED_PASS not in str(error):
+                raise  # Such as a device that is out of memory.
             return self._give_up(name, error)(*arguments)
 
     def _give_up(self, name: str, error: Exception) -> Callable[..., Any]:

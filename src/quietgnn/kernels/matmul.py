@@ -24,7 +24,8 @@ _LEAST_WORK = 1 << 22
 def matmul(left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
     """`left @ right` for float32 matrices. Unless it is written to `out`, it has a gradient.
 
-    At `train.precision=bfloat16` the factors are rounded to that, and the sums are float32.
+    At `train.precision=bfloat16` the factors are rounded to that, and the sums are float32. oneDNN
+    then rounds each run's result too.
     """
     if out is None and torch.is_grad_enabled() and (left.requires_grad or right.requires_grad):
         return _MatMul.apply(left, right)

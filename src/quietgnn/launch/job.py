@@ -111,8 +111,8 @@ def run_job(
             )
         if train.precision == "bfloat16" and emulates_bfloat16(device):
             runtime.console.warn(
-                "train.precision=bfloat16 is only emulated on this processor, which gives its "
-                "rounding but is slower than float32."
+                "train.precision=bfloat16 is only emulated on this processor, and is slower "
+                "than float32."
             )
         graph, reduction = make_reduced(
             config, raw, peers.size, runtime, earlier_widths(config, folder, peers)

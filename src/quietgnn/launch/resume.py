@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from quietgnn.comm.peers import Peers
-from quietgnn.config.components import parameters
+from quietgnn.config.components import has_optional_self_term
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
@@ -19,11 +19,7 @@ from quietgnn.tracking.wandb_writer import flatten
 
 def with_saved_model(config: Config, typed: Collection[str], folder: Path, peers: Peers) -> Config:
     """An R-GAT that was saved without a self term goes on without one. Collective."""
-    if (
-        not config.resume
-        or "model.self_term" in typed
-        or "self_term" not in parameters(config.model)
-    ):
+    if not config.resume or "model.self_term" in typed or not has_optional_self_term(config.model):
         return config
     self_term = config.model.self_term
     if peers.rank == 0 and _has_checkpoint(folder) and (folder / "config.yaml").exists():
@@ -35,6 +31,8 @@ def identity(config: Config, graph: Graph) -> dict[str, Any]:
     """What a run must keep when it resumes."""
     model = flatten({"model": asdict(config.model)}, ".")
     del model["model._target_"]
+    if not has_optional_self_term(config.model):
+        del model["model.self_term"]
     settings = {"dataset": config.dataset.name, "dataset.split": graph.task.split_name}
     settings |= {f"reduction.{k}": getattr(config.reduction, k) for k in ("dtype", "ratio")}
     normalize = {"parallel.normalize": config.parallel.normalize}

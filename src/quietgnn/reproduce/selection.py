@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from quietgnn.compat import added_keys
+from quietgnn.config.components import has_optional_self_term
 from quietgnn.config.compose import compose_jobs, group_options
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
@@ -85,7 +86,8 @@ def _folder_name(config: Config) -> str:
     for name in ("path", "download", "mirror"):
         del keys["dataset"][name]
     del keys["train"]["timeout_seconds"]
-    for key, value in added_keys(config.model.name).items():  # So that an old job keeps its name.
+    added = added_keys(has_optional_self_term(config.model))
+    for key, value in added.items():  # So that an old job keeps its name.
         section, name = key.split(".")
         if keys[section][name] == value:
             del keys[section][name]

@@ -73,7 +73,7 @@ def _table(logs: Mapping[str, Log], where: str) -> pd.DataFrame:
             )
         finished = log.finished and "result/ranks" in log.result
         config = flatten(log.config, ".")
-        config = added_keys(config.get("model.name", "")) | config
+        config = added_keys(config.get("model._target_") == "quietgnn.models.rgat.RGAT") | config
         run = {"run": name, "finished": finished, **config, **log.result}
         rows += [run | log.epochs[n] for n in sorted(log.epochs)] or [run | {"epoch": None}]
     if not rows:

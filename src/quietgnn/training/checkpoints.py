@@ -112,7 +112,7 @@ class Checkpoints:
             trainer.algorithm.recall({k: x.numpy() for k, x in own.items()}, len(saved["epochs"]))
 
     def _require_same(self, manifest: Manifest) -> None:
-        added = added_keys(manifest["identity"].get("model.name", ""))
+        added = added_keys(rgat="model.self_term" in self._identity)
         saved = {k: v for k, v in added.items() if k in self._identity} | manifest["identity"]
         changed = differences(saved, self._identity, "in the checkpoint", "now")
         if changed:

@@ -134,7 +134,7 @@ def _sum_loop(
         begin, end = offsets[v], offsets[v + 1]
         for first in range(begin, max(end, begin + 1), RUN):  # With no edges, it writes zeros.
             count, fresh = np.int64(min(RUN, end - first)), np.int64(first == begin)
-            for e in range(first + AHEAD, min(first + AHEAD + count, len(sources))):
+            for e in range(first + AHEAD, min(first + AHEAD + RUN, end + AHEAD, len(sources))):
                 prefetch(base + stride * sources[np.uint64(e)], stride)
             for head in range(weights.shape[1]):
                 for i in range(count):

@@ -71,7 +71,7 @@ _add_64, _add_16, _add_4, _add_1 = map(_adder, (64, 16, 4, 1))
 
 
 @kernel
-def add_rows(target: int, run: tuple[int, int, int, int], width: int, like: np.ndarray) -> None:
+def add_rows(target: int, run: tuple[np.int64, ...], width: int, like: np.ndarray) -> None:
     """Add a run of rows to the float32 row at `target`, one after another.
 
     `run` has the address of the rows' addresses, that of their weights, their count, and whether
