@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -44,6 +46,22 @@ def test_reads_are_exact_and_only_misses_are_charged(width, held):
     assert torch.equal(gather(Rows(table.fetch(lookup), torch.tensor(lookup.index))), expected)
     moved = held + len(set(wanted) - set(cached))
     assert Traffic(peers.ledger.read()).bytes["host"]["features"] == 4 * width * moved
+
+
+def test_fills_and_flushes_copy_a_piece_at_a_time(monkeypatch):
+    monkeypatch.setattr("quietgnn.cache.table._PIECE_BYTES", 7 * 4 * 3)
+    data, cached = torch.randn(50, 3), np.arange(0, 50, 2)
+    home, before = HostTable(data, cpu_runtime(Peers()).link, "embeddings"), data.clone()
+    home.copy, home.store = mock.Mock(wraps=home.copy), mock.Mock(wraps=home.store)
+    table = CachedTable(cached, home)
+    data[cached] = torch.nan
+    table.flush()
+    assert torch.equal(data, before)
+    data += 1
+    table.refill()
+    assert torch.equal(table.fetch(table.plan(cached))[-1], before[cached] + 1)
+    sizes = [[len(call.args[0]) for call in own.call_args_list] for own in (home.copy, home.store)]
+    assert sizes == [[7, 7, 7, 4] * 2, [7, 7, 7, 4]]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,9 @@ from quietgnn.kernels.rows import Rows
 from quietgnn.storage.host import HostTable
 from quietgnn.storage.table import Buffers, Lookup, Table
 
+_PIECE_BYTES = 1 << 26
+"""Rows are filled and sent home in pieces, as the cache may take most of the device's memory."""
+
 
 class _Route(NamedTuple):
     slots: np.ndarray
@@ -33,7 +36,8 @@ class CachedTable:
         self._home = home
         self._behind = behind or home
         self._index = SortedIndex(ids, len(home.data))
-        self._buffer = home.copy(self._index.ids())
+        self._buffer = home.data.new_empty(len(ids), home.data.shape[1], device=home.link.device)
+        self._fill()
 
     @property
     def nbytes(self) -> int:
@@ -64,8 +68,15 @@ class CachedTable:
 
     def refill(self) -> None:
         self._behind.refill()
-        del self._buffer  # First, so that the budget holds at every moment.
-        self._buffer = self._home.copy(self._index.ids())
+        self._fill()
+
+    def _fill(self) -> None:
+        for piece in self._pieces(len(self._buffer)):
+            self._buffer[piece] = self._home.copy(self._index.ids(piece))
+
+    def _pieces(self, count: int) -> list[slice]:
+        rows = max(1, _PIECE_BYTES // (self._buffer.shape[1] * self._buffer.itemsize))
+        return [slice(start, start + rows) for start in range(0, count, rows)]
 
     def _unsaved_slots(self) -> np.ndarray:
         return np.arange(len(self._buffer))
@@ -74,7 +85,8 @@ class CachedTable:
         return gather(Rows((self._buffer,), self._home.link.send_index(slots)))
 
     def _send_home(self, slots: np.ndarray) -> None:
-        self._home.store(self._index.ids(slots), self._read(slots))
+        for piece in self._pieces(len(slots)):
+            self._home.store(self._index.ids(slots[piece]), self._read(slots[piece]))
 
 
 class WriteThroughTable(CachedTable):
