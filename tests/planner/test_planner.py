@@ -8,6 +8,8 @@ import torch
 
 from quietgnn.cli import main
 from quietgnn.config.compose import compose_jobs
+from quietgnn.errors import QuietGNNError
+from quietgnn.parallel.setup import Strategy
 from quietgnn.planner import sample, scaling
 from quietgnn.planner.forecast import Cluster
 from quietgnn.planner.plan import plan_job
@@ -64,6 +66,17 @@ def test_a_slower_link_and_more_machines_cost_what_they_should(configure):
     extra = slow.seconds["network"] - fast.seconds["network"]
     assert extra == pytest.approx(8 * fast.load.total("peer") * (1e-7 - 1e-9))
     assert forecast(config, 2, machines=2).load.bytes["peer"]["embeddings"] > 0
+
+
+class OwnStrategy(Strategy):
+    prepare = build = None
+
+
+def test_a_strategy_that_it_does_not_know_is_refused(configure):
+    config = configure()
+    config.parallel.name, config.parallel._target_ = "own", f"{__name__}:OwnStrategy"
+    with pytest.raises(QuietGNNError, match="does not know what parallel=own moves"):
+        forecast(config, 2)
 
 
 def test_json_is_one_line_and_nothing_is_trained(tmp_path, monkeypatch, capsys):

@@ -10,6 +10,7 @@ from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build
 from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError
 from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.launch.assemble import (
     make_graph,
@@ -20,6 +21,8 @@ from quietgnn.launch.assemble import (
 )
 from quietgnn.parallel.algorithm import Runtime
 from quietgnn.parallel.fullgraph.cagnet import CAGNET
+from quietgnn.parallel.minibatch.data import DataParallel
+from quietgnn.parallel.minibatch.partitioned import Partitioned
 from quietgnn.planner.forecast import Cluster, Load
 from quietgnn.planner.fullgraph import fullgraph_load
 from quietgnn.planner.minibatch import minibatch_load
@@ -66,6 +69,11 @@ def plan_job(
 ) -> Plan:
     """What it prepares in `work_dir` serves training too. `edges` bounds the sample."""
     strategy = build(config.parallel)
+    if not isinstance(strategy, DataParallel | Partitioned | CAGNET):
+        raise QuietGNNError(
+            f"The planner does not know what parallel={config.parallel.name} moves. To count it, "
+            "train with train.epochs=1, and read the run's summary."
+        )
     strategy.check(cluster.ranks)
     host = make_runtime(config, Peers(), torch.device("cpu"))
     runtime = Runtime(host.peers, host.link, Timers(), console, host.work_dir)
