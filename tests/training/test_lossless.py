@@ -34,7 +34,9 @@ def test_three_ranks_match_one_at_three_times_the_batch(train, model):
     common = (f"model={model}", "train.evaluate=false")
     spread = train(*common, "train.batch_size=32", size=3)
     alone = train(*common, "train.batch_size=96")
-    assert spread["losses"] == pytest.approx(alone["losses"], rel=1e-4)
+    assert spread["losses"][0] == pytest.approx(alone["losses"][0], rel=1e-5)
+    # R-GAT has a kink on every edge. Where rounding puts a score on its other side, the runs part.
+    assert spread["losses"] == pytest.approx(alone["losses"], rel=1e-3 if model == "rgat" else 1e-4)
 
 
 @pytest.mark.parametrize(("size", "batch"), [(2, 4), (3, 1), (3, 2)])
