@@ -152,6 +152,11 @@ CHECKS = {  # The study, the arm, a column, and how a summary gives its value.
     ),
     "frontier_link": ("frontier_link", "RapidGNN", "seconds an epoch", seconds),
 }
+CHECKED_ROWS = {  # Elsewhere, each of the arm's rows must be a different run's.
+    **dict.fromkeys(("mecache_fig11", "rapidgnn_accuracy", "cagnet_loss"), "epoch == epoch.max()"),
+    "rapidgnn_accesses": "batches == '1'",
+    "coded_storage": "`size`.isna()",
+}
 
 
 def test_every_artifact_has_an_experiment_a_script_and_a_check():
@@ -166,8 +171,10 @@ def test_the_plotted_numbers_are_the_runs(folder, jobs, name):
     if name == "frontier_link" and not own[0]["shaped_bits_per_second"]:
         pytest.skip("the link could not be shaped")
     table = pd.read_csv(folder / f"tables/{name}.csv")
-    plotted = table.loc[table.get("arm", pd.Series(arm, table.index)) == arm, column]
-    assert np.isclose(plotted.to_numpy()[:, None], list(map(expected, own))).any()
+    rows = table[table.get("arm", pd.Series(arm, table.index)) == arm]
+    plotted = (rows.query(CHECKED_ROWS[name]) if name in CHECKED_ROWS else rows)[column]
+    matches = np.isclose(plotted.to_numpy()[:, None], list(map(expected, own)))
+    assert len(plotted) and matches.any(axis=1).all() and matches.any(axis=0).sum() >= len(plotted)
     assert table["status"].isna().all()
     kinds = [f"tables/{name}.md", f"tables/{name}.tex"]
     kinds += [] if "table" in name else [f"figures/{name}.png", f"figures/{name}.pdf"]
