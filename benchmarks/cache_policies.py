@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from benchmarks.sweep import run_arms
-from quietgnn.cache.speeds import PUBLISHED
+from quietgnn.store.cache.speeds import PUBLISHED
 from quietgnn.tracking.console import Console
 
 POLICIES = {

@@ -25,7 +25,7 @@ from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
 from quietgnn.dgl_adapter import import_dgl
-from quietgnn.launch.assemble import make_graph, make_runtime
+from quietgnn.job.build import make_graph, make_runtime
 from quietgnn.sampling.dgl import to_dgl
 
 dgl = import_dgl()
@@ -112,9 +112,9 @@ def _router(config: Config, work: Path, ranks: int, rate: str | None) -> None:
         sys.exit("The router must be in namespaces of its own.")
     ours = make_graph(config, make_runtime(config, Peers(), torch.device("cpu")))
     sources, targets = to_dgl(ours).edges()
-    graph = dgl.graph((sources.long(), targets.long()), num_nodes=len(ours.task.labels))
-    graph.ndata["features"] = torch.tensor(ours.features[ours.task.node_type])
-    graph.ndata["labels"] = torch.tensor(ours.task.labels).long()
+    graph = dgl.graph((sources.long(), targets.long()), num_nodes=len(ours.target.labels))
+    graph.ndata["features"] = torch.tensor(ours.features[ours.target.node_type])
+    graph.ndata["labels"] = torch.tensor(ours.target.labels).long()
     graph.ndata["train"] = torch.isin(graph.nodes(), torch.tensor(ours.split.train))
     dgl.distributed.partition_graph(
         graph, "graph", ranks, str(work), part_method="metis", balance_ntypes=graph.ndata["train"]

@@ -16,7 +16,7 @@ from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.graph.graph import Graph
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.job.build import make_graph, make_runtime, make_trainer
 from quietgnn.sampling.dgl import to_dgl
 from quietgnn.tracking.console import Console
 
@@ -26,14 +26,14 @@ _EPOCHS = 6
 
 def dgl_epochs(graph: Graph, config: Config) -> Callable[[int], object]:
     dgl = import_dgl()
-    whole = dgl.add_self_loop(dgl.graph(to_dgl(graph).edges(), num_nodes=len(graph.task.labels)))
-    features = torch.tensor(graph.features[graph.task.node_type])
+    whole = dgl.add_self_loop(dgl.graph(to_dgl(graph).edges(), num_nodes=len(graph.target.labels)))
+    features = torch.tensor(graph.features[graph.target.node_type])
     hidden = [config.model.hidden] * (len(config.train.fanout) - 1)
-    widths = [features.shape[1], *hidden, len(graph.task.class_names)]
+    widths = [features.shape[1], *hidden, len(graph.target.class_names)]
     layers = torch.nn.ModuleList(dgl.nn.GraphConv(f, g) for f, g in pairwise(widths))
     optimizer = torch.optim.Adam(layers.parameters(), config.train.lr)
     nodes = torch.tensor(graph.split.train)
-    labels = torch.tensor(graph.task.labels).long()[nodes]
+    labels = torch.tensor(graph.target.labels).long()[nodes]
 
     def epoch(_: int) -> None:
         rows = layers[0](whole, features)

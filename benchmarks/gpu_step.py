@@ -22,8 +22,7 @@ from benchmarks.peer_job import describe_job
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
-from quietgnn.kernels.memory import as_tensor
-from quietgnn.launch.assemble import (
+from quietgnn.job.build import (
     make_graph,
     make_reduced,
     make_runtime,
@@ -32,6 +31,7 @@ from quietgnn.launch.assemble import (
     select_device,
     select_kernels,
 )
+from quietgnn.kernels.memory import as_tensor
 from quietgnn.sampling.prefetch import prefetched
 from quietgnn.sampling.schedule import Step
 from quietgnn.tracking.console import Console
@@ -76,26 +76,26 @@ def pyg_arm(config: Config, device: torch.device, tables: torch.device) -> Arm:
     from benchmarks import stock_pyg
 
     runtime = make_runtime(config, Peers(), device)
-    graph, link = make_graph(config, runtime), runtime.link
-    sampling, move = make_sampling(config, graph, 1), partial(link.to_device, purpose="blocks")
+    graph, bus = make_graph(config, runtime), runtime.bus
+    sampling, move = make_sampling(config, graph, 1), partial(bus.to_device, purpose="blocks")
     learner = stock_pyg.Learner(describe_job(config, graph), device, tables)
     features = {name: as_tensor(rows) for name, rows in graph.features.items()}
 
     def prepare(step: Step) -> "Batch":
         blocks = sampling.sampler.sample(step.seeds[0], sampling.fanout, step.key)
         ids, hops = blocks[0].sources, []
-        with link.ahead():
+        with bus.ahead():
             for block in (own.moved(move) for own in blocks):
                 edges: dict[Any, torch.Tensor] = {
-                    r: link.for_compute(torch.stack([own.sources.long(), own.targets()]))
+                    r: bus.for_compute(torch.stack([own.sources.long(), own.targets()]))
                     for r, own in block.edges.items()
                 }
                 hops.append(stock_pyg.Hop(edges, {t: len(x) for t, x in block.targets.items()}))
             return stock_pyg.Batch(
                 hops,
-                {t: link.copy_rows(rows, ids[t], "features") for t, rows in features.items()},
+                {t: bus.copy_rows(rows, ids[t], "features") for t, rows in features.items()},
                 {t: torch.from_numpy(own) for t, own in ids.items() if t not in features},
-                move(torch.from_numpy(graph.task.labels[step.seeds[0]]).long()),
+                move(torch.from_numpy(graph.target.labels[step.seeds[0]]).long()),
             )
 
     def train(epoch: int) -> Epoch:

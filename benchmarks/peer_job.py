@@ -19,8 +19,8 @@ def describe_job(config: Config, graph: Graph) -> dict[str, Any]:
         "nodes": dict(graph.num_nodes),
         "widths": {name: rows.shape[1] for name, rows in graph.features.items()},
         "relations": list(graph.adjacency),
-        "target": graph.task.node_type,
-        "classes": len(graph.task.class_names),
+        "target": graph.target.node_type,
+        "classes": len(graph.target.class_names),
     }
 
 
@@ -32,4 +32,4 @@ def save_arrays(config: Config, graph: Graph, path: Path) -> None:
         targets = np.repeat(np.arange(len(indptr) - 1, dtype=sources.dtype), np.diff(indptr))
         arrays[f"edges {number}"] = np.stack([sources, targets])
     seeds = np.concatenate([step.seeds[0] for step in steps])
-    np.savez(path, labels=graph.task.labels, seeds=seeds, **arrays)
+    np.savez(path, labels=graph.target.labels, seeds=seeds, **arrays)

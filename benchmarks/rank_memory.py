@@ -13,7 +13,7 @@ from benchmarks.private_memory import watching
 from quietgnn.comm.peers import Peers, join_world
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.job.build import make_graph, make_runtime, make_trainer
 from quietgnn.units import format_bytes
 
 _SETTING = ["train.epochs=6"]

@@ -12,7 +12,7 @@ from benchmarks.sweep import run_arms
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
 from quietgnn.graph.graph import Graph
-from quietgnn.launch.assemble import make_graph, make_runtime
+from quietgnn.job.build import make_graph, make_runtime
 from quietgnn.tracking.console import Console
 
 _META_TILT = 4
@@ -25,7 +25,7 @@ def _level(graph: Graph, tilt: int, ratio: float) -> str:
     raw = sum(rows.nbytes for rows in graph.features.values())
 
     def distance(width: int) -> float:
-        tilts = {t: tilt if t == graph.task.node_type else 1 for t in graph.features}
+        tilts = {t: tilt if t == graph.target.node_type else 1 for t in graph.features}
         size = sum(len(x) * min(x.shape[1], tilts[t] * width) for t, x in graph.features.items())
         return abs(raw / size - ratio)
 

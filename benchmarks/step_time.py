@@ -26,14 +26,14 @@ from benchmarks.peer_job import describe_job, save_arrays
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
-from quietgnn.launch.assemble import (
+from quietgnn.job.build import (
     make_graph,
     make_reduced,
     make_runtime,
     make_trainer,
     select_kernels,
 )
-from quietgnn.parallel.minibatch.algorithm import SampledBatch
+from quietgnn.loader.loader import SampledBatch
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Trainer
 from quietgnn.training.summary import peak_resident_bytes
@@ -192,7 +192,7 @@ def serve(arm: Arm, overrides: list[str]) -> None:
     runtime = make_runtime(config, Peers(), _HOST)
     graph = make_graph(config, runtime)
     if arm.system == "quietgnn_default_allocator":
-        mock.patch("quietgnn.launch.assemble.keep_freed_memory").start()
+        mock.patch("quietgnn.job.build.keep_freed_memory").start()
     if arm.system == "dgl":
         from benchmarks import stock_dgl
 

@@ -56,12 +56,12 @@ class Network(nn.Module):
     def __init__(self, graph: Graph, config: Config) -> None:
         super().__init__()
         hops, hidden = graph.hops(len(config.train.fanout)), config.model.hidden
-        self.node_type = graph.task.node_type
+        self.node_type = graph.target.node_type
         self.maps = nn.ModuleDict(
             {name: nn.Linear(rows.shape[1], hidden) for name, rows in graph.features.items()}
         )
         self.dropout = nn.Dropout(config.model.dropout)
-        classes = len(graph.task.class_names)
+        classes = len(graph.target.class_names)
         self.classifier: nn.Module = nn.Identity()
         if config.model.name == "rgcn":
             sizes = [hidden] * len(hops) + [classes]
@@ -86,7 +86,7 @@ def steps(graph: Graph, config: Config) -> Iterator[int]:
     topology = to_dgl(graph)
     network = Network(graph, config)
     features = {name: as_tensor(rows) for name, rows in graph.features.items()}
-    labels = torch.tensor(graph.task.labels).long()
+    labels = torch.tensor(graph.target.labels).long()
     embeddings = {
         name: dgl.nn.NodeEmbedding(
             graph.num_nodes[name], config.model.hidden, name, lambda x: x.uniform_(-0.1, 0.1)

@@ -13,8 +13,8 @@ from quietgnn.config.compose import compose_jobs
 from quietgnn.datasets.base import load_graph
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError
+from quietgnn.job.run import run_job
 from quietgnn.kernels.backend import Selection
-from quietgnn.launch.job import run_job
 from tests.support.graphs import Awkward
 from tests.support.ranks import Ranks
 from tests.support.stand_in import stand_in_device

@@ -1,2 +1,2 @@
-_target_: quietgnn.cache.degree.Degree
+_target_: quietgnn.store.cache.degree.Degree
 name: degree

@@ -1,2 +1,2 @@
-_target_: quietgnn.cache.heta.Heta
+_target_: quietgnn.store.cache.heta.Heta
 name: heta

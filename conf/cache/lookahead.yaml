@@ -1,2 +1,2 @@
-_target_: quietgnn.cache.lookahead.Lookahead
+_target_: quietgnn.store.cache.lookahead.Lookahead
 name: lookahead

@@ -1,2 +1,2 @@
-_target_: quietgnn.cache.miss_penalty.MissPenalty
+_target_: quietgnn.store.cache.miss_penalty.MissPenalty
 name: miss_penalty

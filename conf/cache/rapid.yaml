@@ -1,2 +1,2 @@
-_target_: quietgnn.cache.rapid.Rapid
+_target_: quietgnn.store.cache.rapid.Rapid
 name: rapid

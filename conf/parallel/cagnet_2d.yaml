@@ -4,7 +4,7 @@ defaults:
   - override /dataset: synthetic_social
 
 parallel:
-  _target_: quietgnn.parallel.fullgraph.cagnet.TwoD
+  _target_: quietgnn.fullgraph.cagnet.TwoD
   name: cagnet_2d
 train:
   epochs: 200  # Each is one step.

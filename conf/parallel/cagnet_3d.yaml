@@ -4,7 +4,7 @@ defaults:
   - override /dataset: synthetic_social
 
 parallel:
-  _target_: quietgnn.parallel.fullgraph.cagnet.ThreeD
+  _target_: quietgnn.fullgraph.cagnet.ThreeD
   name: cagnet_3d
 train:
   epochs: 200  # Each is one step.

@@ -1,3 +1,3 @@
-_target_: quietgnn.parallel.minibatch.coded.Coded
+_target_: quietgnn.parallel.coded.Coded
 name: coded
 partitioner: metis

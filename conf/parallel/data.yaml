@@ -1,2 +1,2 @@
-_target_: quietgnn.parallel.minibatch.data.DataParallel
+_target_: quietgnn.parallel.data.DataParallel
 name: data

@@ -1,3 +1,3 @@
-_target_: quietgnn.parallel.minibatch.partitioned.Partitioned
+_target_: quietgnn.parallel.partitioned.Partitioned
 name: partitioned
 partitioner: metis

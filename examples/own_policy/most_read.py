@@ -5,14 +5,14 @@ quietgnn train --config-dir examples/own_policy cache=most_read
 
 import numpy as np
 
-from quietgnn import Offer, Problem, RowClass, fill
+from quietgnn import Candidates, Problem, RowClass, fill
 
 
 class MostRead:
     def choose(self, problem: Problem):
-        offers = []
-        for shelf in problem.shelves():
-            if shelf.row_class is RowClass.FEATURES:
-                reads = problem.profile.reads[shelf.node_type]
-                offers.append(Offer(shelf, np.arange(len(reads)), priority=reads))
-        return fill(problem, offers)
+        candidates = []
+        for table in problem.tables():
+            if table.row_class is RowClass.FEATURES:
+                reads = problem.profile.reads[table.node_type]
+                candidates.append(Candidates(table, np.arange(len(reads)), priority=reads))
+        return fill(problem, candidates)

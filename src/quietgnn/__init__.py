@@ -7,16 +7,17 @@ Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from quietgnn import compat
 from quietgnn.errors import QuietGNNError
 
 if TYPE_CHECKING:
     from quietgnn.api import (
+        Candidates,
         Graph,
-        Offer,
         Problem,
         RowClass,
         Run,
-        Shelf,
+        Table,
         fill,
         from_arrays,
         from_dgl,
@@ -24,8 +25,11 @@ if TYPE_CHECKING:
         from_pyg,
         train,
     )
+    from quietgnn.api import Table as Shelf
+    from quietgnn.compat import Offer
 
 __all__ = [
+    "Candidates",
     "Graph",
     "Offer",
     "Problem",
@@ -33,6 +37,7 @@ __all__ = [
     "RowClass",
     "Run",
     "Shelf",
+    "Table",
     "__version__",
     "fill",
     "from_arrays",
@@ -47,5 +52,5 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     """Torch loads on first use, so that `quietgnn --help` answers at once."""
     if name in __all__:
-        return getattr(import_module("quietgnn.api"), name)
+        return getattr(import_module("quietgnn.api"), name, None) or compat.old_name(name)
     raise AttributeError(f"module 'quietgnn' has no attribute '{name}'")

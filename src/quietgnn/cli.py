@@ -114,14 +114,14 @@ def _train(arguments: argparse.Namespace) -> int:
 
 def _prepare(arguments: argparse.Namespace) -> None:
     """make, ahead of time, all that training would make once"""
-    from quietgnn.launch.prepare import prepare
+    from quietgnn.job.prepare import prepare
 
     prepare(_jobs(arguments))
 
 
 def _predict(arguments: argparse.Namespace) -> None:
     """write a run's predictions, for its own graph or for a later copy"""
-    from quietgnn.launch.predict import predict
+    from quietgnn.job.predict import predict
 
     sys.path += [str(arguments.config_dir)] if arguments.config_dir else []
     run = Path(arguments.run_dir).expanduser()

@@ -154,7 +154,7 @@ def test_frames_as_people_have_them():
             )
         )
     graph = open_graph(quietgnn.from_arrays([[0], [1]], labels=["a", "b", np.nan, None, -1]).path)
-    assert graph.task.labels.tolist() == [0, 1, -1, -1, -1]
+    assert graph.target.labels.tolist() == [0, 1, -1, -1, -1]
 
 
 @pytest.mark.parametrize("resume", ["false", "true"])

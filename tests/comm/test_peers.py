@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.kernel_bytes import Comparison, isolated
 from quietgnn.comm.ledger import Ledger
-from quietgnn.comm.peers import Parcel
+from quietgnn.comm.peers import Message
 from tests.support.commands import ROOT, run
 
 
@@ -29,22 +29,24 @@ def test_collectives_deliver_and_charge_only_what_leaves_a_rank(ranks):
     assert (sent["gradients"], sent["features"], sent["ids"]) == (4 * 1000, 6 * 40, 2 * 3 * 4)
 
 
-def _parcels(rank):
+def _messages(rank):
     kinds = [(torch.int8, 3), (torch.float32, 2), (torch.float16, 5)]
     for number, (dtype, width) in enumerate(kinds):
         sending = [(rank * other + number) % 3 for other in range(3)]
         rows = (torch.arange(sum(sending) * width) + 20 * rank).to(dtype).view(-1, width)
-        yield Parcel(rows, sending, sending)
+        yield Message(rows, sending, sending)
 
 
 def _mixed_exchange(peers):
-    return [part.numpy() for part in peers.exchange(list(_parcels(peers.rank)), "features")]
+    return [part.numpy() for part in peers.exchange(list(_messages(peers.rank)), "features")]
 
 
 def test_one_exchange_delivers_parcels_of_any_width_and_type(ranks):
     for rank, arrived in enumerate(ranks(3, _mixed_exchange)):
-        for part, parcels in zip(arrived, zip(*map(_parcels, range(3)), strict=True), strict=True):
-            expected = torch.cat([p.rows.split(p.sending)[rank] for p in parcels])
+        for part, messages in zip(
+            arrived, zip(*map(_messages, range(3)), strict=True), strict=True
+        ):
+            expected = torch.cat([p.rows.split(p.sending)[rank] for p in messages])
             assert torch.equal(torch.from_numpy(part), expected)
 
 

@@ -42,8 +42,8 @@ def test_a_saved_graph_is_taken_as_it_is(shop, load):
 
 def test_nan_and_negative_labels_are_unlabelled(shop, load):
     graph = load(shop)
-    assert graph.task.labels.tolist() == [0, -1, 1, -1, 0]
-    assert graph.task.class_names == ("4", "9")
+    assert graph.target.labels.tolist() == [0, -1, 1, -1, 0]
+    assert graph.target.class_names == ("4", "9")
     assert [part.tolist() for part in graph.split] == [[0], [2], [4]]
 
 

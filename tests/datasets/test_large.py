@@ -10,7 +10,7 @@ from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.igbh import IGBH
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph import artifacts
-from quietgnn.launch.assemble import make_graph
+from quietgnn.job.build import make_graph
 from tests.support import layouts
 from tests.support.graphs import cpu_runtime, edge_lists
 
@@ -51,11 +51,11 @@ def test_each_layout_gives_its_graph_and_trains(name, tmp_path, configure, train
     options = f"dataset={name}", f"data_root={tmp_path}", "dataset.download=false", "train.epochs=1"
     config = configure(*options, dataset="as typed")
     graph = make_graph(config, cpu_runtime(Peers(), tmp_path / "work"))
-    target, labelled = graph.task.node_type, graph.task.labelled()
+    target, labelled = graph.target.node_type, graph.target.labelled()
     assert len(graph.adjacency) == relations and tuple(map(len, graph.split)) == sizes
     assert [p for r, p in edge_lists(graph).items() if r.source == r.target] == [cites]
     assert np.allclose(graph.features[target], layouts.FEATURES, atol=2e-3)
-    assert np.array_equal(graph.task.labels[labelled], layouts.LABELS[labelled])
+    assert np.array_equal(graph.target.labels[labelled], layouts.LABELS[labelled])
     if name.startswith(("igbh", "mag240m")):
         assert not list(tmp_path.glob("work/graphs/*/features_0.npy"))  # It is mapped in place.
     assert np.isfinite(train(*options, dataset="as typed")["losses"][0])
@@ -64,7 +64,7 @@ def test_each_layout_gives_its_graph_and_trains(name, tmp_path, configure, train
 def test_igbh_has_two_sets_of_labels(tmp_path):
     layouts.igbh(tmp_path)
     dataset = IGBH(name="igbh_tiny", path=str(tmp_path), classes=2983, download=False)
-    assert len(load_graph(dataset, tmp_path / "work").task.class_names) == 5
+    assert len(load_graph(dataset, tmp_path / "work").target.class_names) == 5
 
 
 @pytest.mark.parametrize("headerless", [False, True])

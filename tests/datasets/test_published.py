@@ -36,23 +36,26 @@ def load(configure, data_root, work_dir):
 @pytest.mark.parametrize("name", FACTS)
 def test_counts_are_the_published_ones(load, name):
     graph = load(name)
-    nodes, classes = sum(graph.num_nodes.values()), len(graph.task.class_names)
+    nodes, classes = sum(graph.num_nodes.values()), len(graph.target.class_names)
     sizes = tuple(map(len, graph.split))
     assert (nodes, graph.num_edges, classes, graph.featureless, sizes) == FACTS[name]
-    assert graph.task.multi_label == (name == "hgb_imdb")
+    assert graph.target.multi_label == (name == "hgb_imdb")
 
 
 def test_citeseer_gaps_are_unlabelled_and_in_no_split(load):
     graph = load("citeseer", "full")
-    gaps = np.flatnonzero(graph.task.labels == -1)
+    gaps = np.flatnonzero(graph.target.labels == -1)
     assert len(gaps) == 15 and not graph.features["paper"][gaps].any()
     assert len(graph.split.train) == 3_327 - 1_500 - 15
     assert np.allclose(np.delete(graph.features["paper"].sum(1), gaps), 1)
 
 
 def test_imdb_labels_are_those_in_the_file(load):
-    task = load("hgb_imdb").task
-    assert [task.class_names[c] for c in np.flatnonzero(task.labels[1919])] == ["Romance", "Comedy"]
+    target = load("hgb_imdb").target
+    assert [target.class_names[c] for c in np.flatnonzero(target.labels[1919])] == [
+        "Romance",
+        "Comedy",
+    ]
 
 
 def test_data_without_a_split_refuses_the_standard_one(load):
@@ -120,8 +123,8 @@ def test_hgb_reads_alike_however_it_is_saved(tmp_path, form):
     assert graph.features["doc"].tolist() == [[1, 2], [3, 4], [5, 6.5], [0, 0]]
     ((indptr, indices),) = graph.adjacency.values()
     assert (indptr.tolist(), indices.tolist()) == ([0, 2, 2, 3, 3], [0, 1, 1])
-    assert graph.task.labels.tolist() == [0, 1, 1, -1]
-    assert graph.ids(graph.task.node_type).tolist() == [2, 3, 4, 5]
+    assert graph.target.labels.tolist() == [0, 1, 1, -1]
+    assert graph.ids(graph.target.node_type).tolist() == [2, 3, 4, 5]
 
 
 def test_a_changed_source_is_prepared_anew(tmp_path):

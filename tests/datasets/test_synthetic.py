@@ -19,7 +19,7 @@ def test_degrees_are_heavy_tailed_and_the_spectrum_decays(small):
 
 
 def test_the_default_run_is_far_above_a_model_that_ignores_edges(small, train):
-    features, labels, (fit, _, test) = small.features["paper"], small.task.labels, small.split
+    features, labels, (fit, _, test) = small.features["paper"], small.target.labels, small.split
     blind = LogisticRegression().fit(features[fit], labels[fit]).score(features[test], labels[test])
     run = train("cache=miss_penalty", "train.epochs=2", dataset="as typed")
     assert 1.5 / 8 < blind < run["test_accuracy"] - 0.3

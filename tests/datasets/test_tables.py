@@ -27,9 +27,9 @@ def read(folder, files, **settings):
 
 
 def contents(graph):
-    task = graph.task
-    parts = task.labels, *graph.split, *graph.features.values(), graph.ids(task.node_type)
-    return [part.tolist() for part in parts], task.class_names, list(edge_lists(graph).values())
+    target = graph.target
+    parts = target.labels, *graph.split, *graph.features.values(), graph.ids(target.node_type)
+    return [part.tolist() for part in parts], target.class_names, list(edge_lists(graph).values())
 
 
 def rewritten(text, change=lambda cell: cell, **dialect):
@@ -82,7 +82,7 @@ def test_a_file_as_people_save_it_gives_the_clean_graph(tmp_path, way):
 def test_ids_are_text_and_all_is_learned_from_the_training_rows(tmp_path):
     graph = read(tmp_path / "people", CLEAN)
     ids = graph.ids("node").tolist()
-    assert {"NA", "007", "7"} < set(ids) and graph.task.labels[ids.index("flo")] == -1
+    assert {"NA", "007", "7"} < set(ids) and graph.target.labels[ids.index("flo")] == -1
     ages = np.array([34, 51, 29, 41])
     age = dict(zip(ids, graph.features["node"][:, 0], strict=True))
     assert age["di"] == pytest.approx((67 - ages.mean()) / ages.std()) and age["7"] == 0
@@ -143,7 +143,7 @@ edge_data:
 """
     files = {"meta.yaml": meta, "users.csv": "id\nu\nv\n", "buys.csv": "who,what,price\nv,40,1\n"}
     graph = read(folder, files)
-    assert graph.featureless == ["user"] and graph.task.node_type == "item"
+    assert graph.featureless == ["user"] and graph.target.node_type == "item"
     assert np.array_equal(graph.features["item"], rows[[1, 3, 2, 0]])
     assert list(edge_lists(graph).values()) == [[(1, 3)], [(3, 1)]]
     assert "  left out: price" in graph.notes
@@ -180,7 +180,7 @@ edge_data:
     for name in counts:
         assert np.allclose(ours.features[name], theirs.nodes[name].data["feat"])
     users = theirs.nodes["user"].data
-    assert ours.task.labels.tolist() == users["label"].tolist()
+    assert ours.target.labels.tolist() == users["label"].tolist()
     assert ours.split.train.tolist() == users["train_mask"].nonzero()[:, 0].tolist()
 
 
@@ -232,4 +232,4 @@ def test_text_that_looks_like_something_else_stays_text(tmp_path):
         "edges.csv": "u,v\n0,1",
     }
     graph = read(tmp_path / "odd", files)
-    assert graph.task.class_names == ("a, c", "b, c") and graph.features["node"].shape == (20, 6)
+    assert graph.target.class_names == ("a, c", "b, c") and graph.features["node"].shape == (20, 6)

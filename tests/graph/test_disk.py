@@ -84,7 +84,7 @@ def test_bad_parts_are_refused_with_their_place(tmp_path):
     with pytest.raises(QuietGNNError, match=r"Edge 1 .* node 2, but that type has 2"):
         writer.add_relation(Relation("a", "r", "a"), np.array([0, 2]), np.array([1, 1]))
     with pytest.raises(QuietGNNError, match="Node 1 is in more than one"):
-        writer.set_task("a", np.zeros(2), ["x"], Split([0, 1], [1], []))
+        writer.set_target("a", np.zeros(2), ["x"], Split([0, 1], [1], []))
 
 
 def test_a_builder_that_has_stopped_is_given_up_on_and_a_slow_one_is_not(tmp_path, monkeypatch):

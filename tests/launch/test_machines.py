@@ -12,8 +12,8 @@ import torch
 
 from quietgnn.datasets.base import load_graph
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.agreement import agree_on_data
-from quietgnn.launch.assemble import select_device
+from quietgnn.job.agreement import agree_on_data
+from quietgnn.job.build import select_device
 from quietgnn.launch.slurm import adopt_slurm, first_host
 from tests.support.commands import ENVIRONMENT, PYTHON, TINY, TRAIN
 from tests.support.graphs import Awkward

@@ -7,9 +7,9 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.remote_bytes import SETTING
-from quietgnn.cache import fixed
+from quietgnn.job.build import make_graph, make_runtime, make_trainer
 from quietgnn.kernels.aggregate import gather
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.store.cache import fixed
 from quietgnn.training.loop import Hooks
 from tests.training.test_lossless import outcome
 

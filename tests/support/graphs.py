@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from quietgnn.comm.host import HostLink
+from quietgnn.comm.bus import Bus
 from quietgnn.datasets.base import Dataset
 from quietgnn.graph.graph import Relation, Split
 from quietgnn.parallel.algorithm import Runtime
@@ -44,7 +44,7 @@ class Awkward(Dataset):
         writer.add_relation(Relation("rare", "once", "item"), np.array([0]), np.array([2]))
         split = Split(*np.split(np.arange(40), [9, 20]))
         names = ["=SUM(A1)", 'a, "b"', "né"]
-        writer.set_task("item", rng.integers(3, size=40), names, split)
+        writer.set_target("item", rng.integers(3, size=40), names, split)
         writer.set_ids("item", np.arange(40) * 7 - 14)
 
 
@@ -64,12 +64,12 @@ class Directed(Dataset):
         writer.add_relation(Relation("node", "to", "node"), *ends)
         split = Split(*np.split(rng.permutation(count), [count // 2, 3 * count // 4]))
         names = list(map(str, range(self.classes)))
-        writer.set_task("node", rng.integers(self.classes, size=count), names, split)
+        writer.set_target("node", rng.integers(self.classes, size=count), names, split)
 
 
 def cpu_runtime(peers, work_dir=Path()):
-    link = HostLink(torch.device("cpu"), peers.ledger)
-    return Runtime(peers, link, Timers(), Console(enabled=False), work_dir)
+    bus = Bus(torch.device("cpu"), peers.ledger)
+    return Runtime(peers, bus, Timers(), Console(enabled=False), work_dir)
 
 
 def edge_lists(graph):

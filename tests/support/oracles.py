@@ -42,7 +42,7 @@ def assert_equals_oracle(model, graph, oracle_layer, fanout=(2, 3)):
         if depth:
             hidden = {name: x.relu() for name, x in hidden.items()}
         hidden = oracle_layer(layer, block, hidden)
-    expected = hidden[graph.task.node_type]
+    expected = hidden[graph.target.node_type]
     if model.classifier:
         expected = model.classifier(expected.relu())
     assert_close(ours, expected, rtol=1e-4, atol=1e-4)

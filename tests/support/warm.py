@@ -8,7 +8,7 @@ import torch
 
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+from quietgnn.job.build import make_graph, make_runtime, make_trainer
 
 torch.set_num_threads(1)
 with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):

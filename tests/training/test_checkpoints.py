@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from quietgnn.errors import Interrupted, QuietGNNError
-from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
-from quietgnn.launch.job import run_job
+from quietgnn.job.build import make_graph, make_runtime, make_trainer
+from quietgnn.job.run import run_job
 from quietgnn.launch.signals import Signals
 from quietgnn.tracking.wandb_reader import read_epochs
 from quietgnn.training import checkpoint_files

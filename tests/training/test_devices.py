@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.job import run_job
+from quietgnn.job.run import run_job
 from tests.support.stand_in import StandIn, stand_in_device
 
 DEVICES = ["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -79,7 +79,7 @@ def test_a_device_learns_and_moves_what_the_cpu_does(train, device, options, siz
 
 
 def _pinning_on_the_stand_in(peers, config, folder):
-    with mock.patch("quietgnn.comm.host.device_view", lambda table, *_: StandIn(table)):
+    with mock.patch("quietgnn.comm.bus.device_view", lambda table, *_: StandIn(table)):
         return run_job(config, folder, peers, stand_in_device())
 
 
@@ -112,7 +112,7 @@ def test_tables_are_pinned_for_triton_and_staged_for_the_reference(train, kernel
 
 
 def _without_pinning(peers, config, folder):
-    with mock.patch("quietgnn.comm.host.memory_limit", return_value=1):
+    with mock.patch("quietgnn.comm.bus.memory_limit", return_value=1):
         return run_job(config, folder, peers, torch.device("cuda", 0))
 
 

@@ -76,7 +76,7 @@ def test_dgls_sampler_trains_and_composes_with_the_cache(dgl, train, size):
 def _diverge(peers, config):
     import torch
 
-    from quietgnn.launch.assemble import make_graph, make_runtime, make_trainer
+    from quietgnn.job.build import make_graph, make_runtime, make_trainer
 
     runtime = make_runtime(config, peers, torch.device("cpu"))
     trainer = make_trainer(config, make_graph(config, runtime), runtime)

@@ -47,7 +47,7 @@ def test_predictions_use_the_users_ids_and_names_and_stay_text(train, awkward):
     names = ["'=SUM(A1)", 'a, "b"', "né"]
     assert {row[1] for row in rows} == set(names)
     assert all(1 / 3 <= float(row[2]) <= 1 for row in rows)
-    right = [rows[node][1] == names[awkward.task.labels[node]] for node in awkward.split.test]
+    right = [rows[node][1] == names[awkward.target.labels[node]] for node in awkward.split.test]
     assert run["test_accuracy"] == pytest.approx(np.mean(right))
 
 

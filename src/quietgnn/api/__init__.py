@@ -2,16 +2,16 @@
 
 from quietgnn.api.graphs import Graph, from_arrays, from_dgl, from_pandas, from_pyg
 from quietgnn.api.runs import Run, train
-from quietgnn.cache.knapsack import Offer, fill
-from quietgnn.cache.policy import Problem, RowClass, Shelf
+from quietgnn.store.cache.knapsack import Candidates, fill
+from quietgnn.store.cache.policy import Problem, RowClass, Table
 
 __all__ = [
+    "Candidates",
     "Graph",
-    "Offer",
     "Problem",
     "RowClass",
     "Run",
-    "Shelf",
+    "Table",
     "fill",
     "from_arrays",
     "from_dgl",

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -18,10 +18,7 @@ from quietgnn.datasets.tables.meta import EdgeTable, Meta, NodeTable
 from quietgnn.datasets.tables.sheet import ArrowSheet, Role
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.writer import GraphWriter
-from quietgnn.launch.inputs import Inputs
-
-if TYPE_CHECKING:
-    from quietgnn.api.runs import Run
+from quietgnn.job.inputs import Inputs
 
 EdgeType = tuple[str, str, str]
 
@@ -31,6 +28,13 @@ class Graph:
     """A prepared graph. The command line takes it as `dataset=prepared dataset.path=PATH`."""
 
     path: Path
+
+
+class Trained(Protocol):
+    """Such as a `Run`."""
+
+    @property
+    def folder(self) -> Path: ...
 
 
 def from_arrays(
@@ -64,7 +68,7 @@ def from_pandas(
     target: str | None = None,
     categories: Sequence[str] = (),
     reverse: bool = True,
-    like: "Run | None" = None,
+    like: Trained | None = None,
     work_dir: str | Path = "work",
 ) -> Graph:
     """From tables with the columns of `nodes.csv` and `edges.csv`, or from one for each type.

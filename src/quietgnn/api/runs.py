@@ -14,8 +14,8 @@ from quietgnn.comm.peers import Peers, launched
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.overrides import quoted
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.folders import choose_folders, remove_if_unused
-from quietgnn.launch.predict import predict
+from quietgnn.job.folders import choose_folders, remove_if_unused
+from quietgnn.job.predict import predict
 from quietgnn.launch.train import run_jobs, settle_ranks
 from quietgnn.tracking.csv_files import read_csv
 

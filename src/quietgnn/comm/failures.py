@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import torch.distributed as dist
 
-from quietgnn.comm.roll import Roll
+from quietgnn.comm.liveness import Liveness
 from quietgnn.errors import QuietGNNError
 
-rolls: list[Roll] = []
+liveness: list[Liveness] = []
 """The process's one, while it is in a world."""
 
 # Gloo raises plain RuntimeErrors, and NCCL one class for all its faults, so only the text tells.
@@ -43,7 +43,7 @@ class PeerLostError(QuietGNNError):
 
 def absent_ranks(grace_seconds: float = 1.5) -> list[int]:
     """Those that have not noticed within that time that the job has failed."""
-    return [rank for roll in rolls for rank in roll.absent(grace_seconds)]
+    return [rank for record in liveness for rank in record.absent(grace_seconds)]
 
 
 @contextmanager
@@ -61,6 +61,6 @@ def watching() -> Iterator[None]:
         error.__traceback__ = None
         if not lost:
             raise QuietGNNError(f"A collective failed: {text}") from None
-        for roll in rolls:
-            roll.answer()
+        for record in liveness:
+            record.answer()
         raise PeerLostError(text) from None

@@ -20,16 +20,16 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.rendezvous import rendezvous
 
-from quietgnn.comm.failures import PeerLostError, rolls, watching
+from quietgnn.comm.failures import PeerLostError, liveness, watching
 from quietgnn.comm.interface import choose_interface
 from quietgnn.comm.ledger import Ledger
-from quietgnn.comm.roll import Roll, fresh_token
+from quietgnn.comm.liveness import Liveness, fresh_token
 from quietgnn.errors import QuietGNNError
 
 _GLOO_SEGMENT_BYTES = 1 << 20
 
 
-class Parcel(NamedTuple):
+class Message(NamedTuple):
     """Rows in order of destination, with the number that goes to and comes from each rank."""
 
     rows: Tensor
@@ -80,8 +80,8 @@ class Peers:
             "backend": "cpu:gloo,cuda:nccl" if nccl else "gloo",
             "timeout": timedelta(seconds=timeout_seconds),
         }
-        for roll in rolls:
-            roll.round += 1
+        for record in liveness:
+            record.round += 1
         with watching():
             job = Peers(dist.new_group(**settings), **settings)
         job.nccl, job.gpu_sharers = nccl, gpus.count(gpus[self.rank]) if gpus else 1
@@ -188,15 +188,15 @@ class Peers:
         terms = self.all_to_all(rows, counts, [own] * self.size, purpose)
         return terms.view(self.size, own, *rows.shape[1:]).sum(0)
 
-    def exchange(self, parcels: Sequence[Parcel], purpose: str) -> list[Tensor]:
+    def exchange(self, messages: Sequence[Message], purpose: str) -> list[Tensor]:
         """An `all_to_all` for each of several matrices of any width and type, made as one."""
-        if self.size == 1 or not parcels:
-            return [parcel.rows for parcel in parcels]
-        row_bytes = np.array([[p.rows.shape[1] * p.rows.element_size()] for p in parcels])
-        # Bytes, [parcels, ranks].
-        sending = row_bytes * [p.sending for p in parcels]
-        receiving = row_bytes * [p.receiving for p in parcels]
-        data = [parcel.rows.reshape(-1).view(torch.uint8) for parcel in parcels]
+        if self.size == 1 or not messages:
+            return [message.rows for message in messages]
+        row_bytes = np.array([[p.rows.shape[1] * p.rows.element_size()] for p in messages])
+        # Bytes, [messages, ranks].
+        sending = row_bytes * [p.sending for p in messages]
+        receiving = row_bytes * [p.receiving for p in messages]
+        data = [message.rows.reshape(-1).view(torch.uint8) for message in messages]
         if len(filled := [own for own in data if len(own)]) == 1:
             packed = filled[0]
         else:
@@ -207,12 +207,12 @@ class Peers:
         )
 
         parts, out = arrived.split(receiving.T.ravel().tolist()), []
-        for number, (rows, _, counts) in enumerate(parcels):
+        for number, (rows, _, counts) in enumerate(messages):
             if receiving[number].sum() == 0:
                 out.append(rows.new_empty(0, rows.shape[1]))
                 continue
             alone = receiving[number].sum() == len(arrived)
-            own = arrived if alone else torch.cat(parts[number :: len(parcels)])
+            own = arrived if alone else torch.cat(parts[number :: len(messages)])
             out.append(own.view(rows.dtype).view(sum(counts), rows.shape[1]))
         return out
 
@@ -286,12 +286,12 @@ def join_world(timeout_seconds: float) -> Iterator[Peers]:
         # Parts of torch keep the default group alive to the very end. If its threads still hold
         # a tensor then, the process aborts on exit. So nothing is ever sent on that group.
         world = Peers(dist.new_group(timeout=timeout))
-    rolls.append(Roll(store, rank, size))
+    liveness.append(Liveness(store, rank, size))
     try:
         yield world
     except PeerLostError as error:
         raise QuietGNNError(error.explained()) from None
     finally:
-        rolls.clear()
+        liveness.clear()
         world._group = None
         dist.destroy_process_group()

@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection
 from operator import attrgetter
 from typing import Any
 
-from quietgnn.cache.budget import Budget
 from quietgnn.config.components import build, parameters, target
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.graph.partition import PARTITIONERS
 from quietgnn.kernels.backend import KERNELS, PRECISIONS, Selection
 from quietgnn.models.gcn import GCN
-from quietgnn.parallel.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.reduction.encoding import DTYPES
-from quietgnn.training.metrics import METRICS
+from quietgnn.store.cache.budget import Budget
+from quietgnn.tasks.metrics import METRICS
 from quietgnn.units import parse_rate
 
 _MOST_LAYERS = 1000

@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from quietgnn.config.checks import check_config, settle_depth
-from quietgnn.config.components import parameters
+from quietgnn.config.components import has_optional_self_term
 from quietgnn.config.overrides import expand, parse
 from quietgnn.config.schema import Config
 from quietgnn.config.study import Study, study_sweeps
@@ -132,7 +132,7 @@ class _Composer:
         assert isinstance(config, Config)
         settle_depth(config, typed=set(keys.values()))
         check_config(config)
-        if "self_term" not in parameters(config.model):
+        if not has_optional_self_term(config.model):
             config.model.self_term = True  # Such a model always has one.
         return config
 

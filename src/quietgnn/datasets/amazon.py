@@ -38,4 +38,4 @@ class AmazonPhoto(Published):
             labels, class_names = arrays["labels"], arrays["class_names"].astype(str).tolist()
         relation = Relation("product", "bought_with", "product")
         write_undirected(writer, relation, features, *edges.nonzero())
-        writer.set_task("product", labels, class_names)
+        writer.set_target("product", labels, class_names)

@@ -65,7 +65,7 @@ def write_arrays(
     for relation, own in ends.items():
         (writer.add_both_ways if reverse else writer.add_relation)(relation, own[0], own[1])
     numbers, names = _encode(raw)
-    writer.set_task(target, numbers, names, as_split(split or {}, numbers))
+    writer.set_target(target, numbers, names, as_split(split or {}, numbers))
 
 
 def write_pyg(writer: GraphWriter, data: Any, target: str | None) -> None:

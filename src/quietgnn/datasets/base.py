@@ -108,7 +108,7 @@ def load_graph(
     dataset: Dataset, work_dir: Path, split: str | None = None, console: Console | None = None
 ) -> Graph:
     graph = open_graph(dataset.prepare(work_dir, console or Console(enabled=False)))
-    return replace(graph, task=choose_split(graph.task, split))
+    return replace(graph, target=choose_split(graph.target, split))
 
 
 def require_files(name: str, paths: list[Path], origin: str) -> list[Path]:

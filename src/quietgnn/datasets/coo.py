@@ -59,7 +59,7 @@ class EdgeList(Dataset):
         writer.add_features("node", self.features, (rng.random(s, np.float32) for s in shapes))
         writer.add_relation(Relation("node", "edge", "node"), *ends)
         labels, names = rng.integers(self.classes, size=count), list(map(str, range(self.classes)))
-        writer.set_task("node", labels, names)
+        writer.set_target("node", labels, names)
         if len(ids):
             writer.set_ids("node", ids)
 

@@ -72,4 +72,4 @@ def write_dgl_graph(writer: GraphWriter, graph: Any, target: str | None) -> None
         writer.add_relation(Relation(*relation), sources.numpy(), targets.numpy())
     data = graph.nodes[target].data
     labels, class_names = encode_labels(data["label"].numpy(), f"The label of '{target}'")
-    writer.set_task(target, labels, class_names, as_split(masks_of(data), labels))
+    writer.set_target(target, labels, class_names, as_split(masks_of(data), labels))

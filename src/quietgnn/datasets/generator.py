@@ -84,7 +84,7 @@ class Generated(Dataset):
         name, population = next(iter(types.items()))
         cuts = [round(cut * population.count) for cut in schema.cuts]
         split = Split(*np.split(np.arange(population.count), cuts))
-        writer.set_task(name, population.labels, list(map(str, range(schema.classes))), split)
+        writer.set_target(name, population.labels, list(map(str, range(schema.classes))), split)
 
 
 class _Population:

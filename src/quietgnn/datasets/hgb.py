@@ -142,7 +142,7 @@ def _write_task(
     labels[np.concatenate([known, test])] = given
     train, validation = deal(known, 0.8)
     split = Split(train, validation, test)
-    writer.set_task(target, labels, list(class_names.values()), split)
+    writer.set_target(target, labels, list(class_names.values()), split)
 
 
 def _positions(ids: dict[str, pd.Index], node_type: str, wanted: pd.Series) -> np.ndarray:

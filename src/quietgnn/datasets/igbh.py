@@ -101,7 +101,7 @@ class IGBH(Published):
                     writer.add_both_ways(relation, *pairs.T)
         cuts = (0.6, 0.8) if self.size in ("tiny", "small") else (0.1, 0.5)
         split = Split(*np.split(np.arange(len(labels)), [int(c * len(labels)) for c in cuts]))
-        writer.set_task("paper", *encode_labels(labels, str(label_file)), split)
+        writer.set_target("paper", *encode_labels(labels, str(label_file)), split)
 
 
 def _with_loops(pairs: np.ndarray, count: int) -> Iterator[np.ndarray]:

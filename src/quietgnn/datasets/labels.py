@@ -7,7 +7,7 @@ from quietgnn.graph.graph import UNLABELLED
 
 
 def encode_labels(raw: np.ndarray, origin: str) -> tuple[np.ndarray, list[str]]:
-    """Labels as a `Task` holds them, and the class names. NaN or a negative is unlabelled."""
+    """Labels as a `Target` holds them, and the class names. NaN or a negative is unlabelled."""
     values = raw.reshape(len(raw), -1).astype(np.float64 if raw.dtype.kind == "f" else np.int64)
     known = values.min(1) >= 0
     found = np.unique(values[known])

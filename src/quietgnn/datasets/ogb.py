@@ -96,7 +96,7 @@ class OGB(Published):
             split = _split_from(files[0], name)
         else:
             split = Split(*(_numbers(path, np.int64, writer) for path in files))
-        writer.set_task(name, *encode_labels(labels, f"The label of '{name}'"), split)
+        writer.set_target(name, *encode_labels(labels, f"The label of '{name}'"), split)
 
 
 class Arxiv(OGB):
@@ -178,5 +178,5 @@ class MAG240M(Published):
         for relation, path in zip(self.relations, edges, strict=True):
             with parsing(path):
                 writer.add_both_ways(relation, *map_npy(path))
-        task = encode_labels(map_npy(labels), str(labels))
-        writer.set_task("paper", *task, _split_from(split, "paper"))
+        target = encode_labels(map_npy(labels), str(labels))
+        writer.set_target("paper", *target, _split_from(split, "paper"))

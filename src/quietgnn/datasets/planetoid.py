@@ -80,4 +80,4 @@ class Planetoid(Published):
 
         write_undirected(writer, Relation("paper", "cites", "paper"), features, sources, targets)
         split = Split(np.arange(len(y)), len(y) + np.arange(_VALIDATION_NODES), test)
-        writer.set_task("paper", labels, list(map(str, range(one_hot.shape[1]))), split)
+        writer.set_target("paper", labels, list(map(str, range(one_hot.shape[1]))), split)

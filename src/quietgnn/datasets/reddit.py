@@ -33,4 +33,4 @@ class Reddit(Published):
         sources, targets = (map_member(edges, name, writer) for name in ("row", "col"))
         writer.add_relation(Relation("post", "shares_user", "post"), sources, targets)
         split = Split(*(np.flatnonzero(sets == number) for number in (1, 2, 3)))
-        writer.set_task("post", *encode_labels(labels, str(data)), split)
+        writer.set_target("post", *encode_labels(labels, str(data)), split)

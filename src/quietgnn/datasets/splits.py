@@ -5,31 +5,31 @@ from dataclasses import replace
 import numpy as np
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Split, Task
+from quietgnn.graph.graph import Split, Target
 from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.random import derive_key, shuffled
 
 
-def choose_split(task: Task, kind: str | None) -> Task:
+def choose_split(target: Target, kind: str | None) -> Target:
     """`kind` is `standard`, `full` or `random`. By default the first, if the data has one."""
-    kind = kind or ("random" if task.split is None else "standard")
+    kind = kind or ("random" if target.split is None else "standard")
     if kind == "random":
-        split = Split(*deal(task.labelled(), 0.6, 0.8, labels=task.labels))
-    elif task.split is None:
+        split = Split(*deal(target.labelled(), 0.6, 0.8, labels=target.labels))
+    elif target.split is None:
         raise QuietGNNError(
             f"dataset.split={kind} needs a standard split, and this data has none. "
             "Type dataset.split=random."
         )
     elif kind == "full":
-        held_out = np.concatenate([task.split.validation, task.split.test])
-        split = task.split._replace(train=np.setdiff1d(task.labelled(), held_out))
+        held_out = np.concatenate([target.split.validation, target.split.test])
+        split = target.split._replace(train=np.setdiff1d(target.labelled(), held_out))
     else:
-        split = task.split
+        split = target.split
     if len(split.train) == 0:
-        if len(task.labelled()) == 0:
-            raise QuietGNNError(f"No '{task.node_type}' node has a label.")
+        if len(target.labelled()) == 0:
+            raise QuietGNNError(f"No '{target.node_type}' node has a label.")
         raise QuietGNNError(f"With dataset.split={kind}, no labelled node is in the training set.")
-    return replace(task, split=split, split_name=kind)
+    return replace(target, split=split, split_name=kind)
 
 
 def complete_split(

@@ -13,7 +13,7 @@ import pyarrow.ipc
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, damaged, fingerprint, map_array, read_manifest
-from quietgnn.graph.graph import Adjacency, Graph, Relation, Split, Task
+from quietgnn.graph.graph import Adjacency, Graph, Relation, Split, Target
 
 FORMAT = 1
 _CHUNK_ELEMENTS = 1 << 22
@@ -31,8 +31,8 @@ def open_graph(folder: Path) -> Graph:
     def array(name: str) -> np.ndarray:
         return map_array(folder / f"{name}.npy")
 
-    task, in_place = manifest["task"], manifest["in_place"]
-    split = Split(*map(array, Split._fields)) if task["split"] else None
+    target, in_place = manifest["task"], manifest["in_place"]
+    split = Split(*map(array, Split._fields)) if target["split"] else None
     return Graph(
         key=folder.name,
         num_nodes=manifest["nodes"],
@@ -44,7 +44,7 @@ def open_graph(folder: Path) -> Graph:
             name: _map_source(in_place[name]) if name in in_place else array(f"features_{i}")
             for i, name in enumerate(manifest["features"])
         },
-        task=Task(task["type"], array("labels"), tuple(task["classes"]), split),
+        target=Target(target["type"], array("labels"), tuple(target["classes"]), split),
         checksums=manifest["checksums"],
         user_ids={t: load_ids(folder / f"ids_{i}.arrow") for i, t in enumerate(manifest["ids"])},
         encoding=manifest["encoding"],

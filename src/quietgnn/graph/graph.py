@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from quietgnn.compat import GraphAliases
+
 UNLABELLED = -1
 
 
@@ -40,8 +42,8 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
-    """Node classification on one type."""
+class Target:
+    """The labels of one node type, and their split."""
 
     node_type: str
     labels: np.ndarray
@@ -77,14 +79,14 @@ class Decoding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Graph:
+class Graph(GraphAliases):
     key: str
     """Names the prepared graph, before any split or reduction, for whatever is derived from it."""
     num_nodes: Mapping[str, int]
     adjacency: Mapping[Relation, Adjacency]
     features: Mapping[str, np.ndarray]
     """[nodes, width] for each type that has features. The others learn embeddings."""
-    task: Task
+    target: Target
     decodings: Mapping[str, Decoding] = field(default_factory=dict)
     """For the types whose features are int8."""
     checksums: Mapping[str, str] = field(default_factory=dict)
@@ -115,9 +117,9 @@ class Graph:
 
     @property
     def split(self) -> Split:
-        if self.task.split is None:
+        if self.target.split is None:
             raise ValueError("no split has been chosen for this graph")
-        return self.task.split
+        return self.target.split
 
     def out_degrees(self, node_type: str) -> np.ndarray:
         """Over all relations."""
@@ -130,7 +132,7 @@ class Graph:
     def hops(self, layers: int) -> list[Hop]:
         """What can reach the predicted type in `layers` layers, the input layer first."""
         hops: list[Hop] = []
-        targets: tuple[str, ...] = (self.task.node_type,)
+        targets: tuple[str, ...] = (self.target.node_type,)
         for _ in range(layers):
             relations = tuple(r for r in self.adjacency if r.target in targets)
             sources = tuple(dict.fromkeys([*targets, *(r.source for r in relations)]))

@@ -26,7 +26,7 @@ def metis_owners(graph: Graph, parts: int) -> dict[str, np.ndarray]:
     bounds = np.cumsum([0, *graph.num_nodes.values()])
     starts = dict(zip(graph.num_nodes, bounds.tolist(), strict=False))
     indptr, indices = _undirected(graph, starts, bounds[-1])
-    target = graph.task.node_type
+    target = graph.target.node_type
     training = starts[target] + graph.split.train
 
     if len(indices) and bounds[-1] >= 2 * parts:

@@ -41,7 +41,7 @@ def load_partition(
     graph: Graph, parts: int, partitioner: str, work_dir: Path, console: Console
 ) -> Partition:
     """Made once. It is the same for every seed, and on every machine."""
-    inputs = [FORMAT, graph.key, graph.task.split_name, parts, partitioner]
+    inputs = [FORMAT, graph.key, graph.target.split_name, parts, partitioner]
     folder = artifact_path(work_dir, "partitions", f"{graph.label}_{partitioner}_{parts}", inputs)
 
     def build(draft: Path) -> Manifest:
@@ -74,7 +74,7 @@ def assign_owners(graph: Graph, parts: int, partitioner: str) -> dict[str, np.nd
     owners = {}
     for name, count in graph.num_nodes.items():
         order = shuffled(np.arange(count), derive_key("partition", name))
-        if name == graph.task.node_type:
+        if name == graph.target.node_type:
             order = order[np.argsort(~np.isin(order, graph.split.train), kind="stable")]
         owners[name] = np.empty(count, np.int64)
         owners[name][order] = np.arange(count) % parts

@@ -14,7 +14,7 @@ from quietgnn.graph import artifacts
 from quietgnn.graph.artifacts import Manifest, checksum, fingerprint, release_pages, save_chunks
 from quietgnn.graph.columns import write_columns
 from quietgnn.graph.disk import row_chunks, save_ids
-from quietgnn.graph.graph import Relation, Split, Task
+from quietgnn.graph.graph import Relation, Split, Target
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.tracking.console import Console
 
@@ -34,7 +34,7 @@ class GraphWriter:
         self._in_place: dict[str, Manifest] = {}
         self._ids: dict[str, pa.Array] = {}
         self._relations: list[Relation] = []
-        self._task: Manifest = {}
+        self._target: Manifest = {}
         self._checksums: dict[str, str] = {}
 
     def scratch(self) -> Path:
@@ -115,28 +115,28 @@ class GraphWriter:
         if source != target:
             self.add_relation(Relation(target, f"rev_{name}", source), targets, sources)
 
-    def set_task(
+    def set_target(
         self,
         node_type: str,
         labels: np.ndarray,
         class_names: Sequence[str],
         split: Split | None = None,
     ) -> None:
-        """`labels` is as in `Task`. Unlabelled nodes are dropped from the split."""
+        """`labels` is as in `Target`. Unlabelled nodes are dropped from the split."""
         if len(labels) != (count := self.counts[node_type]):
             raise QuietGNNError(f"There are {len(labels)} labels for {count} '{node_type}' nodes.")
         labels = labels.astype(np.int8 if labels.ndim == 2 else np.int32)
         np.save(self._folder / "labels.npy", labels)
         self._checksums["the labels"] = checksum(self._folder / "labels.npy")
         if split is not None:
-            labelled = Task(node_type, labels, tuple(class_names), split).labelled()
+            labelled = Target(node_type, labels, tuple(class_names), split).labelled()
             split = Split(*(np.intersect1d(part, labelled).astype(np.int64) for part in split))
             self._check_disjoint(split, node_type)
             paths = [self._folder / f"{name}.npy" for name in Split._fields]
             for path, part in zip(paths, split, strict=True):
                 np.save(path, part)
             self._checksums["the split"] = checksum(*paths)
-        self._task = {"type": node_type, "classes": list(class_names), "split": split is not None}
+        self._target = {"type": node_type, "classes": list(class_names), "split": split is not None}
 
     def finish(self) -> Manifest:
         for path in self._folder.glob("scratch_*"):
@@ -147,7 +147,7 @@ class GraphWriter:
             "in_place": self._in_place,
             "ids": list(self._ids),
             "relations": self._relations,
-            "task": self._task,
+            "task": self._target,
             "checksums": self._checksums,
             "encoding": self.encoding,
             "notes": self.notes,

@@ -1,1 +1,1 @@
-"""Runs checked jobs: on the ranks that torchrun started, on workers of our own, or alone."""
+"""Processes: ranks, their rendezvous, signals, Slurm, and a shaped link."""

@@ -4,8 +4,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-SHAPED = "QUIETGNN_SHAPED_BITS_PER_SECOND"
-"""The variable that tells workers that their link is shaped."""
+from quietgnn.comm.interface import SHAPED
 
 
 def namespace_command(bits_per_second: float | None, then: str) -> list[str]:

@@ -7,17 +7,18 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
+from quietgnn.job.stopping import StopRequest
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ECHO_SECONDS = 1.0
 """A launcher passes on the Ctrl-C that its workers may have had already."""
 _WATCH_SECONDS = 0.2
 
 
-class Signals:
+class Signals(StopRequest):
     """While deferred, a signal is only noted. A second Ctrl-C stops the run at once."""
 
     def __init__(self) -> None:
-        self.received = 0
         self._when = 0.0
         self._before: dict[signal.Signals, Any] = {}
 

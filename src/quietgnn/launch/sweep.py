@@ -14,8 +14,8 @@ from quietgnn.comm.failures import PeerLostError, absent_ranks
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.assemble import select_device
-from quietgnn.launch.job import run_job
+from quietgnn.job.build import select_device
+from quietgnn.job.run import run_job
 from quietgnn.launch.signals import Signals
 from quietgnn.tracking.console import Console
 

@@ -11,14 +11,14 @@ from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
-from quietgnn.kernels.memory import share_one_heap
-from quietgnn.launch.agreement import agree_on_jobs
-from quietgnn.launch.folders import (
+from quietgnn.job.agreement import agree_on_jobs
+from quietgnn.job.folders import (
     choose_folders,
     earlier_folders,
     remember_folders,
     remove_if_unused,
 )
+from quietgnn.kernels.memory import share_one_heap
 from quietgnn.launch.slurm import adopt_slurm
 from quietgnn.launch.sweep import attempt, together
 from quietgnn.launch.workers import Work, run_on_workers

@@ -130,8 +130,8 @@ class Model(nn.Module, ABC):
     def __init__(self, graph: Graph, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.node_type = graph.task.node_type
-        hops, classes = graph.hops(shape.layers), len(graph.task.class_names)
+        self.node_type = graph.target.node_type
+        hops, classes = graph.hops(shape.layers), len(graph.target.class_names)
         widths = {
             name: graph.features[name].shape[1] if name in graph.features else shape.embedding_dim
             for name in hops[0].sources

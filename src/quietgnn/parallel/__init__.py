@@ -1,1 +1,1 @@
-"""Ways to spread training over ranks, each behind the interface in `algorithm`."""
+"""The ways to spread a mini-batch job over ranks, and what every way is built from."""

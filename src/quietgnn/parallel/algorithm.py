@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor, nn
 
-from quietgnn.comm.host import HostLink
+from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Peers
-from quietgnn.storage.table import Owned
+from quietgnn.store.table import Owned
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 
@@ -24,7 +24,7 @@ class Runtime:
     """One rank's surroundings during one job."""
 
     peers: Peers
-    link: HostLink
+    bus: Bus
     timers: Timers
     console: Console
     work_dir: Path

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from quietgnn.cache.budget import Budget
-from quietgnn.cache.future import ScheduledPolicy
-from quietgnn.cache.policy import Policy
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
 from quietgnn.models.base import Model
 from quietgnn.parallel.algorithm import Algorithm, Runtime
 from quietgnn.sampling.block import Sampler
 from quietgnn.sampling.schedule import Schedule
+from quietgnn.store.cache.budget import Budget
+from quietgnn.store.cache.future import ScheduledPolicy
+from quietgnn.store.cache.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Strategy(ABC):
         device = {"the model and its optimizer": 4 * setup.dense_bytes}
         if setup.caching:
             budget = setup.caching.budget.resolve(
-                setup.stored_bytes, setup.runtime.link.free_bytes()
+                setup.stored_bytes, setup.runtime.bus.free_bytes()
             )
             device["the cache"] = min(budget, setup.stored_bytes)
         # The best epoch's copy is a third more.

@@ -12,18 +12,18 @@ from typing import Any
 
 import torch
 
-from quietgnn.cache.budget import Budget
 from quietgnn.capacity import memory_limit
 from quietgnn.config.components import build
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.assemble import select_device
-from quietgnn.launch.folders import new_folder
+from quietgnn.job.build import select_device
+from quietgnn.job.folders import new_folder
 from quietgnn.planner.candidates import Candidate, candidates
 from quietgnn.planner.forecast import Cluster
 from quietgnn.planner.plan import Plan, plan_job
 from quietgnn.planner.sample import EDGES
+from quietgnn.store.cache.budget import Budget
 from quietgnn.tracking.console import Console
 from quietgnn.units import format_bytes, format_rate, parse_rate
 

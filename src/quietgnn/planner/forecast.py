@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from quietgnn.cache.speeds import PUBLISHED
+from quietgnn.store.cache.speeds import PUBLISHED
 
 _COPY_BYTES_PER_SECOND = 2e9
 """What one core packs, sends and receives through Gloo."""

@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.comm.host import HostLink
-from quietgnn.kernels.aggregate import add_product
-from quietgnn.kernels.dropout import relu_dropout
-from quietgnn.kernels.edges import Edges
-from quietgnn.kernels.memory import as_tensor
-from quietgnn.parallel.fullgraph.cagnet import CAGNET, layer_widths
-from quietgnn.parallel.fullgraph.columns import Columns
-from quietgnn.parallel.fullgraph.grid import Grid
-from quietgnn.parallel.fullgraph.matrix import Matrix
-from quietgnn.parallel.fullgraph.product import Product, Widen, halo
-from quietgnn.parallel.fullgraph.volume import (
+from quietgnn.comm.bus import Bus
+from quietgnn.fullgraph.cagnet import CAGNET, layer_widths
+from quietgnn.fullgraph.columns import Columns
+from quietgnn.fullgraph.grid import Grid
+from quietgnn.fullgraph.matrix import Matrix
+from quietgnn.fullgraph.product import Product, Widen, halo
+from quietgnn.fullgraph.volume import (
     WORD_BYTES,
     WORDS_PER_NONZERO,
     fibre_copies,
     gradient_words,
 )
+from quietgnn.kernels.aggregate import add_product
+from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.memory import as_tensor
 from quietgnn.parallel.setup import Setup
 from quietgnn.planner.forecast import Cluster, Counts, Load, add
 from quietgnn.tracking.timers import Timers
@@ -76,7 +76,7 @@ class _CountedColumns:
         return self.whole(block @ matrix, matrix.shape[1])
 
 
-def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: HostLink) -> Load:
+def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: Bus) -> Load:
     grid, matrix, widths = strategy.grid(setup.ranks), strategy.matrix(setup), layer_widths(setup)
     (features,), epochs = setup.graph.features.values(), setup.epochs
     vertices, flipped = len(features), matrix.transposed()
@@ -141,24 +141,24 @@ def _halo_rows(grid: Grid, matrix: Matrix) -> float:
 
 
 def _two_epochs(
-    strategy: CAGNET, setup: Setup, grid: Grid, matrix: Matrix, sent: list[float], link: HostLink
+    strategy: CAGNET, setup: Setup, grid: Grid, matrix: Matrix, sent: list[float], bus: Bus
 ) -> tuple[Counts, Counts]:
     """The first, and any later one. Seconds are those of one process for the whole graph."""
     (features,), widths = setup.graph.features.values(), layer_widths(setup)
     vertices, rows = len(features), min(len(features), _ROWS)
     edges = matrix.block(np.arange(rows) * vertices // rows, range(vertices))
     edges = Edges(edges.offsets, edges.sources % rows, edges.weights)
-    edges = edges.moved(partial(link.to_device, purpose="blocks"))
+    edges = edges.moved(partial(bus.to_device, purpose="blocks"))
     counts: Counts = defaultdict(float)
-    timers, nodes = Timers(link.device), link.send_index(np.arange(rows))
+    timers, nodes = Timers(bus.device), bus.send_index(np.arange(rows))
     forward, backward = (
         cast("Product", _CountedProduct(counts, grid, (n, vertices), edges, timers)) for n in sent
     )
     columns = cast("Columns", _CountedColumns(counts, grid, vertices))
     layers = strategy.arrange((forward, backward, columns, timers), widths, Tensor.float)
     inputs, model, found = (
-        link.to_device(as_tensor(features[:rows]), "features"),
-        setup.model.to(link.device),
+        bus.to_device(as_tensor(features[:rows]), "features"),
+        setup.model.to(bus.device),
         [],
     )
     for _ in range(3):
@@ -168,7 +168,7 @@ def _two_epochs(
                 layer(block, dense.get_parameter("weight")), nodes, model.shape.dropout, 0
             )
         block.sum().backward()
-        link.synchronize()
+        bus.synchronize()
         sparse, seconds = timers.take().get("sparse", 0), time.perf_counter() - start
         found.append(counts.copy())
         counts.clear()

@@ -5,27 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from quietgnn.cache.costs import predict_bytes
-from quietgnn.cache.future import ScheduledPolicy
-from quietgnn.cache.policy import Contents, LinkSpeeds, Problem, RowClass, Shelf
-from quietgnn.cache.profile import Profile
-from quietgnn.cache.speeds import PUBLISHED
-from quietgnn.comm.host import HostLink
+from quietgnn.comm.bus import Bus
 from quietgnn.parallel.algorithm import EXTRA_WORDS
-from quietgnn.parallel.minibatch.caching import load_profile
-from quietgnn.parallel.minibatch.coded import Coded
-from quietgnn.parallel.minibatch.partitioned import Partitioned
+from quietgnn.parallel.caching import load_profile
+from quietgnn.parallel.coded import Coded
+from quietgnn.parallel.partitioned import Partitioned
 from quietgnn.parallel.setup import Setup, Strategy
 from quietgnn.planner.forecast import Cluster, Counts, Load, add
 from quietgnn.planner.probe import probe_batch
 from quietgnn.planner.sample import Sample
 from quietgnn.planner.tariffs import CodedTariff, HostTariff, ShardTariff
 from quietgnn.planner.walk import Walk
-from quietgnn.storage.layout import EmbeddingLayout
+from quietgnn.store.cache.costs import predict_bytes
+from quietgnn.store.cache.future import ScheduledPolicy
+from quietgnn.store.cache.policy import Contents, LinkSpeeds, Problem, RowClass, Table
+from quietgnn.store.cache.profile import Profile
+from quietgnn.store.cache.speeds import PUBLISHED
+from quietgnn.store.layout import EmbeddingLayout
 
 
 def minibatch_load(
-    strategy: Strategy, setup: Setup, cluster: Cluster, device: HostLink, edges: float
+    strategy: Strategy, setup: Setup, cluster: Cluster, device: Bus, edges: float
 ) -> Load:
     """`setup` is on the host. Computation is measured on `device`."""
     graph, ranks = setup.graph, setup.ranks
@@ -133,7 +133,7 @@ def _host_embeddings(
     add(counts, moved["fill"], 1 / setup.epochs)
     row_bytes, updated = 4 * problem.layout.width, sum(own.sum() for own in updates.values())
     replicated = sum(
-        updates[t][learned.get(Shelf(RowClass.EMBEDDINGS, t), [])].sum() for t in reads
+        updates[t][learned.get(Table(RowClass.EMBEDDINGS, t), [])].sum() for t in reads
     )
     mirrored = (cluster.machines - 1) * (updated - replicated)
     counts["peer/embeddings"] += row_bytes * mirrored

@@ -5,24 +5,24 @@ from typing import Any
 
 import torch
 
-from quietgnn.comm.host import HostLink
+from quietgnn.comm.bus import Bus
 from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
-from quietgnn.kernels.memory import keep_freed_memory
-from quietgnn.launch.assemble import (
+from quietgnn.fullgraph.cagnet import CAGNET
+from quietgnn.job.build import (
     make_graph,
     make_reduced,
     make_runtime,
     make_setup,
     select_kernels,
 )
+from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.parallel.algorithm import Runtime
-from quietgnn.parallel.fullgraph.cagnet import CAGNET
-from quietgnn.parallel.minibatch.data import DataParallel
-from quietgnn.parallel.minibatch.partitioned import Partitioned
+from quietgnn.parallel.data import DataParallel
+from quietgnn.parallel.partitioned import Partitioned
 from quietgnn.planner.forecast import Cluster, Load
 from quietgnn.planner.fullgraph import fullgraph_load
 from quietgnn.planner.minibatch import minibatch_load
@@ -49,7 +49,7 @@ class Plan:
         load, cluster = self.load, self.cluster
         return {
             "format": 1,
-            **{f"{link}_bytes_per_epoch": load.total(link) for link in load.bytes},
+            **{f"{bus}_bytes_per_epoch": load.total(bus) for bus in load.bytes},
             "bytes_per_epoch": load.bytes,
             "memory_bytes_per_rank": self.memory_bytes,
             "memory": load.memory,
@@ -76,16 +76,16 @@ def plan_job(
         )
     strategy.check(cluster.ranks)
     host = make_runtime(config, Peers(), torch.device("cpu"))
-    runtime = Runtime(host.peers, host.link, Timers(), console, host.work_dir)
+    runtime = Runtime(host.peers, host.bus, Timers(), console, host.work_dir)
     graph, _ = make_reduced(config, make_graph(config, runtime), cluster.ranks, runtime)
-    setup, link = make_setup(config, graph, cluster.ranks, runtime), HostLink(device, Ledger())
+    setup, bus = make_setup(config, graph, cluster.ranks, runtime), Bus(device, Ledger())
     threads = torch.get_num_threads()
     keep_freed_memory()
     torch.set_num_threads(cluster.threads)
     try:
         with select_kernels(config, device).active():
             if isinstance(strategy, CAGNET):
-                return Plan(fullgraph_load(strategy, setup, cluster, link), cluster, device.type)
-            return Plan(minibatch_load(strategy, setup, cluster, link, edges), cluster, device.type)
+                return Plan(fullgraph_load(strategy, setup, cluster, bus), cluster, device.type)
+            return Plan(minibatch_load(strategy, setup, cluster, bus, edges), cluster, device.type)
     finally:
         torch.set_num_threads(threads)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from quietgnn.comm.host import HostLink
+from quietgnn.comm.bus import Bus
 from quietgnn.kernels.adam import adam_step, state_width
 from quietgnn.kernels.backend import selection
 from quietgnn.kernels.memory import as_tensor
@@ -28,13 +28,13 @@ class Probe(NamedTuple):
     """What the backward pass needs, and the input rows."""
 
 
-def typical_seconds(action: Callable[[], object], link: HostLink) -> float:
+def typical_seconds(action: Callable[[], object], bus: Bus) -> float:
     """The first call, which may load kernels, is left out."""
     seconds = []
     for _ in range(1 + _REPEATS):
         start = time.perf_counter()
         action()
-        link.synchronize()
+        bus.synchronize()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds[1:])
 
@@ -42,11 +42,11 @@ def typical_seconds(action: Callable[[], object], link: HostLink) -> float:
 _probes: dict[str, Probe] = {}
 
 
-def probe_batch(setup: Setup, link: HostLink) -> Probe:
+def probe_batch(setup: Setup, bus: Bus) -> Probe:
     """Settings that compute alike share one measurement, so that its noise does not rank them."""
     graph, sampling = setup.graph, setup.sampling
     rows = [(own.shape, own.dtype) for own in graph.features.values()]
-    batch = sampling.fanout, sampling.schedule.batch_size, setup.ranks, graph.task.split_name
+    batch = sampling.fanout, sampling.schedule.batch_size, setup.ranks, graph.target.split_name
     key = repr(
         [
             graph.key,
@@ -55,30 +55,28 @@ def probe_batch(setup: Setup, link: HostLink) -> Probe:
             setup.model.shape,
             batch,
             torch.get_num_threads(),
-            link.device,
+            bus.device,
             selection().settings,
         ]
     )
     if key not in _probes:
-        _probes[key] = _measure(setup, link)
+        _probes[key] = _measure(setup, bus)
     return _probes[key]
 
 
-def _measure(setup: Setup, link: HostLink) -> Probe:
-    graph, sampling, model = setup.graph, setup.sampling, setup.model.to(link.device).train()
+def _measure(setup: Setup, bus: Bus) -> Probe:
+    graph, sampling, model = setup.graph, setup.sampling, setup.model.to(bus.device).train()
     step, width = sampling.schedule.training(graph.split.train, 0)[0], model.shape.embedding_dim
     sampled = sampling.sampler.sample(max(step.seeds, key=len), sampling.fanout, step.key)
-    blocks = [
-        model.prepare(own).moved(partial(link.to_device, purpose="blocks")) for own in sampled
-    ]
+    blocks = [model.prepare(own).moved(partial(bus.to_device, purpose="blocks")) for own in sampled]
     features, learned, kept = {}, {}, {}
     for name, ids in sampled[0].sources.items():
         if name in graph.features:
-            buffer, index = link.read_rows(as_tensor(graph.features[name]), ids, "features")
-            features[name] = Rows((buffer,), link.send_index(index))
+            buffer, index = bus.read_rows(as_tensor(graph.features[name]), ids, "features")
+            features[name] = Rows((buffer,), bus.send_index(index))
         else:
             shapes = (len(ids), width), (len(ids), state_width(width))
-            learned[name] = [Rows.of(torch.ones(shape, device=link.device)) for shape in shapes]
+            learned[name] = [Rows.of(torch.ones(shape, device=bus.device)) for shape in shapes]
 
     def note(tensor: Tensor) -> Tensor:
         kept[tensor.shape] = tensor.nbytes
@@ -92,6 +90,6 @@ def _measure(setup: Setup, link: HostLink) -> Probe:
         for name, (values, state) in learned.items():
             adam_step(values, state, Rows.of(embeddings[name].gradient()), lr=0.0)
 
-    seconds = typical_seconds(compute, link)
+    seconds = typical_seconds(compute, bus)
     gradients = sum(4 * width * len(values) for values, _ in learned.values())
     return Probe(seconds, rows_read(sampled), 2 * sum(kept.values()) + gradients)

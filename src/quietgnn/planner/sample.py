@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quietgnn.cache.future import ScheduledPolicy
-from quietgnn.cache.profile import default_epochs
 from quietgnn.parallel.setup import Setup
+from quietgnn.store.cache.future import ScheduledPolicy
+from quietgnn.store.cache.profile import default_epochs
 
 EDGES = 3e8
 """About how many sampled edges a plan looks at."""

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.cache.fixed import Shelves
 from quietgnn.comm.peers import Peers
 from quietgnn.graph.partition import Partition
 from quietgnn.planner.forecast import Counts
-from quietgnn.storage import orders
-from quietgnn.storage.coded.packets import plan_packets
-from quietgnn.storage.home import Fetched, Wanted
+from quietgnn.store import requests as orders
+from quietgnn.store.cache.fixed import Shelves
+from quietgnn.store.coded.packets import plan_packets
+from quietgnn.store.home import Fetched, Wanted
 
 Requests = Mapping[int, Mapping[str, Wanted]]
 """By rank and type."""

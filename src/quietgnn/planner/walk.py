@@ -8,12 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from quietgnn.cache.future import ScheduledPolicy
-from quietgnn.cache.policy import Contents
-from quietgnn.cache.rapid import DoubleBuffer
-from quietgnn.cache.speeds import PUBLISHED
 from quietgnn.comm.peers import Peers
-from quietgnn.parallel.minibatch.caching import (
+from quietgnn.parallel.caching import (
     choose_for_rank,
     fixed_cache,
     future_of,
@@ -24,8 +20,12 @@ from quietgnn.planner.sample import Sample
 from quietgnn.planner.tariffs import DryHome, DryShelves, HostTariff
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.schedule import Step
-from quietgnn.storage.features import FeatureCache, Features
-from quietgnn.storage.sharded_embeddings import wanted_embeddings
+from quietgnn.store.cache.future import ScheduledPolicy
+from quietgnn.store.cache.policy import Contents
+from quietgnn.store.cache.rapid import DoubleBuffer
+from quietgnn.store.cache.speeds import PUBLISHED
+from quietgnn.store.features import FeatureCache, Features
+from quietgnn.store.sharded_embeddings import wanted_embeddings
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class Walk:
 
     def _features(self, rank: int) -> Features:
         setup, home, alone = self.sample.setup, DryHome(self.tariff, rank), Peers()
-        link, cache = setup.runtime.link, FeatureCache()
+        bus, cache = setup.runtime.bus, FeatureCache()
         tables = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
-        shelves = DryShelves(tables, home, link, self.budget_bytes)
+        shelves = DryShelves(tables, home, bus, self.budget_bytes)
         if self.contents is not None:
             cache = fixed_cache(shelves, self.contents, alone)
         elif setup.caching and isinstance(setup.caching.policy, ScheduledPolicy):
@@ -83,7 +83,7 @@ class Walk:
             profile = load_profile(self.sample.profiling(len(self.sample.ranks)), rank)
             _, contents = choose_for_rank(policy, setup.graph, shelves, profile, PUBLISHED.peer)
             cache = fixed_cache(shelves, contents, alone)
-        return Features(setup.graph.features, home, cache, link, alone, self.pushdown)
+        return Features(setup.graph.features, home, cache, bus, alone, self.pushdown)
 
     def _step(self, ranks: dict[int, Features], step: Step) -> Counts:
         setup, sampling = self.sample.setup, self.sample.setup.sampling

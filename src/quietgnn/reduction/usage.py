@@ -30,7 +30,7 @@ def measure_usage(graph: Graph, fanout: Sequence[int], batch_size: int) -> dict[
     totals = {name: np.zeros(2) for name in graph.num_nodes}
     for step in steps:
         blocks = sampler.sample(step.seeds[0], fanout, step.key)
-        weights = {graph.task.node_type: torch.full((step.size,), 1 / step.size)}
+        weights = {graph.target.node_type: torch.full((step.size,), 1 / step.size)}
         for block in reversed(blocks):
             weights = _spread(weights, block)
         for name, own in weights.items():

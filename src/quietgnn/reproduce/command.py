@@ -13,8 +13,8 @@ from quietgnn.config.compose import Job
 from quietgnn.config.schema import Config
 from quietgnn.datasets.base import MissingFilesError, Published
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.folders import new_folder
-from quietgnn.launch.job import run_name
+from quietgnn.job.folders import new_folder
+from quietgnn.job.run import run_name
 from quietgnn.launch.workers import run_on_workers
 from quietgnn.reports.report import write_report
 from quietgnn.reproduce.selection import Selection

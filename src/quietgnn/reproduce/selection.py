@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from quietgnn.compat import added_keys
+from quietgnn.compat import added_keys, released_path
 from quietgnn.config.components import has_optional_self_term
 from quietgnn.config.compose import compose_jobs, group_options
 from quietgnn.config.schema import Config
@@ -86,6 +86,8 @@ def _folder_name(config: Config) -> str:
     for name in ("path", "download", "mirror"):
         del keys["dataset"][name]
     del keys["train"]["timeout_seconds"]
+    for group in ("cache", "parallel"):
+        keys[group]["_target_"] = released_path(keys[group]["_target_"])
     added = added_keys(has_optional_self_term(config.model))
     for key, value in added.items():  # So that an old job keeps its name.
         section, name = key.split(".")

@@ -46,7 +46,7 @@ class DGLSampler:
     def _sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         dgl = import_dgl()
         dgl.seed(key % 2**31)
-        nodes = {self._graph.task.node_type: torch.tensor(seeds, dtype=self._topology.idtype)}
+        nodes = {self._graph.target.node_type: torch.tensor(seeds, dtype=self._topology.idtype)}
         # The fused sampler does not always put a block's targets first among its sources.
         sampler = dgl.dataloading.NeighborSampler(list(fanout), fused=False)
         *_, blocks = sampler.sample_blocks(self._topology, nodes)

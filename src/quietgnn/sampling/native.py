@@ -39,7 +39,7 @@ class NativeSampler:
     def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         blocks: list[Block] = []
         ids = torch.from_numpy(seeds.astype(np.int64)).to(self._device)
-        frontier = {self._graph.task.node_type: ids}
+        frontier = {self._graph.target.node_type: ids}
         layers = list(zip(self._graph.hops(len(fanout)), fanout, strict=True))
         for distance, (hop, limit) in enumerate(reversed(layers)):
             targets = {name: self._narrowed(name, ids) for name, ids in frontier.items()}

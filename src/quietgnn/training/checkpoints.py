@@ -129,7 +129,7 @@ class Checkpoints:
             "best": trainer.best.dense if trainer.best else {},
         }
         tensors = {
-            f"{part}/{name}": runtime.link.to_host(values, "control")
+            f"{part}/{name}": runtime.bus.to_host(values, "control")
             for part, own in parts.items()
             for name, values in own.items()
         }

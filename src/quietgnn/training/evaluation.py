@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from quietgnn.parallel.algorithm import Algorithm, Batch, Runtime
-from quietgnn.training.metrics import (
+from quietgnn.tasks.classification import Objective
+from quietgnn.tasks.metrics import (
     METRICS,
     RANKING_METRICS,
     Scores,
@@ -18,7 +19,6 @@ from quietgnn.training.metrics import (
     ranking_scores,
     tally,
 )
-from quietgnn.training.objective import Objective
 
 _FEW_CLASSES = 8
 """Ranking brings every node's scores to one rank. With more classes, it must be asked for."""
@@ -49,7 +49,7 @@ class Evaluator:
         if len(nodes) == 0:
             return scores
         objective, peers = self.objective, self.runtime.peers
-        labels, classes = objective.task.labels, len(objective.counts)
+        labels, classes = objective.target.labels, len(objective.counts)
         ranking = metric in RANKING_METRICS or classes <= _FEW_CLASSES
         tallies, ranked = np.zeros((3, classes), np.int64), []
         with closing(self.infer(nodes, "Evaluating")) as batches:
@@ -65,11 +65,11 @@ class Evaluator:
     def constant_scores(self, nodes: np.ndarray) -> Scores:
         """Those of a model that always answers with the training nodes' majority."""
         objective = self.objective
-        labels, counts = objective.task.labels[nodes], objective.counts
+        labels, counts = objective.target.labels[nodes], objective.counts
         true = class_counts(labels, len(counts))
-        if objective.task.multi_label:
-            assert objective.task.split is not None
-            chosen = 2 * counts > len(objective.task.split.train)
+        if objective.target.multi_label:
+            assert objective.target.split is not None
+            chosen = 2 * counts > len(objective.target.split.train)
         else:
             chosen = np.arange(len(counts)) == counts.argmax()
         ranked = true[objective.ranked_classes]
@@ -80,6 +80,6 @@ class Evaluator:
         return areas | decision_scores(np.stack([chosen * true, chosen * len(nodes), true]))
 
     def _truths(self, nodes: np.ndarray) -> Tensor:
-        labels = self.objective.task.labels[nodes]
+        labels = self.objective.target.labels[nodes]
         truths = labels if labels.ndim == 2 else labels[:, None] == self.objective.ranked_classes
         return torch.from_numpy(truths).float()

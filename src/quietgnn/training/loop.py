@@ -11,9 +11,9 @@ from torch import Tensor
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.parallel.algorithm import Algorithm, Batch, Runtime
+from quietgnn.tasks.classification import Objective
 from quietgnn.training.dense import DenseOptimizer
 from quietgnn.training.evaluation import Evaluator
-from quietgnn.training.objective import Objective
 from quietgnn.training.progress import Partial, Progress, Record
 
 

@@ -10,7 +10,7 @@ import torch
 
 from quietgnn.graph.artifacts import replacing, save_chunks
 from quietgnn.graph.disk import row_chunks
-from quietgnn.graph.graph import Task
+from quietgnn.graph.graph import Target
 from quietgnn.tracking.csv_files import write_csv
 from quietgnn.training.evaluation import Evaluator
 
@@ -20,10 +20,10 @@ _TEXT_WEIGHT = 32  # As text, a score takes the memory of this many numbers.
 
 def write_predictions(evaluator: Evaluator, user_ids: pd.Index, path: Path) -> None:
     """Collective. Rank 0 writes, and the file appears only when whole."""
-    task, peers = evaluator.objective.task, evaluator.runtime.peers
-    shape = task.labels.shape if peers.rank == 0 else (0, *task.labels.shape[1:])
-    predicted, scores = np.empty(shape, task.labels.dtype), np.empty(shape, np.float32)
-    with closing(evaluator.infer(np.arange(len(task.labels)), "Predicting")) as batches:
+    target, peers = evaluator.objective.target, evaluator.runtime.peers
+    shape = target.labels.shape if peers.rank == 0 else (0, *target.labels.shape[1:])
+    predicted, scores = np.empty(shape, target.labels.dtype), np.empty(shape, np.float32)
+    with closing(evaluator.infer(np.arange(len(target.labels)), "Predicting")) as batches:
         for nodes, logits in batches:
             parts = (torch.tensor(nodes), *evaluator.objective.decide(logits))
             ids, *decided = (peers.gather(part, "control").numpy() for part in parts)
@@ -31,24 +31,26 @@ def write_predictions(evaluator: Evaluator, user_ids: pd.Index, path: Path) -> N
     if peers.rank == 0:
         with replacing(path) as draft:
             for run in row_chunks(len(scores), _TEXT_WEIGHT * scores[0].size):
-                table = _table(task, user_ids[run].to_numpy(), predicted[run], scores[run])
+                table = _table(target, user_ids[run].to_numpy(), predicted[run], scores[run])
                 write_csv(table, draft, append=run.start > 0)
 
 
 def write_representations(evaluator: Evaluator, path: Path) -> None:
     """A row for each row of the predictions, in their order. For a process on its own."""
-    count, link = len(evaluator.objective.task.labels), evaluator.runtime.link
+    count, bus = len(evaluator.objective.target.labels), evaluator.runtime.bus
     batches = evaluator.infer(np.arange(count), "Representing", evaluator.algorithm.represent)
     with closing(batches), replacing(path) as draft:
-        chunks = (link.to_host(hidden, "control").numpy() for _, hidden in batches)
+        chunks = (bus.to_host(hidden, "control").numpy() for _, hidden in batches)
         first = next(chunks)
         save_chunks(draft, (count, first.shape[1]), first.dtype, chain([first], chunks))
 
 
-def _table(task: Task, ids: np.ndarray, predicted: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-    names = np.array(task.class_names)
+def _table(
+    target: Target, ids: np.ndarray, predicted: np.ndarray, scores: np.ndarray
+) -> pd.DataFrame:
+    names = np.array(target.class_names)
     score_texts = scores.astype(np.float64).round(6).astype(str)
-    if task.multi_label:
+    if target.multi_label:
         labels = _join(np.broadcast_to(names, predicted.shape), predicted)
         score_texts = _join(score_texts, predicted)
     else:

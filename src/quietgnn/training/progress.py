@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from quietgnn.training.metrics import METRICS, Scores
+from quietgnn.tasks.metrics import METRICS, Scores
 
 Record = dict[str, Any]
 

@@ -17,9 +17,9 @@ from quietgnn import __version__
 from quietgnn.graph.artifacts import replacing
 from quietgnn.kernels.backend import selection
 from quietgnn.kernels.matmul import library
+from quietgnn.tasks.metrics import METRICS, Scores
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Trainer
-from quietgnn.training.metrics import METRICS, Scores
 from quietgnn.training.progress import Record
 from quietgnn.units import format_bytes
 
@@ -36,10 +36,10 @@ def summarize(
     earlier: Mapping[str, Any],
 ) -> Summary:
     """`energy` is this rank's, and `earlier` what the run used before it resumed. Collective."""
-    peers, link = trainer.runtime.peers, trainer.runtime.link
-    device = link.device
-    own = [peers.ledger.read(), peak_resident_bytes(), link.peak_bytes(), energy]
-    own += [link.pinned_bytes, selection().ran()]
+    peers, bus = trainer.runtime.peers, trainer.runtime.bus
+    device = bus.device
+    own = [peers.ledger.read(), peak_resident_bytes(), bus.peak_bytes(), energy]
+    own += [bus.pinned_bytes, selection().ran()]
     readings, peaks, on_device, energies, pinned, kernels = zip(*peers.share(own), strict=True)
     used = {name: [part[name] for part in energies] for name in energy}
     traffic = peers.ledger.total([earlier["counts"], *readings])
@@ -49,7 +49,7 @@ def summarize(
         "format": FORMAT,
         "ranks": peers.size,
         "metric": metric,
-        "multi_label": trainer.graph.task.multi_label,
+        "multi_label": trainer.graph.target.multi_label,
         "class_weights": None if weights is None else weights.tolist(),
         **{f"val_{name}": best[f"val_{name}"] for name in METRICS},
         **{f"test_{name}": test.get(name) for name in METRICS},

@@ -20,7 +20,7 @@ from quietgnn.datasets.tables.nodes import Nodes, id_role, role
 from quietgnn.datasets.tables.sheet import Role, Sheet, open_sheet
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import row_chunks
-from quietgnn.graph.graph import UNLABELLED, Task
+from quietgnn.graph.graph import UNLABELLED, Target
 from quietgnn.graph.writer import GraphWriter
 
 
@@ -81,31 +81,29 @@ class Tables(Dataset):
         for name in self.categories:
             if all(Role([name]).find(own.sheet.columns) is None for own in nodes.values()):
                 raise QuietGNNError(f"dataset.categories names '{name}', which is no column.")
-        task = self._task(nodes, writer.encoding)
+        target = self._target(nodes, writer.encoding)
         for name, own in nodes.items():
             writer.add_nodes(name, len(own.ids))
             writer.set_ids(name, own.ids)
             said = f"{name}: {len(own.ids):,} nodes, ids in '{own.sheet.columns[own.id_column]}'"
             training = np.arange(len(own.ids))
-            if name == task.node_type and own.label_column is not None and not self.fitted:
-                said += (
-                    f", {len(task.labelled()):,} labels in '{own.sheet.columns[own.label_column]}'"
-                )
-                training = _training_nodes(task, self.split)
+            if name == target.node_type and own.label_column is not None and not self.fitted:
+                said += f", {len(target.labelled()):,} labels in '{own.sheet.columns[own.label_column]}'"
+                training = _training_nodes(target, self.split)
             writer.notes.append(said + own.sheet.saved_as)
             parts = self._column_parts(writer, own, own.rows[training], meta)
             _write_features(writer, own, parts + _file_parts(writer, own, opener, folder))
         reverse = meta.reverse if self.reverse is None else self.reverse
         write_edges(writer, meta.edge_data, nodes, opener, reverse)
-        odd = [name for name in task.class_names if name.lower() in ("-1", "na", "nan", "null")]
+        odd = [name for name in target.class_names if name.lower() in ("-1", "na", "nan", "null")]
         if odd:
             writer.notes.append(f"The label {odd[0]} is a class. Only a blank label is unlabelled.")
-        writer.set_task(task.node_type, task.labels, task.class_names, task.split)
+        writer.set_target(target.node_type, target.labels, target.class_names, target.split)
 
-    def _task(self, nodes: dict[str, Nodes], encoding: dict[str, Any]) -> Task:
+    def _target(self, nodes: dict[str, Nodes], encoding: dict[str, Any]) -> Target:
         if self.fitted:  # Only predictions are wanted.
             target = choose_target(list(nodes), encoding["target"], "id")
-            return Task(target, np.full(len(nodes[target].ids), UNLABELLED), (), None)
+            return Target(target, np.full(len(nodes[target].ids), UNLABELLED), (), None)
         labelled = [name for name, own in nodes.items() if own.labelled]
         if not labelled:
             first = next(iter(nodes.values())).sheet
@@ -116,7 +114,7 @@ class Tables(Dataset):
             )
         target = encoding["target"] = choose_target(labelled, self.target, "label")
         labels, names = nodes[target].labels()
-        return Task(target, labels, tuple(names), nodes[target].split(labels))
+        return Target(target, labels, tuple(names), nodes[target].split(labels))
 
     def _column_parts(
         self, writer: GraphWriter, nodes: Nodes, training: np.ndarray, meta: Meta
@@ -142,10 +140,10 @@ class Tables(Dataset):
         return encoder.parts(rules.get(spec.ntype, {}))
 
 
-def _training_nodes(task: Task, split: str | None) -> np.ndarray:
-    chosen = choose_split(task, split).split
+def _training_nodes(target: Target, split: str | None) -> np.ndarray:
+    chosen = choose_split(target, split).split
     assert chosen is not None
-    return np.intersect1d(chosen.train, task.labelled())
+    return np.intersect1d(chosen.train, target.labelled())
 
 
 def _file_parts(writer: GraphWriter, nodes: Nodes, opener: Opener, folder: Path) -> list[Part]:

@@ -1,0 +1,211 @@
+"""The options `parallel=cagnet_*` (Tripathy, Yelick and Buluç, SC 2020)."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.comm.bus import Bus
+from quietgnn.errors import QuietGNNError
+from quietgnn.fullgraph.algorithm import FullGraph
+from quietgnn.fullgraph.columns import Columns
+from quietgnn.fullgraph.grid import Grid, even_split
+from quietgnn.fullgraph.layer import KeptSums, Layer, Published, SumFirst, WeightFirst
+from quietgnn.fullgraph.matrix import Matrix
+from quietgnn.fullgraph.mesh import Mesh
+from quietgnn.fullgraph.product import Broadcasts, Product, SparsityAware, Widen
+from quietgnn.fullgraph.volume import published_bytes
+from quietgnn.graph.graph import Graph
+from quietgnn.graph.partition import load_partition
+from quietgnn.graph.shards import load_shard
+from quietgnn.kernels.memory import as_tensor
+from quietgnn.parallel.setup import Footprint, Setup, Strategy
+from quietgnn.tracking.timers import Timers
+
+ONE_TYPE_ONLY = (
+    "Full-graph training needs one node type, with features, and one relation. Type "
+    "parallel=partitioned, or a homogeneous dataset such as cora or synthetic_social."
+)
+
+
+@dataclass(frozen=True)
+class CAGNET(Strategy):
+    partitioner: str | None = None
+    order: str = "cheapest"
+    normalize: bool = True
+    timing: bool = False
+    full_graph: ClassVar[bool] = True
+
+    @abstractmethod
+    def grid(self, ranks: int) -> Grid:
+        """Raises, with the counts that would work, if `ranks` fits none."""
+
+    @property
+    def sparsity_aware(self) -> bool:
+        return False
+
+    def check(self, ranks: int) -> None:
+        self.grid(ranks)
+
+    def footprint(self, setup: Setup) -> Footprint:
+        _require_one_type(setup.graph)
+        grid, (nodes,) = self.grid(setup.ranks), setup.graph.num_nodes.values()
+        sharers = grid.parts * grid.columns
+        held = {
+            "activations": 4
+            * nodes
+            * (sum(layer_widths(setup)) + setup.model.shape.hidden)
+            // sharers,
+            "the adjacency matrix": 8 * setup.graph.num_edges // setup.ranks,
+        }
+        return Footprint({}, super().footprint(setup).device | held)
+
+    def prepare(self, setup: Setup) -> None:
+        matrix = self.matrix(setup)
+        for rank in range(setup.ranks):
+            self._features(setup, matrix, rank)
+
+    def build(self, setup: Setup) -> FullGraph:
+        runtime, peers, grid = setup.runtime, setup.runtime.peers, self.grid(setup.ranks)
+        matrix = self.matrix(setup, agreed=True)
+        peers.ledger.add_purposes("peer", "activations", "adjacency", "softmax")
+        mesh = Mesh(grid, matrix.bounds, runtime, self.timing)
+        features = as_tensor(self._features(setup, matrix, peers.rank))
+        widths = layer_widths(setup)
+        details = {
+            "grid": dict(zip(("rows", "columns", "layers"), grid.shape, strict=True)),
+            "published_bytes": published_bytes(grid, matrix, widths),
+        }
+        return FullGraph(
+            setup.graph,
+            setup.model,
+            self._layers(mesh, matrix, widths, setup.graph),
+            matrix.nodes(mesh.held).copy(),
+            runtime.bus.to_device(features, "features"),
+            mesh,
+            # Replicas compute the same gradients, so each column sums its own.
+            mesh.down if grid.replicated else peers,
+            setup.sampling.schedule.seed,
+            details,
+        )
+
+    def matrix(self, setup: Setup, agreed: bool = False) -> Matrix:
+        """With `agreed`, the ranks check that they have partitioned alike."""
+        graph, runtime = setup.graph, setup.runtime
+        _require_one_type(graph)
+        parts = self.grid(setup.ranks).parts
+        partitioner = self.partitioner or ("metis" if self.sparsity_aware else "block")
+        partition = load_partition(graph, parts, partitioner, runtime.work_dir, runtime.console)
+        if agreed:
+            partition.agree(runtime.peers)
+        (edges,), (owners,) = graph.adjacency.values(), partition.owners.values()
+        return Matrix(edges, owners, parts, self.normalize)
+
+    def _features(self, setup: Setup, matrix: Matrix, rank: int) -> np.ndarray:
+        graph, grid = setup.graph, self.grid(setup.ranks)
+        row, column, layer = grid.place(rank)
+        nodes = matrix.nodes(grid.held(matrix.bounds, row, layer))
+        columns = even_split(layer_widths(setup)[0], grid.columns)[column]
+        return load_shard(graph, graph.target.node_type, nodes, setup.runtime.work_dir, columns)
+
+    def _layers(self, mesh: Mesh, matrix: Matrix, widths: list[int], graph: Graph) -> list[Layer]:
+        def product(of: Matrix) -> Product:
+            if self.sparsity_aware:
+                return SparsityAware(mesh, of)
+            return Broadcasts(mesh, of, send_adjacency=self.order == "published")
+
+        forward, columns, flipped = product(matrix), Columns(mesh), matrix.transposed()
+        backward = forward if flipped is matrix else product(flipped)
+        widen = _widening(graph, columns.own(widths[0]), mesh.bus)
+        return self.arrange((forward, backward, columns, mesh.timers), widths, widen)
+
+    def arrange(
+        self, parts: tuple[Product, Product, Columns, Timers], widths: list[int], widen: Widen
+    ) -> list[Layer]:
+        """Each layer's order of products."""
+        if self.order == "published":
+            return [Published(*parts, widen), *(Published(*parts) for _ in widths[2:])]
+        later = [(SumFirst if f < g else WeightFirst)(*parts) for f, g in pairwise(widths[1:])]
+        return [KeptSums(*parts, widen), *later]
+
+
+def _require_one_type(graph: Graph) -> None:
+    if len(graph.num_nodes) != 1 or len(graph.adjacency) != 1 or graph.featureless:
+        raise QuietGNNError(
+            f"This graph has {len(graph.num_nodes)} node type(s), {len(graph.featureless)} "
+            f"without features, and {len(graph.adjacency)} relation(s). {ONE_TYPE_ONLY}"
+        )
+
+
+def layer_widths(setup: Setup) -> list[int]:
+    graph, shape = setup.graph, setup.model.shape
+    inputs = graph.features[graph.target.node_type].shape[1]
+    return [inputs, *[shape.hidden] * (shape.layers - 1), len(graph.target.class_names)]
+
+
+def _widening(graph: Graph, columns: slice, bus: Bus) -> Widen:
+    if (decoding := graph.decodings.get(graph.target.node_type)) is None:
+        return Tensor.float
+    scale, offset = (bus.to_device(torch.tensor(part[columns]), "features") for part in decoding)
+    return partial(_decode, scale, offset)
+
+
+def _decode(scale: Tensor, offset: Tensor, rows: Tensor) -> Tensor:
+    return rows.float().mul_(scale).add_(offset)
+
+
+@dataclass(frozen=True)
+class OneD(CAGNET):
+    sparse: bool = False
+
+    @property
+    def sparsity_aware(self) -> bool:
+        return self.sparse
+
+    def grid(self, ranks: int) -> Grid:
+        return Grid(ranks)
+
+
+@dataclass(frozen=True)
+class OneAndAHalfD(OneD):
+    replication: int | None = None
+
+    def grid(self, ranks: int) -> Grid:
+        copies = self.replication or min(2, ranks)
+        if ranks % copies:
+            divisors = ", ".join(str(n) for n in range(1, ranks + 1) if ranks % n == 0)
+            raise QuietGNNError(
+                f"parallel=cagnet_15d needs a replication that divides the ranks, and {copies} "
+                f"does not divide {ranks}. Use {copies}, {2 * copies}, {3 * copies}, ... ranks, "
+                f"or a parallel.replication of {divisors}."
+            )
+        return Grid(ranks // copies, layers=copies, replicated=True)
+
+
+class TwoD(CAGNET):
+    def grid(self, ranks: int) -> Grid:
+        """The squarest. Two ranks, the most that many machines have GPUs for, make one row."""
+        rows = max(n for n in range(1, math.isqrt(ranks) + 1) if ranks % n == 0)
+        if rows == 1 and ranks > 2:
+            raise QuietGNNError(
+                f"parallel=cagnet_2d needs a grid, and {ranks} ranks make only a line. Use 1, 2, "
+                "4, 6, 8, 9 or any other number that is not prime, or parallel=cagnet_1d."
+            )
+        return Grid(rows, ranks // rows)
+
+
+class ThreeD(CAGNET):
+    def grid(self, ranks: int) -> Grid:
+        side = round(ranks ** (1 / 3))
+        if side**3 != ranks:
+            raise QuietGNNError(
+                f"parallel=cagnet_3d needs a cube of ranks, and {ranks} is none. Use 1, 8, 27, "
+                "64, ... ranks, or parallel=cagnet_1d, which takes any number."
+            )
+        return Grid(side, side, side)

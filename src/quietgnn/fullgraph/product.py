@@ -1,0 +1,154 @@
+"""The distributed sparse product, from a rank's block of H to the same block of A H."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.fullgraph.grid import Stage
+from quietgnn.fullgraph.matrix import Matrix
+from quietgnn.fullgraph.mesh import Mesh
+from quietgnn.kernels import varint
+from quietgnn.kernels.aggregate import add_product
+from quietgnn.kernels.edges import Edges
+
+Term = tuple[Edges, Tensor]
+Widen = Callable[[Tensor], Tensor]
+
+
+class Product(ABC):
+    def __init__(self, mesh: Mesh) -> None:
+        self._mesh = mesh
+        self._to_device = partial(mesh.bus.to_device, purpose="blocks")
+
+    def __call__(self, block: Tensor, widen: Widen = Tensor.float) -> Tensor:
+        """Rows travel as they are stored, and `widen` makes float32 of them. Collective."""
+        mesh = self._mesh
+        out = torch.zeros(len(mesh.summed), block.shape[1], device=block.device)
+        for edges, rows in self._terms(block.contiguous()):
+            with mesh.timers.phase("sparse"):
+                add_product(out, edges, widen(rows))
+            del edges, rows  # So that only two stages are ever in memory.
+        with mesh.talking(mesh.fibre):
+            if not mesh.grid.replicated:
+                return mesh.fibre.reduce_scatter(out, mesh.fibre_counts, "activations")
+            mesh.fibre.all_reduce(out, "activations")
+            return out
+
+    @abstractmethod
+    def _terms(self, block: Tensor) -> Iterator[Term]:
+        """The products that this rank must add up. The next one's rows are on their way."""
+
+
+class Broadcasts(Product):
+    """SUMMA: at each stage, a block of H goes down each column, and one of A along each row."""
+
+    def __init__(self, mesh: Mesh, matrix: Matrix, send_adjacency: bool) -> None:
+        """Without `send_adjacency`, a rank keeps the blocks of A that it would be sent."""
+        super().__init__(mesh)
+        self._kept: dict[Stage, Edges] = {}
+        self._packed: dict[Stage, Tensor] = {}
+        self._sizes: list[int] = []
+        for stage in mesh.stages:
+            if not send_adjacency or mesh.across.size == 1:
+                edges = matrix.block(mesh.summed, stage.vertices)
+                self._kept[stage] = edges.moved(self._to_device)
+            elif stage.adjacency_root == mesh.place.column:
+                edges = matrix.block(mesh.summed, stage.vertices)
+                self._packed[stage] = self._to_device(_pack(edges))
+        if send_adjacency:
+            own = [self._packed[s].shape[1] if s in self._packed else 0 for s in mesh.stages]
+            self._sizes = np.sum(mesh.across.share(own), axis=0).tolist()
+
+    def _terms(self, block: Tensor) -> Iterator[Term]:
+        mesh, coming = self._mesh, None
+        for number in range(len(mesh.stages)):
+            with mesh.talking(mesh.down, mesh.across):
+                term = (coming or self._start(number, block))()
+                ahead = not mesh.barriers and number + 1 < len(mesh.stages)
+                coming = self._start(number + 1, block) if ahead else None
+            yield term
+            del term
+
+    def _start(self, number: int, block: Tensor) -> Callable[[], Term]:
+        mesh = self._mesh
+        vertices, _, root = mesh.stages[number]
+        edges = self._adjacency(number)
+        if root == mesh.place.row:
+            rows = block[vertices.start - mesh.held.start : vertices.stop - mesh.held.start]
+        else:
+            rows = block.new_empty(len(vertices), block.shape[1])
+        activations = mesh.down.start_broadcast(rows, root, "activations")
+        return lambda: (edges, activations.wait())
+
+    def _adjacency(self, number: int) -> Edges:
+        """It arrives before the stage's rows set out: NCCL can deadlock on two groups at once."""
+        mesh = self._mesh
+        if (stage := mesh.stages[number]) in self._kept:
+            return self._kept[stage]
+        packed = self._packed.get(stage)
+        if packed is None:
+            shape, device = (3, self._sizes[number]), mesh.bus.device
+            packed = torch.empty(shape, dtype=torch.int32, device=device)
+        mesh.across.start_broadcast(packed, stage.adjacency_root, "adjacency").wait()
+        return _unpack(packed, len(mesh.summed))
+
+
+def _pack(edges: Edges) -> Tensor:
+    """Three words a nonzero: its row, its column, and the bits of its value."""
+    values = edges.coefficients().view(torch.int32)
+    return torch.stack([edges.targets().int(), edges.sources, values])
+
+
+def _unpack(packed: Tensor, rows: int) -> Edges:
+    starts = torch.arange(rows + 1, dtype=torch.int32, device=packed.device)
+    offsets = torch.searchsorted(packed[0], starts, out_int32=True)
+    return Edges(offsets, packed[1], packed[2].view(torch.float32))
+
+
+def halo(matrix: Matrix, held: range, stages: list[Stage]) -> tuple[Edges, np.ndarray]:
+    """The edges into `held` from the stages' other vertices, and the vertices that they read."""
+    others = [np.arange(s.vertices.start, s.vertices.stop) for s in stages if s.vertices != held]
+    candidates = np.concatenate([np.empty(0, int), *others])
+    edges = matrix.block(held, candidates)
+    used = np.zeros(len(candidates), bool)
+    used[edges.sources.numpy()] = True
+    sources = (used.cumsum(dtype=np.int32) - 1)[edges.sources.numpy()]
+    return Edges(edges.offsets, torch.from_numpy(sources), edges.weights), candidates[used]
+
+
+class SparsityAware(Product):
+    """Only the rows that meet a nonzero move, in one all-to-all. For grids of one column."""
+
+    def __init__(self, mesh: Mesh, matrix: Matrix) -> None:
+        """The ranks exchange the lists of those rows, once. Collective."""
+        super().__init__(mesh)
+        held, starts = mesh.held, mesh.part_starts
+        self._own = None
+        if any(stage.activation_root == mesh.place.row for stage in mesh.stages):
+            self._own = matrix.block(held, held).moved(self._to_device)
+        edges, needed = halo(matrix, held, mesh.stages)
+        self._halo = edges.moved(self._to_device)
+
+        lists = np.split(needed, np.searchsorted(needed, starts[1:]))
+        gaps = [np.diff(own, prepend=start) for own, start in zip(lists, starts, strict=True)]
+        arrived = mesh.down.swap_bytes(list(map(varint.pack, gaps)), "ids")
+        asked = [varint.unpack(message).cumsum() for message in arrived]
+        self._asked = mesh.bus.send_index(np.concatenate(asked))
+        self._counts = list(map(len, asked)), list(map(len, lists))
+
+    def _terms(self, block: Tensor) -> Iterator[Term]:
+        mesh = self._mesh
+        with mesh.talking(mesh.down):
+            rows = block.index_select(0, self._asked)
+            transfer = mesh.down.start_all_to_all(rows, *self._counts, "activations")
+            if mesh.barriers:
+                transfer.wait()
+        if self._own is not None:
+            yield self._own, block
+        with mesh.talking():
+            arrived = transfer.wait()
+        yield self._halo, arrived

@@ -1,0 +1,131 @@
+"""Turns a config into the typed objects that everything beneath takes."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from quietgnn.comm.bus import Bus
+from quietgnn.comm.peers import Peers
+from quietgnn.config.components import build
+from quietgnn.config.schema import Config
+from quietgnn.datasets.base import load_graph
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Graph
+from quietgnn.kernels.backend import Selection
+from quietgnn.kernels.memory import keep_freed_memory
+from quietgnn.models.base import Model, Shape
+from quietgnn.parallel.algorithm import Runtime
+from quietgnn.parallel.setup import Caching, Sampling, Setup
+from quietgnn.reduction.reduce import Given, Request, reduce_graph
+from quietgnn.reduction.store import ReductionStore
+from quietgnn.reduction.usage import measure_usage
+from quietgnn.sampling.dgl import DGLSampler
+from quietgnn.sampling.native import NativeSampler
+from quietgnn.sampling.schedule import Schedule
+from quietgnn.store.cache.budget import Budget
+from quietgnn.tasks.classification import Objective
+from quietgnn.tracking.console import Console
+from quietgnn.tracking.timers import Timers
+from quietgnn.training.dense import DenseOptimizer
+from quietgnn.training.loop import Trainer
+
+
+def select_device(choice: str) -> torch.device:
+    """`auto` is a GPU of this rank's own, or else the CPU. With `cuda`, ranks may share one."""
+    gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
+    number = int(os.environ.get("LOCAL_RANK", 0))
+    needed = int(os.environ.get("LOCAL_WORLD_SIZE", number + 1))
+    if gpus == 1 and "LOCAL_WORLD_SIZE" not in os.environ:
+        number, needed = 0, 1  # Slurm can show each task its own GPU alone.
+    if gpus >= needed or (gpus and choice == "cuda"):
+        device = torch.device("cuda", number % gpus)
+        torch.cuda.set_device(device)
+        return device
+    if choice == "cuda":
+        raise QuietGNNError(
+            f"device=cuda needs a GPU, and torch {torch.__version__} sees none. Type device=cpu."
+        )
+    return torch.device("cpu")
+
+
+def select_kernels(config: Config, device: torch.device) -> Selection:
+    """Any rank's kernels may fail, so each one warns for itself."""
+    return Selection(config.train.kernels, config.train.precision, device, Console().warn)
+
+
+def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
+    # The reference kernels gather their rows, so they would gain nothing by pinned tables.
+    bus = Bus(device, peers.ledger, config.train.kernels != "reference", peers.gpu_sharers)
+    work_dir = Path(config.work_dir).expanduser()
+    return Runtime(peers, bus, Timers(device), Console(peers.rank == 0), work_dir)
+
+
+def make_graph(config: Config, runtime: Runtime) -> Graph:
+    dataset = config.dataset
+    graph = load_graph(build(dataset), runtime.work_dir, dataset.split, runtime.console)
+    if dataset.target not in (None, graph.target.node_type):
+        raise QuietGNNError(
+            f"dataset.target={dataset.target}, but in {dataset.name} only "
+            f"'{graph.target.node_type}' has labels."
+        )
+    return graph
+
+
+def make_reduced(
+    config: Config, graph: Graph, ranks: int, runtime: Runtime, widths: dict[str, int] | None = None
+) -> tuple[Graph, dict[str, Any]]:
+    """The graph as it is trained on, and what the summary says of its reduction."""
+    store = ReductionStore(graph, runtime.work_dir, runtime.console)
+    usage = partial(measure_usage, graph, config.train.fanout, ranks * config.train.batch_size)
+    method = Given(widths) if widths else build(config.reduction)
+    return reduce_graph(method, Request(store, config.reduction.dtype, usage))
+
+
+def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
+    """Collective."""
+    algorithm = build(config.parallel).build(make_setup(config, graph, runtime.peers.size, runtime))
+    keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
+    train = config.train
+    objective = Objective(graph.target, runtime.bus, train.class_weights)
+    optimizer = DenseOptimizer(
+        algorithm.model, train.lr, train.weight_decay, algorithm.gradient_peers
+    )
+    return Trainer(graph, algorithm, objective, optimizer, runtime)
+
+
+def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:
+    train = config.train
+    model = make_model(config, graph).to(runtime.bus.device)
+    sampling, caching = make_sampling(config, graph, ranks), make_caching(config)
+    return Setup(graph, model, sampling, caching, train.sparse_lr, train.epochs, runtime)
+
+
+def make_model(config: Config, graph: Graph) -> Model:
+    """On the host, so that it starts alike on every rank and device."""
+    settings = config.model
+    shape = Shape(
+        len(config.train.fanout), settings.hidden, settings.embedding_dim, settings.dropout
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed % 2**63)
+        model: Model = build(settings, graph, shape)
+    return model
+
+
+def make_sampling(config: Config, graph: Graph, ranks: int) -> Sampling:
+    train = config.train
+    sampler = DGLSampler(graph) if train.sampler == "dgl" else NativeSampler(graph)
+    schedule = Schedule(config.seed, ranks, train.batch_size, train.steps_per_epoch)
+    eval_fanout = train.eval_fanout or train.fanout
+    return Sampling(sampler, schedule, train.fanout, eval_fanout, train.prefetch)
+
+
+def make_caching(config: Config) -> Caching | None:
+    cache = config.cache
+    if (policy := build(cache)) is None:
+        return None
+    host, peer = (gb and 1e9 * gb for gb in (cache.host_gb_per_second, cache.peer_gb_per_second))
+    return Caching(policy, Budget.parse(cache.budget), cache.profile_epochs, host, peer)

@@ -1,0 +1,151 @@
+"""A run's `inputs/`: all that turns a later copy of its graph into what its model reads."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.artifacts import Manifest, build_once, map_array, read_manifest, save_chunks
+from quietgnn.graph.disk import load_ids, row_chunks, save_ids
+from quietgnn.graph.graph import UNLABELLED, Decoding, Graph, Relation, Target
+from quietgnn.parallel.algorithm import Runtime
+from quietgnn.reduction.encoding import to_float16, to_int8
+from quietgnn.reduction.pca import Spectrum
+from quietgnn.reduction.store import ReductionStore
+
+FORMAT = 1
+
+
+def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> None:
+    def build(draft: Path) -> Manifest:
+        store, types = ReductionStore(raw, runtime.work_dir, runtime.console), {}
+        for i, (name, count) in enumerate(raw.num_nodes.items()):
+            own: Manifest = {"nodes": count, "ids": False}
+            types[name] = own
+            if name in raw.features:
+                before, rows = raw.features[name].shape[1], reduced.features[name]
+                own |= {"raw_width": before, "width": rows.shape[1], "dtype": rows.dtype.name}
+                if rows.shape[1] < before:
+                    mean, components, _ = store.spectrum(name, rows.shape[1])
+                    np.save(
+                        draft / f"pca_{i}.npy",
+                        np.column_stack([mean, components[:, : rows.shape[1]]]),
+                    )
+                if name in reduced.decodings:
+                    np.save(draft / f"decoding_{i}.npy", np.stack(reduced.decodings[name]))
+            elif name in raw.user_ids:
+                own["ids"] = True
+                save_ids(draft / f"ids_{i}.arrow", pa.array(raw.user_ids[name]))
+        target = raw.target
+        return {
+            "types": types,
+            "relations": list(raw.adjacency),
+            "task": {
+                "type": target.node_type,
+                "classes": target.class_names,
+                "multi": target.multi_label,
+            },
+            "encoding": raw.encoding,
+            "checksums": raw.checksums,
+        }
+
+    build_once(folder, FORMAT, build)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Inputs":
+        return cls(folder, read_manifest(folder, FORMAT))
+
+    def ids(self, node_type: str) -> pd.Index:
+        """Of the nodes that the run learned rows for."""
+        own, number = (
+            self.manifest["types"][node_type],
+            list(self.manifest["types"]).index(node_type),
+        )
+        return (
+            load_ids(self.folder / f"ids_{number}.arrow")
+            if own["ids"]
+            else pd.RangeIndex(own["nodes"])
+        )
+
+    def describes(self, graph: Graph) -> bool:
+        """Whether its edges and features are those that the run was trained on."""
+        saved, parts = (
+            self.manifest["checksums"],
+            set(graph.checksums) - {"the labels", "the split"},
+        )
+        return all(saved.get(part) == graph.checksums[part] for part in parts)
+
+    def conform(self, graph: Graph, scratch: Path) -> Graph:
+        """`graph` in the run's order of types and relations, reduced as the run's was."""
+        types, target = self.manifest["types"], self.manifest["task"]
+        learned = self.manifest["encoding"]
+        if any(
+            graph.encoding.get(k, {}) != learned.get(k, {})
+            for k in ("rules", "long_form")
+            if graph.encoding
+        ):
+            raise QuietGNNError(
+                "This graph's columns were encoded anew, and not as the model learned them. Make "
+                "it with from_pandas(..., like=run)."
+            )
+        relations = [Relation(*relation) for relation in self.manifest["relations"]]
+        wanted = {name: own.get("raw_width") for name, own in types.items()}
+        found = {
+            t: graph.features[t].shape[1] if t in graph.features else None for t in graph.num_nodes
+        }
+        if wanted != found or set(relations) != set(graph.adjacency):
+            raise QuietGNNError(
+                f"The model was trained on {_schema(wanted, relations)}. "
+                f"This graph has {_schema(found, list(graph.adjacency))}."
+            )
+        features, decodings = {}, {}
+        for number, name in enumerate(types):
+            if (path := self.folder / f"decoding_{number}.npy").exists():
+                decodings[name] = Decoding(*map_array(path))
+            if name in graph.features:
+                path = scratch / f"{number}.npy"
+                features[name] = self._reduce(number, name, graph, decodings.get(name), path)
+        shape = [graph.num_nodes[target["type"]], *[len(target["classes"])] * target["multi"]]
+        labels = np.full(shape, UNLABELLED, np.int8 if target["multi"] else np.int32)
+        return replace(
+            graph,
+            num_nodes={name: graph.num_nodes[name] for name in types},
+            adjacency={relation: graph.adjacency[relation] for relation in relations},
+            features=features,
+            decodings=decodings,
+            target=Target(target["type"], labels, tuple(target["classes"]), None),
+        )
+
+    def _reduce(
+        self, number: int, name: str, graph: Graph, decoding: Decoding | None, path: Path
+    ) -> np.ndarray:
+        rows, own = graph.features[name], self.manifest["types"][name]
+        width, dtype = own["width"], np.dtype(own["dtype"])
+        if (width, dtype) == (rows.shape[1], rows.dtype):
+            return rows
+        pca = map_array(self.folder / f"pca_{number}.npy") if width < rows.shape[1] else None
+
+        def convert(chunk: np.ndarray) -> np.ndarray:
+            if pca is not None:
+                chunk = Spectrum(pca[:, 0], pca[:, 1:], pca[:0]).project(chunk, width)
+            if decoding:
+                return to_int8(chunk, decoding)
+            return to_float16(chunk, name) if dtype == np.float16 else chunk
+
+        chunks = (convert(rows[run]) for run in row_chunks(*rows.shape))
+        save_chunks(path, (len(rows), width), dtype, chunks)
+        return map_array(path)
+
+
+def _schema(widths: dict[str, int | None], relations: list[Relation]) -> str:
+    types = (f"{name} ({width or 'no'} features)" for name, width in widths.items())
+    return f"{', '.join(types)}, with {', '.join(map(str, relations))}"

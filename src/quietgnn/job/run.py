@@ -1,0 +1,234 @@
+"""One job, from its config to the files in its folder."""
+
+import os
+import signal
+import time
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from quietgnn.comm.interface import SHAPED
+from quietgnn.comm.peers import Peers
+from quietgnn.config.saved import save_config
+from quietgnn.config.schema import Config
+from quietgnn.errors import Interrupted
+from quietgnn.graph.graph import Graph
+from quietgnn.graph.locks import patience_seconds
+from quietgnn.job.agreement import agree_on_data
+from quietgnn.job.build import (
+    make_graph,
+    make_reduced,
+    make_runtime,
+    make_trainer,
+    select_kernels,
+)
+from quietgnn.job.folders import occupying
+from quietgnn.job.inputs import save_inputs
+from quietgnn.job.preflight import check_capacity
+from quietgnn.job.resume import (
+    cache_settings,
+    earlier_widths,
+    identity,
+    retire,
+    schedule,
+    with_saved_model,
+)
+from quietgnn.job.stopping import StopRequest
+from quietgnn.kernels.matmul import emulates_bfloat16
+from quietgnn.tasks.metrics import METRICS, Scores
+from quietgnn.tracking.energy import metering
+from quietgnn.tracking.wandb_writer import RunLog, open_log
+from quietgnn.training.checkpoints import Checkpoints
+from quietgnn.training.loop import Hooks, Trainer
+from quietgnn.training.predictions import write_predictions
+from quietgnn.training.summary import (
+    Summary,
+    epoch_line,
+    print_closing_table,
+    summarize,
+    write_summary,
+)
+
+
+@dataclass(frozen=True)
+class _JobHooks(Hooks):
+    config: Config
+    trainer: Trainer
+    metric: str
+    checkpoints: Checkpoints
+    log: RunLog | None
+    signals: StopRequest
+    start: float
+
+    def stopping(self) -> bool:
+        return self.signals.received > 0
+
+    def after_epoch(self) -> None:
+        train, epochs = self.config.train, self.trainer.progress.epochs
+        if self.log:
+            self.log.epoch(len(epochs) - 1, epochs[-1])
+        if (
+            len(epochs) == train.epochs
+            or len(epochs) % (train.checkpoint_every or train.epochs) == 0
+        ):
+            self.checkpoints.save(time.perf_counter() - self.start)
+        line = epoch_line(len(epochs) - 1, train.epochs, epochs[-1], self.metric)
+        self.trainer.runtime.console.say(line)
+
+    def stop(self) -> None:
+        folder = self.checkpoints.save(time.perf_counter() - self.start)
+        self.trainer.runtime.console.say(
+            f"Saved {folder}. To go on, add resume=true run_dir={self.config.run_dir}"
+        )
+        raise Interrupted(self.signals.received or signal.SIGTERM)
+
+
+def run_job(
+    config: Config,
+    folder: Path,
+    peers: Peers,
+    device: torch.device,
+    signals: StopRequest | None = None,
+    typed: Collection[str] = (),
+) -> Summary:
+    """Collective. Rank 0 alone prints, and writes all but checkpoints.
+
+    `typed` has the keys that the user set.
+    """
+    start = time.perf_counter()
+    config = with_saved_model(config, typed, folder, peers)
+    config = replace(config, ranks=peers.size, run_dir=str(folder))
+    train, runtime = config.train, make_runtime(config, peers, device)
+    with ExitStack() as stack:
+        stack.callback(patience_seconds.reset, patience_seconds.set(train.timeout_seconds))
+        stack.enter_context(select_kernels(config, device).active())
+        signals = signals or StopRequest()
+        if peers.rank == 0:
+            stack.enter_context(occupying(folder, config.resume))
+        raw = make_graph(config, runtime)
+        runtime.console.say(describe(config.dataset.name, raw))
+        runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
+        if peers.size > 1 and device.type == "cuda" and not peers.nccl:
+            runtime.console.warn(
+                "Ranks share a GPU, so they take turns on it, and talk by Gloo and not by NCCL. "
+                "For speed, give each rank a GPU of its own."
+            )
+        if train.precision == "bfloat16" and emulates_bfloat16(device):
+            runtime.console.warn(
+                "train.precision=bfloat16 is only emulated on this processor, and is slower "
+                "than float32."
+            )
+        graph, reduction = make_reduced(
+            config, raw, peers.size, runtime, earlier_widths(config, folder, peers)
+        )
+        agree_on_data(peers, graph)
+        check_capacity(config, graph, runtime, folder)
+        trainer = make_trainer(config, graph, runtime)
+        metric = _choose_metric(config, trainer)
+        checkpoints = Checkpoints(
+            folder / "checkpoints",
+            trainer,
+            identity(config, graph),
+            schedule(config),
+            cache_settings(config),
+        )
+        if config.resume:
+            checkpoints.resume()
+
+        log = None
+        if peers.rank == 0:
+            retire(
+                folder, len(trainer.progress.epochs), train.epochs, checkpoints.earlier["resumes"]
+            )
+            save_config(config, folder)
+            save_inputs(folder / "inputs", raw, graph, runtime)
+            log = stack.enter_context(open_log(folder, run_name(config), asdict(config)))
+            for number, record in enumerate(trainer.progress.epochs):  # A kill may have cut them.
+                log.epoch(number, record)
+
+        hooks = _JobHooks(config, trainer, metric, checkpoints, log, signals, start)
+        signals.defer()
+        with metering(device, whole_machine=peers.rank == peers.neighbors[0]) as energy:
+            trainer.fit(train.epochs, metric if train.evaluate else None, hooks)
+        if any(peers.share(hooks.stopping())):
+            raise Interrupted(signals.received or signal.SIGTERM)
+        signals.release()
+
+        test = _test(trainer, metric) if train.evaluate else {}
+        if train.evaluate and train.predict:
+            ids = graph.ids(graph.target.node_type)
+            write_predictions(trainer.evaluator, ids, folder / "predictions.csv")
+        seconds = time.perf_counter() - start
+        summary = summarize(trainer, metric, test, seconds, energy, checkpoints.earlier)
+        summary["reduction"] = reduction
+        summary["shaped_bits_per_second"] = float(os.getenv(SHAPED, 0)) or None
+        if log:
+            log.result(summary)
+            write_summary(summary, folder / "summary.json")
+
+    print_closing_table(summary, runtime.console)
+    runtime.console.say(f"Saved in {folder}")
+    return summary
+
+
+def run_name(config: Config) -> str:
+    return f"{config.dataset.name} {_choices(config)} seed={config.seed}"
+
+
+def _choices(config: Config) -> str:
+    groups = ("model", "cache", "reduction", "parallel")
+    return " ".join(f"{group}={getattr(config, group).name}" for group in groups)
+
+
+def _choose_metric(config: Config, trainer: Trainer) -> str:
+    objective, metric = trainer.objective, trainer.objective.metric(config.train.metric)
+    if objective.lopsided:
+        weighting = "not weighted" if objective.weights is None else "weighted"
+        trainer.runtime.console.say(
+            f"One class has {objective.counts.max() / objective.counts.sum():.1%} of the training "
+            f"nodes. Classes are {weighting}, and {METRICS[metric]} picks the best epoch."
+        )
+    return metric
+
+
+def _test(trainer: Trainer, metric: str) -> Scores:
+    """Warns if the model has learned nothing."""
+    split, evaluator, progress = trainer.graph.split, trainer.evaluator, trainer.progress
+    scores = evaluator.scores(split.test, metric)
+    nodes, judged = split.test, scores
+    if len(nodes) == 0:
+        best = progress.epochs[progress.best_epoch or 0]
+        nodes, judged = split.validation, {name: best[f"val_{name}"] for name in METRICS}
+    key = "accuracy" if judged[metric] is None else metric
+    if (score := judged[key]) is not None:
+        constant = evaluator.constant_scores(nodes)
+        for name, own in ((key, score), ("macro_f1", judged["macro_f1"])):
+            if (own or 0) <= (level := constant[name] or 0) + 1e-9:
+                trainer.runtime.console.warn(
+                    "The model does no better than always answering the majority class: its "
+                    f"{METRICS[name]} is {own:.2%}, against {level:.2%}. Check the labels and "
+                    "features, or try more train.epochs, or train.class_weights=balanced."
+                )
+                break
+    return scores
+
+
+def describe(name: str, graph: Graph) -> str:
+    def nodes(node_type: str, count: int) -> str:
+        features = graph.features.get(node_type)
+        rows = "learned rows" if features is None else f"{features.shape[1]} features"
+        return f"{count:,} {node_type} ({rows})"
+
+    train, validation, test = map(len, graph.split)
+    return "\n".join(
+        [
+            *graph.notes,
+            f"{name}: {', '.join(map(nodes, graph.num_nodes, graph.num_nodes.values()))}; "
+            f"{graph.num_edges:,} edges in {len(graph.adjacency)} relation(s)",
+            f"Predicting {len(graph.target.class_names)} classes of {graph.target.node_type}: "
+            f"{train:,} training, {validation:,} validation and {test:,} test nodes",
+        ]
+    )

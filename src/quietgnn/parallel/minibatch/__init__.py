@@ -1,1 +1,0 @@
-"""Sampled training. The variants differ only in where rows have their home."""

@@ -1,0 +1,31 @@
+"""Heta's cache (Zhong et al., PVLDB 18(9)): a share of the budget for each type, then hot rows.
+
+A type's share is in proportion to its reads times its miss penalty per byte. Features are on
+every rank. An embedding and its optimizer state are together on their owner.
+"""
+
+import numpy as np
+
+from quietgnn.store.cache.knapsack import Candidates, fill
+from quietgnn.store.cache.policy import Contents, Problem, RowClass, Table
+
+
+class Heta:
+    def choose(self, problem: Problem) -> Contents:
+        offers = []
+        for name in dict.fromkeys(table.node_type for table in problem.tables()):
+            if name in problem.graph.features:
+                tables = [Table(RowClass.FEATURES, name)]
+                penalty, holders = 1 / problem.speeds.host_read, 1.0
+            else:
+                tables = [Table(RowClass.OWNED_EMBEDDINGS, name), Table(RowClass.OPTIMIZER, name)]
+                penalty = 1 / problem.speeds.host_read + 1 / problem.speeds.host_write
+                holders = 1 / problem.ranks
+            reads = problem.profile.reads[name]
+            hottest = np.argsort(-reads, kind="stable")[: np.count_nonzero(reads)]
+            # Serving whichever type is furthest below its share keeps the shares in proportion,
+            # and passes on what a small type cannot use.
+            taken = np.arange(1, len(hottest) + 1) * holders * sum(map(problem.slot_bytes, tables))
+            priority = reads.sum(dtype=float) * penalty / taken
+            offers += [Candidates(table, hottest, priority) for table in tables]
+        return fill(problem, offers)

@@ -1,0 +1,116 @@
+"""What a cache policy is told, and what it answers. A policy moves nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from quietgnn.compat import ProblemAliases
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Graph
+from quietgnn.kernels.adam import state_width
+from quietgnn.store.cache.index import index_bytes_per_row
+from quietgnn.store.cache.profile import Profile
+from quietgnn.store.layout import EmbeddingLayout
+
+
+class RowClass(Enum):
+    """A kind of row, and how it is held. The values are MeCache's letters."""
+
+    FEATURES = "R"
+    """Read-only, on every rank."""
+    EMBEDDINGS = "E"
+    """On every rank, kept current by the owner."""
+    OWNED_EMBEDDINGS = "E-owner"
+    """On the owner alone, written through to the host. The alternative to EMBEDDINGS."""
+    OPTIMIZER = "O"
+    """Adam's moments and step count, on the owner alone."""
+
+    @property
+    def replicated(self) -> bool:
+        return self in (RowClass.FEATURES, RowClass.EMBEDDINGS)
+
+    @property
+    def purpose(self) -> str:
+        """What the ledger calls these rows."""
+        return {"R": "features", "E": "embeddings", "O": "optimizer"}[self.value[0]]
+
+
+class Table(NamedTuple):
+    """One class of rows of one node type."""
+
+    row_class: RowClass
+    node_type: str
+
+
+Contents = Mapping[Table, np.ndarray]
+"""The distinct node ids held of each table, over all ranks. Node v's owner is rank v mod ranks."""
+
+
+class LinkSpeeds(NamedTuple):
+    """In bytes a second."""
+
+    host_read: float
+    host_write: float
+    peer: float
+
+
+@dataclass(frozen=True)
+class Problem(ProblemAliases):
+    graph: Graph
+    layout: EmbeddingLayout
+    ranks: int
+    budget_bytes: int
+    """For each rank, index included."""
+    speeds: LinkSpeeds
+    profile: Profile
+    near: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By type, a mask of the rows that never cross the link, and so are not worth caching."""
+
+    def tables(self) -> list[Table]:
+        """Of the types that the model reads."""
+        learnable = [c for c in RowClass if c is not RowClass.FEATURES]
+        tables = [
+            *(Table(RowClass.FEATURES, name) for name in self.graph.features),
+            *(Table(row_class, name) for name in self.layout.num_nodes for row_class in learnable),
+        ]
+        return [table for table in tables if table.node_type in self.profile.reads]
+
+    def row_bytes(self, table: Table) -> int:
+        if table.row_class is RowClass.FEATURES:
+            rows = self.graph.features[table.node_type]
+            return int(rows.shape[1] * rows.itemsize)
+        width = self.layout.width
+        return 4 * (state_width(width) if table.row_class is RowClass.OPTIMIZER else width)
+
+    def slot_bytes(self, shelf: Table) -> int:
+        """What one row takes from the budget of each rank that holds it."""
+        is_feature = shelf.row_class is RowClass.FEATURES
+        rows = self.graph.num_nodes[shelf.node_type] if is_feature else self.layout.num_rows
+        return self.row_bytes(shelf) + index_bytes_per_row(rows)
+
+    def bytes_by_rank(self, contents: Contents) -> np.ndarray:
+        used = np.zeros(self.ranks, np.int64)
+        for table, ids in contents.items():
+            owned = np.bincount(ids % self.ranks, minlength=self.ranks)
+            used += self.slot_bytes(table) * (len(ids) if table.row_class.replicated else owned)
+        return used
+
+    def check(self, contents: Contents) -> None:
+        """Refuse an answer that would overrun the budget or hold a row twice."""
+        if (most := self.bytes_by_rank(contents).max()) > self.budget_bytes:
+            raise QuietGNNError(
+                f"The cache policy chose {most} bytes for a budget of {self.budget_bytes}."
+            )
+        for (row_class, name), ids in contents.items():
+            if row_class is RowClass.EMBEDDINGS:
+                ids = np.append(ids, contents.get(Table(RowClass.OWNED_EMBEDDINGS, name), []))
+            if len(np.unique(ids)) < len(ids):
+                raise QuietGNNError(f"The cache policy chose a row of '{name}' twice.")
+
+
+class Policy(Protocol):
+    def choose(self, problem: Problem) -> Contents:
+        """The rows to hold for the whole run."""

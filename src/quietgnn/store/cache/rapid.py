@@ -1,0 +1,98 @@
+"""RapidGNN's cache: each epoch's most frequent remote rows, in one of two buffers.
+
+While an epoch reads one buffer, a background thread enumerates the next epoch and fills the other.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+from quietgnn.comm.peers import Peers
+from quietgnn.store.cache.fixed import FixedCache, Held
+from quietgnn.store.cache.future import Future
+
+
+class Rapid:
+    def open(self, future: Future, peers: Peers) -> "DoubleBuffer":
+        return DoubleBuffer(future, peers.branch())
+
+
+def hot_set(
+    uses: Mapping[str, np.ndarray],
+    held: Mapping[str, np.ndarray],
+    slot_bytes: Mapping[str, int],
+    budget_bytes: int,
+) -> dict[str, np.ndarray]:
+    """The rows that save most fetches, given how many batches use each and which are `held`.
+
+    A newcomer costs one fetch. Rows that save nothing still fill the room that is left: they
+    cost nothing either, and the epoch after may need them.
+    """
+    candidates, ranks = {}, [np.empty(0, int)]
+    for name, counts in uses.items():
+        own = held.get(name, np.empty(0, int))
+        ids = candidates[name] = np.union1d(np.flatnonzero(counts), own)
+        is_new = ~np.isin(ids, own, assume_unique=True)
+        ranks.append(2 * counts[ids] - is_new)  # By fetches saved, and then by uses.
+    lengths = list(map(len, candidates.values()))
+    order = np.argsort(-np.concatenate(ranks), kind="stable")
+    sizes = np.repeat([slot_bytes[name] for name in candidates], lengths)
+    taken = np.zeros(len(order), bool)
+    taken[order[sizes[order].cumsum() <= budget_bytes]] = True
+    parts = np.split(taken, np.cumsum(lengths, dtype=int))
+    return {name: ids[own] for (name, ids), own in zip(candidates.items(), parts, strict=False)}
+
+
+class DoubleBuffer(FixedCache):
+    def __init__(self, future: Future, peers: Peers) -> None:
+        """`peers` is a channel for the background thread alone."""
+        super().__init__(future.shelves)
+        self._future, self._peers = future, peers
+        self._ready_for: int | None = None
+
+    @contextmanager
+    def epoch(self, number: int, first: int = 0) -> Iterator[None]:
+        abandon = threading.Event()
+        if self._ready_for != number:
+            self.install(self._build_for(number, abandon))
+            self._ready_for = number
+        if number + 1 >= self._future.epochs:
+            yield
+            return
+        with ThreadPoolExecutor(1, "quietgnn-rapid") as pool:
+            coming = pool.submit(self._build_for, number + 1, abandon)
+            try:
+                yield
+                with self._future.timers.phase("wait"):
+                    self.install(coming.result())
+                self._ready_for = number + 1
+            finally:
+                abandon.set()
+
+    def history(self) -> dict[str, np.ndarray]:
+        held = {f"ids/{name}": index.ids() for name, index in self.indexes.items()}
+        return {**held, "ready_for": np.array(-1 if self._ready_for is None else self._ready_for)}
+
+    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
+        held = {t: history[f"ids/{t}"] for t in self.shelves.tables if f"ids/{t}" in history}
+        self.install(self.build(held, self._peers))
+        self._ready_for = int(history["ready_for"])
+
+    def _build_for(self, epoch: int, abandon: threading.Event) -> Held:
+        shelves = self.shelves
+        uses = {name: np.zeros(len(table), np.int32) for name, table in shelves.tables.items()}
+        for needs in self._future.needs(epoch):
+            if abandon.is_set():
+                raise CancelledError
+            for name, ids in needs.items():
+                uses[name][ids] += 1
+        for counts in uses.values():  # For the histogram: rows by uses, up to each power of two.
+            for power, rows in enumerate(np.bincount(np.frexp(counts[counts > 0] - 1)[1]).tolist()):
+                shelves.bus.ledger.count(f"features/used/{2**power}", rows)
+        held = {name: index.ids() for name, index in self.indexes.items()}
+        sizes = {name: shelves.slot_bytes(name) for name in uses}
+        with shelves.bus.ahead():
+            return self.build(hot_set(uses, held, sizes, shelves.budget_bytes // 2), self._peers)

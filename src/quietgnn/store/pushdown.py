@@ -1,0 +1,81 @@
+"""Push-down: an owner sends the mean of several neighbours' rows in place of the rows.
+
+An edge from a remote source is served either by the source's row, or by a mean for its (target,
+relation, owner). The cheapest choice that serves all is a minimum vertex cover. A mean then
+stands in the block as one more source, whose edge has the weight of all that it replaces.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from quietgnn.kernels.cover import vertex_cover
+from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.ids import group_by
+from quietgnn.sampling.block import Block
+from quietgnn.store.home import NO_MEANS, Means
+
+# What asking costs, about: a gap or a size, a member's position, and a member's weight.
+_ID_BYTES, _MEMBER_BYTES, _WEIGHT_BYTES = 1, 2, 5
+
+
+class Pushed(NamedTuple):
+    block: Block
+    """Its edges number the type's kept sources first, and then the means."""
+    kept: np.ndarray
+    """The positions of the sources whose own rows are still needed."""
+    means: Means
+
+
+def push_down(block: Block, name: str, holders: np.ndarray, width: int, item_bytes: int) -> Pushed:
+    """`holders` has the owner of each source of type `name` that would travel, and else -1."""
+    ids = block.sources[name]
+    relations = {r: edges for r, edges in block.edges.items() if r.source == name}
+    travels = holders >= 0
+    travels[: len(block.targets.get(name, ()))] = False  # A target's own row is needed anyway.
+    if not travels.any():
+        return Pushed(block, np.arange(len(ids)), NO_MEANS)
+
+    # All relations' edges end to end. A receiver is a (relation, target).
+    sources = np.concatenate([edges.sources.numpy() for edges in relations.values()])
+    degrees = np.concatenate([np.diff(edges.offsets.numpy()) for edges in relations.values()])
+    far = np.flatnonzero(travels[sources])
+    receivers = np.repeat(np.arange(len(degrees)), degrees)[far]
+    keys = receivers * (int(holders.max()) + 1) + holders[sources[far]]
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+
+    weighted = any(edges.weights is not None for edges in relations.values())
+    mean_costs = 4 * width + _ID_BYTES + sizes * (_MEMBER_BYTES + weighted * _WEIGHT_BYTES)
+    costs = np.concatenate([np.full(len(ids), item_bytes * width + _ID_BYTES), mean_costs])
+    keep = ~travels | vertex_cover(sources[far], len(ids) + groups, costs)[: len(ids)]
+    if keep.all():
+        return Pushed(block, np.arange(len(ids)), NO_MEANS)
+
+    is_pushed = ~keep[sources[far]]
+    bounds, order = group_by(groups[is_pushed], len(sizes))
+    pushed, offsets = far[is_pushed][order], np.unique(bounds)
+    weights = np.concatenate([edges.coefficients().numpy() for edges in relations.values()])
+    totals = np.add.reduceat(weights[pushed], offsets[:-1])
+    shares = weights[pushed] / np.repeat(totals, np.diff(offsets)) if weighted else None
+    means = Means(offsets, ids[sources[pushed]], shares)
+
+    # Each mean takes the place of its first edge, and its other edges go.
+    kept, firsts = np.flatnonzero(keep), pushed[offsets[:-1]]
+    stays = keep[sources]
+    sources = (np.cumsum(keep, dtype=np.int32) - 1)[sources]
+    stays[firsts], sources[firsts], weights[firsts] = (
+        True,
+        len(kept) + np.arange(means.size),
+        totals,
+    )
+    edges, start = dict(block.edges), 0
+    for relation, old in relations.items():
+        own = slice(start, start := start + len(old.sources))
+        before = np.concatenate([[0], np.cumsum(stays[own])]).astype(np.int32)
+        parts = before[old.offsets.numpy()], sources[own][stays[own]], weights[own][stays[own]]
+        edges[relation] = Edges(*map(torch.from_numpy, parts))
+    return Pushed(
+        replace(block, sources={**block.sources, name: ids[kept]}, edges=edges), kept, means
+    )
