@@ -3,8 +3,8 @@
     python -m benchmarks.gpu_step train.fanout=[25,25]
 
 Every arm has the same graph, model and batches, keeps the features on the host, and prepares
-batches on a background thread. PyG is fed by our sampler, as its own needs pyg-lib. The arms take
-turns, an epoch of some steps at a time, and the first round only warms them up.
+batches on a background thread. PyG is fed by our sampler on the host, as its own needs pyg-lib.
+The arms take turns, an epoch of some steps at a time, and the first round only warms them up.
 """
 
 import argparse
@@ -26,13 +26,13 @@ from quietgnn.job.build import (
     make_graph,
     make_reduced,
     make_runtime,
-    make_sampling,
+    make_setup,
     make_trainer,
     select_device,
     select_kernels,
 )
 from quietgnn.kernels.memory import as_tensor
-from quietgnn.sampling.prefetch import prefetched
+from quietgnn.sampling.prefetch import Prefetcher
 from quietgnn.sampling.schedule import Step
 from quietgnn.tracking.console import Console
 
@@ -77,7 +77,9 @@ def pyg_arm(config: Config, device: torch.device, tables: torch.device) -> Arm:
 
     runtime = make_runtime(config, Peers(), device)
     graph, bus = make_graph(config, runtime), runtime.bus
-    sampling, move = make_sampling(config, graph, 1), partial(bus.to_device, purpose="blocks")
+    setup = make_setup(config, graph, 1, make_runtime(config, Peers(), torch.device("cpu")))
+    sampling, move = setup.sampling, partial(bus.to_device, purpose="blocks")
+    prefetcher = Prefetcher(setup.prefetch)
     learner = stock_pyg.Learner(describe_job(config, graph), device, tables)
     features = {name: as_tensor(rows) for name, rows in graph.features.items()}
 
@@ -85,7 +87,7 @@ def pyg_arm(config: Config, device: torch.device, tables: torch.device) -> Arm:
         blocks = sampling.sampler.sample(step.seeds[0], sampling.fanout, step.key)
         ids, hops = blocks[0].sources, []
         with bus.ahead():
-            for block in (own.moved(move) for own in blocks):
+            for block in (own.moved(move, ids) for own in blocks):
                 edges: dict[Any, torch.Tensor] = {
                     r: bus.for_compute(torch.stack([own.sources.long(), own.targets()]))
                     for r, own in block.edges.items()
@@ -93,14 +95,16 @@ def pyg_arm(config: Config, device: torch.device, tables: torch.device) -> Arm:
                 hops.append(stock_pyg.Hop(edges, {t: len(x) for t, x in block.targets.items()}))
             return stock_pyg.Batch(
                 hops,
-                {t: bus.copy_rows(rows, ids[t], "features") for t, rows in features.items()},
-                {t: torch.from_numpy(own) for t, own in ids.items() if t not in features},
+                {
+                    t: bus.copy_rows(rows, ids[t].numpy(), "features")
+                    for t, rows in features.items()
+                },
+                {t: own for t, own in ids.items() if t not in features},
                 move(torch.from_numpy(graph.target.labels[step.seeds[0]]).long()),
             )
 
     def train(epoch: int) -> Epoch:
-        steps = sampling.schedule.training(graph.split.train, epoch)
-        with prefetched(prepare, steps, sampling.prefetch) as batches:
+        with prefetcher.map(prepare, sampling.steps(epoch)) as batches:
             return Epoch(torch.stack(list(map(learner.step, batches))).mean().item())
 
     return train

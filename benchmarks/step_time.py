@@ -209,7 +209,7 @@ def serve(arm: Arm, overrides: list[str]) -> None:
 
 
 def _our_steps(config: Config, trainer: Trainer) -> Iterator[int]:
-    with select_kernels(config, _HOST).active(), trainer.algorithm.training_batches(0) as batches:
+    with select_kernels(config, _HOST).active(), trainer.loader.training(0) as batches:
         for number, batch in enumerate(batches.items):
             assert isinstance(batch, SampledBatch)
             trainer.step(batch, 0, number)

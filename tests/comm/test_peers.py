@@ -41,7 +41,7 @@ def _mixed_exchange(peers):
     return [part.numpy() for part in peers.exchange(list(_messages(peers.rank)), "features")]
 
 
-def test_one_exchange_delivers_parcels_of_any_width_and_type(ranks):
+def test_one_exchange_delivers_messages_of_any_width_and_type(ranks):
     for rank, arrived in enumerate(ranks(3, _mixed_exchange)):
         for part, messages in zip(
             arrived, zip(*map(_messages, range(3)), strict=True), strict=True

@@ -52,7 +52,7 @@ def _match_serial(peers, configs):
         parameters = dict(trainer.algorithm.model.named_parameters())
         for epoch in range(2):
             expected = serial_dense(graph, parameters, config.parallel.normalize)
-            with trainer.algorithm.training_batches(epoch) as batches:
+            with trainer.loader.training(epoch) as batches:
                 loss, _ = trainer.gradients(next(batches.items))
             found = loss, {name: p.grad for name, p in parameters.items()}
             assert_close(found, expected, rtol=1e-5, atol=1e-5)

@@ -10,13 +10,15 @@ import numpy as np
 import pytest
 import torch
 
+from quietgnn.comm.bus import Bus
+from quietgnn.comm.ledger import Ledger
 from quietgnn.errors import QuietGNNError
 from quietgnn.kernels import numba, reference
 from quietgnn.kernels.aggregate import gather
 from quietgnn.kernels.backend import Selection, backend
 from quietgnn.kernels.rows import Rows
 from quietgnn.kernels.self_check import Case, compare_with_reference, examples
-from quietgnn.sampling.native import NativeSampler
+from quietgnn.sampling.native import NativeSampler, SubgraphSampler
 
 triton = pytest.importorskip("triton")
 tuned = pytest.importorskip("quietgnn.kernels.triton")
@@ -65,7 +67,8 @@ def test_a_full_card_shows_no_race(name):
 
 @pytest.mark.parametrize("fanout", [[3, 2], [-1, 1], [25], [2000, 4]])
 @pytest.mark.parametrize("seeds", [0, 14])
-def test_every_sampler_gives_the_very_blocks_of_the_cpu(awkward, device, fanout, seeds):
+@pytest.mark.parametrize("kind", [NativeSampler, SubgraphSampler])
+def test_every_sampler_gives_the_very_blocks_of_the_cpu(awkward, device, kind, fanout, seeds):
     def listed(blocks):
         return [
             [
@@ -76,9 +79,12 @@ def test_every_sampler_gives_the_very_blocks_of_the_cpu(awkward, device, fanout,
             for block in blocks
         ]
 
-    arguments, sampler = (np.arange(seeds)[::-1], fanout, 2**62 + 5), NativeSampler(awkward, device)
+    arguments, sampler = (
+        (np.arange(seeds)[::-1], fanout, 2**62 + 5),
+        kind(awkward, Bus(device, Ledger())),
+    )
     with Selection().active():
-        expected = listed(NativeSampler(awkward).sample(*arguments))
+        expected = listed(kind(awkward).sample(*arguments))
     assert listed(sampler.sample(*arguments)) == listed(sampler.sample(*arguments)) == expected
 
 
@@ -92,7 +98,7 @@ def compiled_variants(capability):
         compiled = function.run(*arguments, **constants, grid=grid, warmup=True)
         found[compiled.hash] = compiled
         for value in arguments:  # What a kernel would have written may be a size.
-            if isinstance(value, torch.Tensor) and value.dtype == torch.int32:
+            if isinstance(value, torch.Tensor) and not value.is_floating_point():
                 value.zero_()
 
     with (

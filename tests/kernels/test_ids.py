@@ -17,7 +17,7 @@ def test_relabel_numbers_ids_in_order_of_appearance(ids):
     assert distinct.tolist() == list(dict.fromkeys(ids.tolist()))
     assert np.array_equal(distinct[positions], ids)
     assert not scratch.any()
-    plain = reference.relabel(torch.from_numpy(ids), torch.from_numpy(scratch))
+    (plain,) = reference.relabel(torch.from_numpy(ids), [(len(ids), 50)], torch.from_numpy(scratch))
     assert [part.tolist() for part in plain] == [distinct.tolist(), positions.tolist()]
 
 

@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quietgnn.kernels import numba, reference
+from quietgnn.kernels.edges import Frontier
 
 
 def sample_neighbors(*arguments, body=numba):
     tensors = map(torch.from_numpy, arguments[:3])
-    return [part.numpy() for part in body.sample_neighbors(*tensors, *arguments[3:])]
+    (found,) = body.sample_neighbors([Frontier(*tensors, arguments[4])], arguments[3])
+    return [part.numpy() for part in found]
 
 
 @given(

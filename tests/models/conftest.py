@@ -2,7 +2,7 @@ import pytest
 
 from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.synthetic import Social
-from quietgnn.models.base import Shape
+from quietgnn.models.network import Shape
 
 
 @pytest.fixture(scope="module")
@@ -17,4 +17,4 @@ def graph(request):
 
 @pytest.fixture(params=[8, 5], ids=["embeddings as wide as hidden", "narrower embeddings"])
 def shape(request):
-    return Shape(layers=2, hidden=8, embedding_dim=request.param, dropout=0.5)
+    return Shape(layers=2, hidden=8, embedding_dim=request.param, dropout=0.5, outputs=3)

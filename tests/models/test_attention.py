@@ -4,11 +4,11 @@ import torch
 
 import quietgnn
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import Shape
 from quietgnn.models.hgt import HGT
+from quietgnn.models.network import Shape
 from quietgnn.models.rgat import RGAT
 from quietgnn.sampling.native import NativeSampler
-from tests.support.oracles import assert_equals_oracle, call, dgl_block
+from tests.support.oracles import assert_equals_oracle, call, dgl_block, for_model
 
 
 @pytest.mark.parametrize("self_term", [True, False])
@@ -91,8 +91,8 @@ def test_hgt_equals_dgls_hgtconv(dgl, graph, shape):
 
 @pytest.mark.parametrize("kind", [RGAT, HGT])
 def test_no_tensor_of_edges_times_width_is_kept(social, kind):
-    model = kind(social, Shape(2, 64, 64, 0.0))
-    blocks = list(map(model.prepare, NativeSampler(social).sample(np.arange(100), [-1, -1], 0)))
+    model = kind(social, Shape(2, 64, 64, 0.0, 3))
+    blocks = for_model(model, social, NativeSampler(social).sample(np.arange(100), [-1, -1], 0))
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(
         lambda x: sizes.append(x.numel()) or x, lambda x: x

@@ -5,12 +5,12 @@ from torch.testing import assert_close
 
 from quietgnn.kernels.aggregate import aggregate
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import Shape
 from quietgnn.models.gcn import GCN
+from quietgnn.models.network import Shape
 from quietgnn.models.rgcn import RGCN
 from quietgnn.models.sage import GraphSAGE
 from quietgnn.sampling.native import NativeSampler
-from tests.support.oracles import assert_equals_oracle, call, dgl_block
+from tests.support.oracles import assert_equals_oracle, call, dgl_block, for_model
 
 
 def test_rgcn_equals_dgls_relgraphconv(dgl, graph, shape):
@@ -79,7 +79,7 @@ def test_gcn_equals_dgls_graphconv_with_edge_weights(dgl, graph, shape):
         for r in block.edges:
             part = theirs[tuple(r)]
             start, end = part.edges()
-            u, v = torch.tensor(block.sources[r.source])[start], block.targets[r.target][end]
+            u, v = block.sources[r.source][start], block.targets[r.target][end]
             weights = (
                 own[r][v]
                 / part.in_degrees()[end]
@@ -93,7 +93,7 @@ def test_gcn_equals_dgls_graphconv_with_edge_weights(dgl, graph, shape):
 
 
 def test_gcn_without_sampling_is_the_textbook_formula(social):
-    model = GCN(social, Shape(2, 8, 8, 0.0))
+    model = GCN(social, Shape(2, 8, 8, 0.0, 3))
     ((indptr, indices),) = social.adjacency.values()
     dense = scipy.sparse.csr_matrix((np.ones(len(indices)), indices, indptr)).toarray() + np.eye(
         100
@@ -101,16 +101,16 @@ def test_gcn_without_sampling_is_the_textbook_formula(social):
     norm = torch.tensor(dense / np.sqrt(np.outer(dense.sum(1), dense.sum(1)))).float()
     features = torch.tensor(social.features["user"])
     first, second = (layer.weight for layer in model.layers)
-    blocks = list(map(model.prepare, NativeSampler(social).sample(np.arange(100), [-1, -1], 0)))
+    blocks = for_model(model, social, NativeSampler(social).sample(np.arange(100), [-1, -1], 0))
     expected = norm @ (norm @ features @ first).relu() @ second
     assert_close(model(blocks, {"user": Rows.of(features)}, 0), expected)
 
 
 def test_gcns_sampled_sum_is_unbiased(social):
-    model, sampler = GCN(social, Shape(1, 8, 8, 0.0)), NativeSampler(social)
+    model, sampler = GCN(social, Shape(1, 8, 8, 0.0, 3)), NativeSampler(social)
 
     def sums(fanout, key):
-        block = model.prepare(sampler.sample(np.arange(100), [fanout], key)[0])
+        block = model.transform(sampler.sample(np.arange(100), [fanout], key)[0], sampler.topology)
         return sum(aggregate(Rows.of(torch.ones(100, 1)), edges) for edges in block.edges.values())
 
     assert_close(sum(sums(3, key) for key in range(300)) / 300, sums(-1, 0), rtol=0.05, atol=0)

@@ -1,4 +1,5 @@
 import gc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -93,12 +94,10 @@ def _start(peers, config):
 
 def _embedding_gradients(peers, config):
     trainer = _start(peers, config)
-    with trainer.algorithm.training_batches(0) as batches:
+    with trainer.loader.training(0) as batches:
         trainer.step(next(batches.items), 0, 0)
     # After one step, Adam's first moment is a tenth of the gradient.
-    return {
-        t: 10 * state[:, :64].numpy() for t, state in trainer.algorithm.embeddings._state.items()
-    }
+    return {t: 10 * own.state[:, :64].numpy() for t, own in trainer.loader.owned().items()}
 
 
 @pytest.mark.parametrize("model", ["rgcn", "gcn"])
@@ -113,20 +112,17 @@ def test_pushed_down_embedding_gradients_equal_the_plain_ones(ranks, configure, 
 
 
 def _read_epochs(peers, config):
-    fixed._PULL_BYTES, before = 5_000, fixed._PULL_BYTES
-    try:
-        algorithm, most = _start(peers, config).algorithm, 0
-        for epoch in range(3):
-            with algorithm.training_batches(epoch) as batches:
-                for batch in batches.items:
-                    for name, rows in batch.features.rows.items():
-                        expected = algorithm.graph.features[name][batch.blocks[0].sources[name]]
-                        assert np.array_equal(gather(rows).numpy(), expected)
-                    algorithm.features.commit(batch.features)
-                    most = max(most, algorithm.features.cache.nbytes)
-        return most
-    finally:
-        fixed._PULL_BYTES = before
+    with mock.patch.object(fixed, "_PIECE_BYTES", 5_000):
+        loader, most = _start(peers, config).loader, 0
+    features = loader.sampling.sampler.topology.graph.features
+    for epoch in range(3):
+        with loader.training(epoch) as batches:
+            for batch in batches.items:
+                for name in loader.features.shapes:
+                    expected = features[name][batch.blocks[0].sources[name].numpy()]
+                    assert np.array_equal(gather(batch.rows[name]).numpy(), expected)
+                most = max(most, loader.features.nbytes)
+    return most
 
 
 @pytest.mark.parametrize(("cache", "buffers"), [("lookahead", 1), ("rapid", 2), ("degree", 1)])

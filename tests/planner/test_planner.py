@@ -32,6 +32,7 @@ def moved(run, link):
     [
         ("cache=miss_penalty", 2),
         ("cache=rapid", 3),
+        ("cache=heta model=rgat", 2),
         ("parallel=partitioned cache=degree reduction.dtype=int8", 3),
         ("parallel=partitioned cache=rapid parallel.pushdown=true", 3),
         (f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
@@ -43,11 +44,11 @@ def moved(run, link):
         (f"{SOCIAL} parallel=cagnet_3d model.layers=3 train.fanout=[1,1,1]", 8),
     ],
 )
-def test_predicted_bytes_are_within_five_percent_of_the_ledger(train, configure, options, size):
+def test_predicted_bytes_are_within_one_percent_of_the_ledger(train, configure, options, size):
     options = [*options.split(), "train.epochs=5", "train.evaluate=false"]
     run, load = train(*options, size=size), forecast(configure(*options), size).load
     for link in run["bytes"]:
-        assert load.total(link) == pytest.approx(moved(run, link), rel=0.05), link
+        assert load.total(link) == pytest.approx(moved(run, link), rel=0.01), link
 
 
 def test_a_sample_of_the_steps_is_nearly_as_good_as_all(configure, monkeypatch):

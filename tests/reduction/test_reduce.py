@@ -9,8 +9,8 @@ from torch.testing import assert_close
 from quietgnn.cli import main
 from quietgnn.errors import QuietGNNError
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import Shape
 from quietgnn.models.hgt import HGT
+from quietgnn.models.network import Shape
 from quietgnn.models.rgcn import RGCN
 from quietgnn.reduction.auto import Auto
 from quietgnn.reduction.meta import Meta
@@ -20,6 +20,7 @@ from quietgnn.reduction.usage import Usage, measure_usage
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.tracking.console import Console
 from tests.support.commands import TINY
+from tests.support.oracles import for_model
 
 
 @pytest.fixture
@@ -64,10 +65,12 @@ def test_a_model_reads_int8_rows_as_their_decoded_values(reduce, awkward, kind):
     blocks, logits = NativeSampler(narrow).sample(np.arange(40), [2, 3], 0), []
     for graph in (narrow, replace(narrow, features=decoded, decodings={})):
         torch.manual_seed(0)
-        model = kind(graph, Shape(2, 8, 8, 0.0))
+        model = kind(graph, Shape(2, 8, 8, 0.0, 3))
         tables = {"user": np.ones((25, 8), "f4"), "rare": np.ones((1, 8), "f4"), **graph.features}
-        rows = {t: Rows.of(torch.tensor(tables[t][ids])) for t, ids in blocks[0].sources.items()}
-        logits.append(model(list(map(model.prepare, blocks)), rows, 0))
+        rows = {
+            t: Rows.of(torch.tensor(tables[t][ids.numpy()])) for t, ids in blocks[0].sources.items()
+        }
+        logits.append(model(for_model(model, graph, blocks), rows, 0))
     assert_close(*logits, atol=1e-4, rtol=1e-4)
 
 

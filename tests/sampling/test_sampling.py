@@ -1,6 +1,8 @@
 import itertools
 import threading
+import time
 from collections import Counter
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -8,15 +10,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quietgnn.sampling.dgl import DGLSampler
-from quietgnn.sampling.native import NativeSampler
-from quietgnn.sampling.prefetch import prefetched
+from quietgnn.sampling.native import NativeSampler, SubgraphSampler
+from quietgnn.sampling.prefetch import Prefetcher
 from quietgnn.sampling.schedule import Schedule
+
+
+@contextmanager
+def prefetched(prepare, items, depth, threads=1):
+    with closing(Prefetcher(depth, threads)) as pool, pool.map(prepare, items) as results:
+        yield results
 
 
 def neighbourhoods(blocks):
     """Global source ids, by layer, relation and global target id."""
     return {
-        (layer, relation, int(node)): block.sources[relation.source][own.numpy()].tolist()
+        (layer, relation, int(node)): block.sources[relation.source][own].tolist()
         for layer, block in enumerate(blocks)
         for relation, edges in block.edges.items()
         for node, own in zip(
@@ -44,7 +52,7 @@ def test_blocks_chain_and_hold_real_edges_up_to_the_fanout(awkward, sampler, see
         for name, ids in following.sources.items():
             assert block.targets[name].tolist() == ids.tolist()
             assert block.sources[name][: len(ids)].tolist() == ids.tolist()
-            assert len(set(block.sources[name])) == len(block.sources[name])
+            assert len(set(block.sources[name].tolist())) == len(block.sources[name])
     for (layer, relation, node), found in neighbourhoods(blocks).items():
         indptr, indices = awkward.adjacency[relation]
         real = indices[indptr[node] : indptr[node + 1]].tolist()
@@ -57,6 +65,20 @@ def test_a_node_is_sampled_alike_in_any_batch_and_differently_under_another_key(
     whole = neighbourhoods(sampler.sample(np.arange(20), [2, 2], 3))
     assert neighbourhoods(sampler.sample(np.array([17, 4]), [2, 2], 3)).items() <= whole.items()
     assert neighbourhoods(sampler.sample(np.arange(20), [2, 2], 4)) != whole
+
+
+@pytest.mark.parametrize("fanout", [[1, 3, 2], [2, 2], [-1]])
+def test_a_subgraph_has_each_nodes_neighbours_once_by_the_hop_that_reaches_it(awkward, fanout):
+    blocks = SubgraphSampler(awkward).sample(np.array([5, 2, 38, 11]), fanout, 1)
+    found, limits = neighbourhoods(blocks), {}
+    for (layer, relation, node), neighbors in sorted(found.items(), reverse=True):
+        indptr, indices = awkward.adjacency[relation]
+        real = indices[indptr[node] : indptr[node + 1]].tolist()
+        limit = limits.setdefault((relation, node), fanout[layer] % 1000)
+        assert Counter(neighbors) <= Counter(real) and len(neighbors) == min(len(real), limit)
+        assert neighbors == found[0, relation, node]
+    for block, following in itertools.pairwise(blocks):
+        assert all(block.targets[t].tolist() == x.tolist() for t, x in following.sources.items())
 
 
 def test_the_same_seed_gives_the_same_batches_on_one_and_two_threads(sampler, threads):
@@ -95,6 +117,13 @@ def test_prefetching_keeps_order_stays_bounded_and_hands_errors_over(depth):
             assert len(started) <= len(seen) + depth
     assert seen == [1 / (20 - item) for item in range(20)]
     assert threading.active_count() == before
+
+
+def test_leaving_early_finishes_all_that_was_asked_for():
+    done = []
+    with prefetched(lambda item: done.append(time.sleep(0.01) or item), range(100), 4) as results:
+        next(results)
+    assert done == [0, 1, 2, 3, 4]
 
 
 def test_prefetching_works_while_the_consumer_holds_an_item():

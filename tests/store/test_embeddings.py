@@ -9,15 +9,14 @@ from torch.testing import assert_close
 from quietgnn.graph.partition import Partition
 from quietgnn.kernels.aggregate import gather
 from quietgnn.parallel.data import host_embeddings
-from quietgnn.sampling.block import Block
-from quietgnn.store.cache.policy import RowClass, Table
-from quietgnn.store.layout import EmbeddingLayout
-from quietgnn.store.sharded import ShardedHome
-from quietgnn.store.sharded_embeddings import ShardedEmbeddings, initial_shard
+from quietgnn.parallel.partitioned import sharded_embeddings
+from quietgnn.store.base import Access, Request
+from quietgnn.store.cache.policy import EmbeddingLayout, RowClass, Table
 from tests.support.graphs import cpu_runtime
 from tests.support.plain import dense
 
 COUNTS, WIDTH, STEPS = {"a": 11, "b": 4}, 6, 6
+LAYOUT = EmbeddingLayout(COUNTS, WIDTH)
 EVERY_TIER = {
     Table(RowClass.EMBEDDINGS, "a"): np.array([0, 3, 4]),
     Table(RowClass.OWNED_EMBEDDINGS, "a"): np.array([1, 5, 9]),
@@ -46,34 +45,33 @@ def _open(peers, home):
             t: np.array([(o[:i] == o[i]).sum() for i in range(len(o))]) for t, o in owners.items()
         }
         partition = Partition(peers.size, owners, positions, 0)
-        shards = {
-            t: initial_shard(t, partition.members(t, peers.rank), n, WIDTH, 0)
-            for t, n in COUNTS.items()
-        }
-        sharded = ShardedHome(shards, partition, peers.rank, runtime.bus, "embeddings")
-        return ShardedEmbeddings(sharded, peers, peers, 0.1, pushdown=False)
+        return sharded_embeddings(LAYOUT, partition, 0, 0.1, runtime)
     with mock.patch.dict(os.environ, GROUP_RANK=str(peers.rank % 2 * ("machines" in home))):
         assert len(peers.machines) == min(peers.size, 1 + ("machines" in home))
     contents = EVERY_TIER if home.startswith("cached") else {}
-    return host_embeddings(EmbeddingLayout(COUNTS, WIDTH, peers.size), contents, 0, 0.1, runtime)
+    return host_embeddings(LAYOUT, contents, 0, 0.1, runtime)
 
 
 def _train(peers, home):
     store = _open(peers, home)
 
+    def plan(ids, access):
+        requests = {name: Request.of(torch.from_numpy(own)) for name, own in ids.items()}
+        return store.plan(requests, access, peers)
+
     def read_all():
-        plan = store.plan(Block({name: np.arange(n) for name, n in COUNTS.items()}, {}, {}))
-        return {name: gather(rows).numpy() for name, rows in store.fetch(plan).items()}
+        rows = store.fetch(plan({name: np.arange(n) for name, n in COUNTS.items()}, Access.READ))
+        return {name: gather(own).numpy() for name, own in rows.items()}
 
     history = [read_all()]
     for step in range(STEPS):
         wanted = {
             t: np.unique(ids, return_inverse=True) for t, ids in lookups(peers.rank, step).items()
         }
-        plan = store.plan(Block({name: ids for name, (ids, _) in wanted.items()}, {}, {}))
-        rows = store.fetch(plan)
+        planned = plan({name: ids for name, (ids, _) in wanted.items()}, Access.TRAIN)
+        rows = {name: own.learnable() for name, own in store.fetch(planned).items()}
         sum(loss_of(dense(rows[t])[at], peers.rank) for t, (_, at) in wanted.items()).backward()
-        store.push(plan, rows)
+        store.push(planned, {name: own.gradient() for name, own in rows.items()})
         history.append(read_all())
         if step == 2:
             snapshot = {name: own.values.clone() for name, own in store.owned().items()}

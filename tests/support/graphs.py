@@ -9,7 +9,7 @@ import torch
 from quietgnn.comm.bus import Bus
 from quietgnn.datasets.base import Dataset
 from quietgnn.graph.graph import Relation, Split
-from quietgnn.parallel.algorithm import Runtime
+from quietgnn.runtime import Runtime
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 

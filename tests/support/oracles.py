@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.native import NativeSampler
+from quietgnn.sampling.topology import Topology
 
 
 def dgl_block(dgl, block):
@@ -13,6 +14,10 @@ def dgl_block(dgl, block):
     sources = {name: len(ids) for name, ids in block.sources.items()}
     targets = {name: len(ids) for name, ids in block.targets.items()}
     return dgl.create_block(edges, num_src_nodes=sources, num_dst_nodes=targets)
+
+
+def for_model(model, graph, blocks):
+    return [model.transform(block, Topology(graph)) for block in blocks]
 
 
 def call(module, weights, *arguments, **options):
@@ -28,13 +33,13 @@ def assert_equals_oracle(model, graph, oracle_layer, fanout=(2, 3)):
     seeds = np.array([2, 39, *range(10, 22)])
     blocks = NativeSampler(graph).sample(seeds, fanout, 0)
     inputs = {
-        name: torch.tensor(graph.features[name][ids])
+        name: torch.tensor(graph.features[name][ids.numpy()])
         if name in graph.features
         else torch.randn(len(ids), model.shape.embedding_dim, requires_grad=True)
         for name, ids in blocks[0].sources.items()
     }
     rows = {name: Rows.tracking(values) for name, values in inputs.items()}
-    ours = model.eval()(list(map(model.prepare, blocks)), rows, 0)
+    ours = model.eval()(for_model(model, graph, blocks), rows, 0)
 
     maps = dict(zip(model.mapped_types, model.maps, strict=True))
     hidden = {name: maps[name](x) if name in maps else x for name, x in inputs.items()}

@@ -18,4 +18,4 @@ with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         runtime = make_runtime(config, Peers(), torch.device("cpu"))
         trainer = make_trainer(config, make_graph(config, runtime), runtime)
         # No backward pass: autograd's threads would not survive a fork.
-        trainer.evaluator.scores(trainer.graph.split.test, "accuracy")
+        trainer.evaluator.scores("test", "accuracy")

@@ -104,7 +104,7 @@ def _state(peers, config, root, save):
     dense = {**trainer.algorithm.model.state_dict(), **trainer.optimizer.state()}
     rows = {
         (name, node): row.numpy()
-        for name, own in trainer.algorithm.owned().items()
+        for name, own in trainer.loader.owned().items()
         for node, row in zip(own.ids.tolist(), torch.cat(own[1:], 1), strict=True)
     }
     return {**{key: x.clone().numpy() for key, x in dense.items()}, **rows}

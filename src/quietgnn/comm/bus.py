@@ -14,18 +14,27 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from quietgnn.capacity import memory_limit
-from quietgnn.comm.ledger import Ledger
+from quietgnn.comm.ledger import Count, Ledger
 from quietgnn.comm.pinned import device_view
 
 _MOST_PINNED = 0.5
 """Of the machine's memory. Pinned pages can be neither dropped nor swapped out."""
+_MOST_RESIDENT = 1 / 3
+"""Of the device's free memory."""
 
 
 class Bus:
     def __init__(
-        self, device: torch.device, ledger: Ledger, pinning: bool = True, sharers: int = 1
+        self,
+        device: torch.device,
+        ledger: Ledger,
+        pinning: bool = True,
+        sharers: int = 1,
+        dry: bool = False,
     ) -> None:
         """`sharers` is how many ranks use this device."""
+        self.dry = dry
+        """Whether batches are only planned, so that no store needs to hold its rows."""
         self.device = device
         self.in_place = device.type == "cpu"
         self.ledger = ledger
@@ -51,7 +60,7 @@ class Bus:
 
     def view(self, table: Tensor) -> Tensor | None:
         """The host's `table` as the device sees it. None if its rows must be staged."""
-        return table if self.in_place else self._views.get(table)
+        return table if self.in_place or not table.is_cpu else self._views.get(table)
 
     def for_compute(self, tensor: Tensor) -> Tensor:
         """Keeps the memory of a tensor made in `ahead` from reuse while the step still reads it."""
@@ -60,6 +69,8 @@ class Bus:
         return tensor
 
     def to_device(self, tensor: Tensor, purpose: str) -> Tensor:
+        if not tensor.is_cpu:
+            return self.for_compute(tensor)
         self.ledger.record("host", purpose, tensor.nbytes)
         if not self._cuda:
             return tensor.to(self.device)
@@ -78,9 +89,22 @@ class Bus:
             index = index.astype(np.int32)
         return self.to_device(torch.from_numpy(index), "blocks")
 
+    def send_ids(self, ids: np.ndarray) -> Tensor:
+        """The same, widened again to the 64 bits that a store's ids have."""
+        return self.for_compute(self.send_index(ids).long())
+
+    def read_back(self, ids: Tensor) -> np.ndarray:
+        """Ids or positions, for the host to decide with. It waits for the device."""
+        return (ids if ids.is_cpu else self.to_host(ids, "blocks")).numpy()
+
+    def copy(self, source: Tensor, goal: Tensor, purpose: str) -> None:
+        """A whole table, in either direction, with no pinned copy of it."""
+        self.ledger.record("host", purpose, source.nbytes)
+        goal.copy_(source)
+
     def copy_rows(self, table: Tensor, ids: np.ndarray, purpose: str) -> Tensor:
         """A copy of `table[ids]` on the device."""
-        if (view := self._views.get(table)) is not None:
+        if not self.in_place and (view := self.view(table)) is not None:
             self.charge_rows(table, len(ids), purpose)
             return self.for_compute(view.index_select(0, self.send_index(ids)))
         staged = torch.empty(len(ids), table.shape[1], dtype=table.dtype, pin_memory=self._cuda)
@@ -102,9 +126,10 @@ class Bus:
         else:
             table.index_copy_(0, torch.from_numpy(ids), self.to_host(rows, purpose))
 
-    def charge_rows(self, table: Tensor, count: int, purpose: str) -> None:
+    def charge_rows(self, table: Tensor, count: Count, purpose: str) -> None:
         """Count `count` distinct rows of `table` that are used in place."""
-        self.ledger.record("host", purpose, count * table.shape[1] * table.element_size())
+        if table.is_cpu:
+            self.ledger.add(f"host/{purpose}", count, table.shape[1] * table.itemsize)
 
     @contextmanager
     def ahead(self) -> Iterator[None]:
@@ -122,6 +147,11 @@ class Bus:
             return None
         pooled = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] // self._sharers + pooled
+
+    def has_room(self, size: int) -> bool:
+        """Whether a table of that many bytes may live on the device, and leave room for a cache."""
+        free = self.free_bytes()
+        return not self.in_place and (free is None or size <= _MOST_RESIDENT * free)
 
     def peak_bytes(self) -> int:
         """Of device memory, since this link was made. 0 on CPU."""

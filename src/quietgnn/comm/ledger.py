@@ -5,6 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import torch
+from torch import Tensor
+
+Count = int | Tensor
+"""A number, which may still lie on the device."""
+_MOST_DEFERRED = 1 << 10
+
 PURPOSES = {
     "peer": ("features", "embeddings", "gradients", "ids", "control"),
     "host": ("features", "embeddings", "optimizer", "blocks", "control"),
@@ -17,6 +24,7 @@ class Ledger:
     def __init__(self) -> None:
         self.purposes: dict[str, tuple[str, ...]] = dict(PURPOSES)
         self._counts: Counter[str] = Counter()
+        self._deferred: list[tuple[str, Tensor, int]] = []
         self._lock = threading.Lock()
 
     def add_purposes(self, link: str, *purposes: str) -> None:
@@ -26,23 +34,41 @@ class Ledger:
     def record(self, link: str, purpose: str, size: int, messages: int = 0) -> None:
         if purpose not in self.purposes[link]:
             raise ValueError(f"the {link} link has no purpose '{purpose}'")
-        with self._lock:
-            self._counts.update({f"{link}/{purpose}": size, "messages": messages})
+        self.add(f"{link}/{purpose}", size)
+        self.add("messages", messages)
 
-    def tally(self, purpose: str, hits: int = 0, misses: int = 0) -> None:
-        """Count rows found in a cache, and rows fetched from home. No byte count rests on this."""
-        with self._lock:
-            self._counts.update({f"hits/{purpose}": hits, f"misses/{purpose}": misses})
-
-    def count(self, name: str, number: int) -> None:
+    def count(self, name: str, number: Count) -> None:
         """Count requests, rows or the like, under a name such as features/rows."""
+        self.add(f"fetches/{name}", number)
+
+    def add(self, key: str, number: Count, each: int = 1) -> None:
+        """Add `number * each`. A number on the device is left there until the totals are read."""
         with self._lock:
-            self._counts[f"fetches/{name}"] += number
+            if isinstance(number, Tensor):
+                self._deferred.append((key, number, each))
+                if len(self._deferred) >= _MOST_DEFERRED:
+                    self._settle()
+            else:
+                self._counts[key] += number * each
+
+    def merge(self, counts: Mapping[str, int]) -> None:
+        for key, number in counts.items():
+            self.add(key, number)
 
     def read(self) -> Counter[str]:
         """The totals so far. Readings can be subtracted, added and sent as JSON."""
         with self._lock:
+            self._settle()
             return self._counts.copy()
+
+    def _settle(self) -> None:
+        if self._deferred:
+            keys, numbers, sizes = zip(*self._deferred, strict=True)
+            for key, number, each in zip(
+                keys, torch.stack(numbers).cpu().tolist(), sizes, strict=True
+            ):
+                self._counts[key] += number * each
+            self._deferred.clear()
 
     def total(self, readings: Iterable[Mapping[str, int]]) -> "Traffic":
         """The sum of several ranks' readings."""

@@ -26,6 +26,8 @@ from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.liveness import Liveness, fresh_token
 from quietgnn.errors import QuietGNNError
 
+COUNT_BYTES = 8
+"""What `swap_counts`, and so a barrier, sends to each peer."""
 _GLOO_SEGMENT_BYTES = 1 << 20
 
 
@@ -162,13 +164,16 @@ class Peers:
         if self.size == 1:
             return Transfer(rows)
         out = rows.new_empty(sum(receiving), *rows.shape[1:])
-        with watching():
-            work = dist.all_to_all_single(
-                out, rows, list(receiving), list(sending), self._group, async_op=True
-            )
+        work = self._start_all_to_all(out, rows, list(receiving), list(sending))
         kept = sending[self.rank] * math.prod(rows.shape[1:]) * rows.element_size()
         self.ledger.record("peer", purpose, rows.nbytes - kept, self.size - 1)
         return Transfer(out, work)
+
+    def _start_all_to_all(
+        self, out: Tensor, rows: Tensor, receiving: list[int], sending: list[int]
+    ) -> Any:
+        with watching():
+            return dist.all_to_all_single(out, rows, receiving, sending, self._group, async_op=True)
 
     def start_broadcast(self, tensor: Tensor, root: int, purpose: str) -> Transfer:
         """Fill every rank's `tensor` with that of rank `root`."""

@@ -32,7 +32,7 @@ _CHOICES = {
     "train.kernels": KERNELS,
     "train.precision": PRECISIONS,
     "train.metric": ("auto", *METRICS),
-    "train.sampler": ("native", "dgl"),
+    "train.sampler": ("native", "subgraph", "dgl"),
     "wandb.mode": ("offline", "online", "disabled"),
 }
 

@@ -127,7 +127,7 @@ class TrainConfig:
     prefetch: int = 2
     """Batches prepared ahead on a background thread. 0 uses no thread."""
     sampler: str = "native"
-    """native, or dgl for DGL's own sampler."""
+    """native; subgraph, which expands each node once, as PyG does; or dgl for DGL's own."""
     kernels: str = "auto"
     """auto (numba on CPU, Triton on a GPU), triton (on CPU, interpreted and slow) or reference."""
     precision: str = "float32"

@@ -25,6 +25,9 @@ from quietgnn.graph.graph import Graph
 from quietgnn.graph.partition import load_partition
 from quietgnn.graph.shards import load_shard
 from quietgnn.kernels.memory import as_tensor
+from quietgnn.models.gcn import GCN
+from quietgnn.models.network import Network
+from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.parallel.setup import Footprint, Setup, Strategy
 from quietgnn.tracking.timers import Timers
 
@@ -53,25 +56,23 @@ class CAGNET(Strategy):
     def check(self, ranks: int) -> None:
         self.grid(ranks)
 
-    def footprint(self, setup: Setup) -> Footprint:
+    def footprint(self, setup: Setup, dense_bytes: int) -> Footprint:
         _require_one_type(setup.graph)
         grid, (nodes,) = self.grid(setup.ranks), setup.graph.num_nodes.values()
         sharers = grid.parts * grid.columns
         held = {
-            "activations": 4
-            * nodes
-            * (sum(layer_widths(setup)) + setup.model.shape.hidden)
-            // sharers,
+            "activations": 4 * nodes * (sum(layer_widths(setup)) + setup.shape.hidden) // sharers,
             "the adjacency matrix": 8 * setup.graph.num_edges // setup.ranks,
         }
-        return Footprint({}, super().footprint(setup).device | held)
+        return Footprint({}, super().footprint(setup, dense_bytes).device | held)
 
     def prepare(self, setup: Setup) -> None:
         matrix = self.matrix(setup)
         for rank in range(setup.ranks):
             self._features(setup, matrix, rank)
 
-    def build(self, setup: Setup) -> FullGraph:
+    def build(self, setup: Setup, model: Network) -> Algorithm:
+        assert isinstance(model, GCN)
         runtime, peers, grid = setup.runtime, setup.runtime.peers, self.grid(setup.ranks)
         matrix = self.matrix(setup, agreed=True)
         peers.ledger.add_purposes("peer", "activations", "adjacency", "softmax")
@@ -82,17 +83,18 @@ class CAGNET(Strategy):
             "grid": dict(zip(("rows", "columns", "layers"), grid.shape, strict=True)),
             "published_bytes": published_bytes(grid, matrix, widths),
         }
-        return FullGraph(
-            setup.graph,
-            setup.model,
+        whole = FullGraph(
+            setup.sampling.seeds,
+            model,
             self._layers(mesh, matrix, widths, setup.graph),
             matrix.nodes(mesh.held).copy(),
             runtime.bus.to_device(features, "features"),
             mesh,
-            # Replicas compute the same gradients, so each column sums its own.
-            mesh.down if grid.replicated else peers,
             setup.sampling.schedule.seed,
-            details,
+        )
+        # Replicas compute the same gradients, so each column sums its own.
+        return Algorithm(
+            whole, model, whole.forward, mesh.down if grid.replicated else peers, details
         )
 
     def matrix(self, setup: Setup, agreed: bool = False) -> Matrix:
@@ -144,9 +146,9 @@ def _require_one_type(graph: Graph) -> None:
 
 
 def layer_widths(setup: Setup) -> list[int]:
-    graph, shape = setup.graph, setup.model.shape
+    graph, shape = setup.graph, setup.shape
     inputs = graph.features[graph.target.node_type].shape[1]
-    return [inputs, *[shape.hidden] * (shape.layers - 1), len(graph.target.class_names)]
+    return [inputs, *[shape.hidden] * (shape.layers - 1), shape.outputs]
 
 
 def _widening(graph: Graph, columns: slice, bus: Bus) -> Widen:

@@ -7,7 +7,7 @@ import numpy as np
 
 from quietgnn.comm.peers import Peers
 from quietgnn.fullgraph.grid import Grid
-from quietgnn.parallel.algorithm import Runtime
+from quietgnn.runtime import Runtime
 
 
 class Mesh:

@@ -29,9 +29,6 @@ class Adjacency(NamedTuple):
     indptr: np.ndarray
     indices: np.ndarray
 
-    def degrees(self, nodes: np.ndarray) -> np.ndarray:
-        return self.indptr[nodes + 1] - self.indptr[nodes]
-
 
 class Split(NamedTuple):
     """Disjoint, sorted ids of labelled nodes."""

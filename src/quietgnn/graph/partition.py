@@ -28,6 +28,10 @@ class Partition:
     """Each node's place among its owner's nodes of that type, which are in order of id."""
     checksum: int
 
+    def locate(self, node_type: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's owner, and its position there."""
+        return self.owners[node_type][ids], self.positions[node_type][ids]
+
     def members(self, node_type: str, part: int) -> np.ndarray:
         return np.flatnonzero(self.owners[node_type] == part)
 

@@ -1,6 +1,7 @@
 """Turns a config into the typed objects that everything beneath takes."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,23 +15,32 @@ from quietgnn.config.schema import Config
 from quietgnn.datasets.base import load_graph
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
+from quietgnn.job.preflight import check_capacity
 from quietgnn.kernels.backend import Selection
 from quietgnn.kernels.memory import keep_freed_memory
-from quietgnn.models.base import Model, Shape
-from quietgnn.parallel.algorithm import Runtime
-from quietgnn.parallel.setup import Caching, Sampling, Setup
+from quietgnn.models.network import Network, Shape
+from quietgnn.parallel.setup import Caching, Setup
 from quietgnn.reduction.reduce import Given, Request, reduce_graph
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.reduction.usage import measure_usage
+from quietgnn.runtime import Runtime
+from quietgnn.sampling.batches import Sampling
+from quietgnn.sampling.block import Sampler
 from quietgnn.sampling.dgl import DGLSampler
-from quietgnn.sampling.native import NativeSampler
+from quietgnn.sampling.native import NativeSampler, SubgraphSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.store.cache.budget import Budget
-from quietgnn.tasks.classification import Objective
+from quietgnn.tasks.classification import Classification
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 from quietgnn.training.dense import DenseOptimizer
 from quietgnn.training.loop import Trainer
+
+_SAMPLERS: dict[str, Callable[[Graph, Bus | None], Sampler]] = {
+    "native": NativeSampler,
+    "subgraph": SubgraphSampler,
+    "dgl": lambda graph, _: DGLSampler(graph),
+}
 
 
 def select_device(choice: str) -> torch.device:
@@ -84,43 +94,49 @@ def make_reduced(
     return reduce_graph(method, Request(store, config.reduction.dtype, usage))
 
 
-def make_trainer(config: Config, graph: Graph, runtime: Runtime) -> Trainer:
-    """Collective."""
-    algorithm = build(config.parallel).build(make_setup(config, graph, runtime.peers.size, runtime))
+def make_trainer(
+    config: Config, graph: Graph, runtime: Runtime, folder: Path | None = None
+) -> Trainer:
+    """Given the run's `folder`, it first checks that the job can fit. Collective."""
+    setup, strategy = make_setup(config, graph, runtime.peers.size, runtime), build(config.parallel)
+    if folder:
+        with torch.device("meta"):
+            dense_bytes = make_model(config, setup).nbytes
+        check_capacity(
+            config.train, setup, strategy.footprint(setup, dense_bytes), dense_bytes, folder
+        )
+    algorithm = strategy.build(setup, make_model(config, setup).to(runtime.bus.device))
     keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
     train = config.train
-    objective = Objective(graph.target, runtime.bus, train.class_weights)
     optimizer = DenseOptimizer(
         algorithm.model, train.lr, train.weight_decay, algorithm.gradient_peers
     )
-    return Trainer(graph, algorithm, objective, optimizer, runtime)
+    return Trainer(setup.task, algorithm, optimizer, runtime)
 
 
 def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:
-    train = config.train
-    model = make_model(config, graph).to(runtime.bus.device)
-    sampling, caching = make_sampling(config, graph, ranks), make_caching(config)
-    return Setup(graph, model, sampling, caching, train.sparse_lr, train.epochs, runtime)
-
-
-def make_model(config: Config, graph: Graph) -> Model:
-    """On the host, so that it starts alike on every rank and device."""
-    settings = config.model
-    shape = Shape(
-        len(config.train.fanout), settings.hidden, settings.embedding_dim, settings.dropout
+    """All that a strategy needs but the model."""
+    train, model = config.train, config.model
+    task = Classification(graph, runtime, train.class_weights)
+    shape = Shape(len(train.fanout), model.hidden, model.embedding_dim, model.dropout, task.outputs)
+    bus = runtime.bus if build(config.parallel).samples_on_device else None
+    sampling = Sampling(
+        task.seeds("train"),
+        Schedule(config.seed, ranks, train.batch_size, train.steps_per_epoch),
+        _SAMPLERS[train.sampler](graph, bus),
+        train.fanout,
+        train.eval_fanout or train.fanout,
     )
+    pace = train.sparse_lr, train.epochs, train.prefetch
+    return Setup(graph, task, shape, sampling, make_caching(config), *pace, runtime)
+
+
+def make_model(config: Config, setup: Setup) -> Network:
+    """On the host, so that it starts alike on every rank and device."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed % 2**63)
-        model: Model = build(settings, graph, shape)
+        model: Network = build(config.model, setup.graph, setup.shape)
     return model
-
-
-def make_sampling(config: Config, graph: Graph, ranks: int) -> Sampling:
-    train = config.train
-    sampler = DGLSampler(graph) if train.sampler == "dgl" else NativeSampler(graph)
-    schedule = Schedule(config.seed, ranks, train.batch_size, train.steps_per_epoch)
-    eval_fanout = train.eval_fanout or train.fanout
-    return Sampling(sampler, schedule, train.fanout, eval_fanout, train.prefetch)
 
 
 def make_caching(config: Config) -> Caching | None:

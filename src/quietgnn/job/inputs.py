@@ -11,10 +11,10 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, build_once, map_array, read_manifest, save_chunks
 from quietgnn.graph.disk import load_ids, row_chunks, save_ids
 from quietgnn.graph.graph import UNLABELLED, Decoding, Graph, Relation, Target
-from quietgnn.parallel.algorithm import Runtime
 from quietgnn.reduction.encoding import to_float16, to_int8
 from quietgnn.reduction.pca import Spectrum
 from quietgnn.reduction.store import ReductionStore
+from quietgnn.runtime import Runtime
 
 FORMAT = 1
 

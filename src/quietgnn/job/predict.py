@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,15 +20,15 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.cagnet import OneD
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Graph
-from quietgnn.job.build import make_runtime, make_setup, select_device, select_kernels
+from quietgnn.job.build import make_model, make_runtime, make_setup, select_device, select_kernels
 from quietgnn.job.inputs import Inputs
-from quietgnn.parallel.algorithm import Algorithm, Runtime
+from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.parallel.data import DataParallel
-from quietgnn.tasks.classification import Objective
+from quietgnn.parallel.setup import Strategy
+from quietgnn.runtime import Runtime
 from quietgnn.training.checkpoint_files import Checkpoint
 from quietgnn.training.checkpoints import newest_intact
 from quietgnn.training.evaluation import Evaluator
-from quietgnn.training.predictions import write_predictions, write_representations
 
 _SETTABLE = (
     *("dataset.path", "dataset.encoding", "dataset.scale", "work_dir", "device"),
@@ -66,36 +67,42 @@ def predict(
     with (
         tempfile.TemporaryDirectory(dir=runtime.work_dir) as scratch,
         select_kernels(config, runtime.bus.device).active(),
+        ExitStack() as stack,
     ):
         graph = inputs.conform(graph, Path(scratch))
-        algorithm = _one_process(config, graph, runtime)
+        evaluator = _one_process(config, graph, runtime)
+        algorithm = evaluator.algorithm
+        stack.callback(algorithm.loader.close)
         algorithm.model.load_state_dict(checkpoint.dense("best") or checkpoint.dense("model"))
         _load_rows(algorithm, checkpoint, inputs, graph, runtime)
-        evaluator = Evaluator(algorithm, Objective(graph.target, runtime.bus), runtime)
         output.mkdir(parents=True, exist_ok=True)
-        write_predictions(evaluator, graph.ids(graph.target.node_type), output / "predictions.csv")
+        evaluator.write_predictions(output / "predictions.csv")
         runtime.console.say(
             f"Wrote {output / 'predictions.csv'}: {len(graph.target.labels):,} nodes"
         )
         if representations:
-            write_representations(evaluator, output / "representations.npy")
+            evaluator.write_representations(output / "representations.npy")
             runtime.console.say(f"Wrote {output / 'representations.npy'}, in the same order")
     return output
 
 
-def _one_process(config: Config, graph: Graph, runtime: Runtime) -> Algorithm:
-    uncached = replace(config, cache=CacheConfig(None, "none"))
-    setup = make_setup(uncached, graph, 1, runtime)
+def _one_process(config: Config, graph: Graph, runtime: Runtime) -> Evaluator:
+    unweighted = replace(config.train, class_weights="none")
+    setup = make_setup(
+        replace(config, cache=CacheConfig(None, "none"), train=unweighted), graph, 1, runtime
+    )
+    strategy: Strategy = DataParallel()
     if build(config.parallel).full_graph:
-        return OneD(order=config.parallel.order, normalize=config.parallel.normalize).build(setup)
-    return DataParallel().build(setup)
+        strategy = OneD(order=config.parallel.order, normalize=config.parallel.normalize)
+    model = make_model(config, setup).to(runtime.bus.device)
+    return Evaluator(strategy.build(setup, model), setup.task, runtime)
 
 
 def _load_rows(
     algorithm: Algorithm, checkpoint: Checkpoint, inputs: Inputs, graph: Graph, runtime: Runtime
 ) -> None:
     """Rows follow the user's ids. A node that the run never saw gets its type's mean row."""
-    with algorithm.rewriting() as owned:
+    with algorithm.loader.rewriting() as owned:
         for name, own in owned.items():
             places = _as_text(graph.ids(name)).get_indexer(_as_text(inputs.ids(name)))
             total = torch.zeros(own.values.shape[1], dtype=torch.float64)

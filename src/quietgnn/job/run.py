@@ -27,7 +27,6 @@ from quietgnn.job.build import (
 )
 from quietgnn.job.folders import occupying
 from quietgnn.job.inputs import save_inputs
-from quietgnn.job.preflight import check_capacity
 from quietgnn.job.resume import (
     cache_settings,
     earlier_widths,
@@ -38,12 +37,11 @@ from quietgnn.job.resume import (
 )
 from quietgnn.job.stopping import StopRequest
 from quietgnn.kernels.matmul import emulates_bfloat16
-from quietgnn.tasks.metrics import METRICS, Scores
+from quietgnn.tasks.metrics import Scores
 from quietgnn.tracking.energy import metering
 from quietgnn.tracking.wandb_writer import RunLog, open_log
 from quietgnn.training.checkpoints import Checkpoints
 from quietgnn.training.loop import Hooks, Trainer
-from quietgnn.training.predictions import write_predictions
 from quietgnn.training.summary import (
     Summary,
     epoch_line,
@@ -125,9 +123,9 @@ def run_job(
             config, raw, peers.size, runtime, earlier_widths(config, folder, peers)
         )
         agree_on_data(peers, graph)
-        check_capacity(config, graph, runtime, folder)
-        trainer = make_trainer(config, graph, runtime)
-        metric = _choose_metric(config, trainer)
+        trainer = make_trainer(config, graph, runtime, folder)
+        stack.callback(trainer.loader.close)
+        metric = trainer.task.choose_metric(train.metric)
         checkpoints = Checkpoints(
             folder / "checkpoints",
             trainer,
@@ -159,8 +157,7 @@ def run_job(
 
         test = _test(trainer, metric) if train.evaluate else {}
         if train.evaluate and train.predict:
-            ids = graph.ids(graph.target.node_type)
-            write_predictions(trainer.evaluator, ids, folder / "predictions.csv")
+            trainer.evaluator.write_predictions(folder / "predictions.csv")
         seconds = time.perf_counter() - start
         summary = summarize(trainer, metric, test, seconds, energy, checkpoints.earlier)
         summary["reduction"] = reduction
@@ -183,36 +180,16 @@ def _choices(config: Config) -> str:
     return " ".join(f"{group}={getattr(config, group).name}" for group in groups)
 
 
-def _choose_metric(config: Config, trainer: Trainer) -> str:
-    objective, metric = trainer.objective, trainer.objective.metric(config.train.metric)
-    if objective.lopsided:
-        weighting = "not weighted" if objective.weights is None else "weighted"
-        trainer.runtime.console.say(
-            f"One class has {objective.counts.max() / objective.counts.sum():.1%} of the training "
-            f"nodes. Classes are {weighting}, and {METRICS[metric]} picks the best epoch."
-        )
-    return metric
-
-
 def _test(trainer: Trainer, metric: str) -> Scores:
     """Warns if the model has learned nothing."""
-    split, evaluator, progress = trainer.graph.split, trainer.evaluator, trainer.progress
-    scores = evaluator.scores(split.test, metric)
-    nodes, judged = split.test, scores
-    if len(nodes) == 0:
+    task, progress = trainer.task, trainer.progress
+    scores = trainer.evaluator.scores("test", metric)
+    if len(task.seeds("test")):
+        task.warn_if_trivial(scores, task.seeds("test"), metric)
+    else:
         best = progress.epochs[progress.best_epoch or 0]
-        nodes, judged = split.validation, {name: best[f"val_{name}"] for name in METRICS}
-    key = "accuracy" if judged[metric] is None else metric
-    if (score := judged[key]) is not None:
-        constant = evaluator.constant_scores(nodes)
-        for name, own in ((key, score), ("macro_f1", judged["macro_f1"])):
-            if (own or 0) <= (level := constant[name] or 0) + 1e-9:
-                trainer.runtime.console.warn(
-                    "The model does no better than always answering the majority class: its "
-                    f"{METRICS[name]} is {own:.2%}, against {level:.2%}. Check the labels and "
-                    "features, or try more train.epochs, or train.class_weights=balanced."
-                )
-                break
+        validated = {name: best[f"val_{name}"] for name in task.metrics}
+        task.warn_if_trivial(validated, task.seeds("validation"), metric)
     return scores
 
 

@@ -9,10 +9,17 @@ from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
 
 
-def gather(rows: Rows) -> Tensor:
-    """A dense float32 copy."""
-    picks = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
+def gather(rows: Rows, picks: Tensor | None = None) -> Tensor:
+    """A dense float32 copy, of all rows or of those at the int32 positions `picks`."""
+    if picks is None:
+        picks = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
     return backend(rows.device).gather(rows, picks)
+
+
+def overlay(rows: Rows, buffers: tuple[Tensor, ...], slots: Tensor) -> Rows:
+    """`rows`, but where `slots` is not -1, that row of the further `buffers`. Nothing is copied."""
+    index = backend(rows.device).overlay(rows.index, slots, rows.extent)
+    return Rows((*rows.buffers, *buffers), index)
 
 
 def aggregate(rows: Rows, edges: Edges) -> Tensor:

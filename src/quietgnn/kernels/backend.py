@@ -12,6 +12,7 @@ import torch
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.kernels import numba, reference
+from quietgnn.kernels.memory import HOST
 from quietgnn.kernels.self_check import compare_with_reference
 
 KERNELS = ("auto", "triton", "reference")
@@ -19,7 +20,6 @@ PRECISIONS = ("float32", "bfloat16")
 _AUTOMATIC = {"cpu": "numba", "cuda": "triton"}
 _FAILED_PASS = "PassManager::run failed"
 """Triton has no type of error for a failure in one of its compiler's passes."""
-_HOST = torch.device("cpu")
 
 
 class Backend:
@@ -84,7 +84,7 @@ class Selection:
         self,
         kernels: str = "auto",
         precision: str = "float32",
-        device: torch.device = _HOST,
+        device: torch.device = HOST,
         warn: Callable[[str], None] = warn,
     ) -> None:
         self.settings = kernels, precision

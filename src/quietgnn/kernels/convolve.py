@@ -7,7 +7,7 @@ No source row is copied, and each source type gets one gradient buffer.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +17,15 @@ from quietgnn.kernels.backend import backend
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.rows import Rows
+
+
+class Sum(NamedTuple):
+    """Each target's weighted sum of the rows of `source`, over all of `edges`."""
+
+    source: str
+    edges: Sequence[Edges]
+    totals: bool
+    """Whether the sum of its weights is taken too."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,10 @@ class Term:
     shift: Tensor | None = None
     """It arrives along edges, so a target without any gets none of it."""
 
+    @property
+    def sum(self) -> Sum:
+        return Sum(self.source, self.edges, self.shift is not None)
+
 
 Terms = Mapping[str, Sequence[Term]]
 """What is summed for each target type."""
@@ -36,10 +49,10 @@ Terms = Mapping[str, Sequence[Term]]
 _MOST_BYTES_AHEAD = 1 << 27
 
 
-def sum_ahead(inputs: Mapping[str, Rows], terms: Terms) -> list[Tensor] | None:
-    """The part of `convolve` that no weight enters. None if it would be large."""
-    size = sum(4 * own[0].edges[0].num_targets * _width(own) for own in terms.values())
-    return [_sums(inputs, own) for own in terms.values()] if size <= _MOST_BYTES_AHEAD else None
+def sum_ahead(inputs: Mapping[str, Rows], sums: Sequence[Sequence[Sum]]) -> list[Tensor] | None:
+    """The part of `convolve` that no weight enters, by target type. None if it would be large."""
+    size = sum(4 * own[0].edges[0].num_targets * _width(inputs, own) for own in sums)
+    return [_sums(inputs, own) for own in sums] if size <= _MOST_BYTES_AHEAD else None
 
 
 def convolve(
@@ -51,7 +64,7 @@ def convolve(
     """
     stacks = [_stack(own, bias) for own in terms.values()]
     sinks = [rows.sink for rows in inputs.values()]
-    sums = sums or [_sums(inputs, own) for own in terms.values()]
+    sums = sums or [_sums(inputs, [term.sum for term in own]) for own in terms.values()]
     outputs = _Convolve.apply(inputs, list(terms.values()), sums, *stacks, *sinks)
     return dict(zip(terms, outputs, strict=True))
 
@@ -66,22 +79,26 @@ def _columns(terms: Sequence[Term]) -> list[int]:
     return list(accumulate((len(term.matrix) for term in terms), initial=0))
 
 
-def _width(terms: Sequence[Term]) -> int:
-    return sum(len(term.matrix) + (term.shift is not None) for term in terms) + 1
+def _width(inputs: Mapping[str, Rows], sums: Sequence[Sum]) -> int:
+    return sum(inputs[own.source].width + own.totals for own in sums) + 1
 
 
-def _sums(inputs: Mapping[str, Rows], terms: Sequence[Term]) -> Tensor:
-    device = terms[0].matrix.device
-    sums = memory.empty(terms[0].edges[0].num_targets, _width(terms), device=device)
-    *columns, free = _columns(terms)
-    for term, column in zip(terms, columns, strict=True):
-        out = sums[:, column : column + len(term.matrix)]
-        totals = None if term.shift is None else sums[:, free]
-        free += term.shift is not None
-        for position, edges in enumerate(term.edges):
-            backend(device).aggregate(out, totals, inputs[term.source], edges, position > 0)
-    sums[:, -1] = 1
-    return sums
+def _sums(inputs: Mapping[str, Rows], sums: Sequence[Sum]) -> Tensor:
+    """Side by side, then the totals of their weights, then a column of ones."""
+    device = inputs[sums[0].source].device
+    matrix = memory.empty(sums[0].edges[0].num_targets, _width(inputs, sums), device=device)
+    *columns, free = accumulate((inputs[own.source].width for own in sums), initial=0)
+    for own, column in zip(sums, columns, strict=True):
+        rows = inputs[own.source]
+        out, totals = (
+            matrix[:, column : column + rows.width],
+            matrix[:, free] if own.totals else None,
+        )
+        free += own.totals
+        for position, edges in enumerate(own.edges):
+            backend(device).aggregate(out, totals, rows, edges, position > 0)
+    matrix[:, -1] = 1
+    return matrix
 
 
 class _Convolve(torch.autograd.Function):

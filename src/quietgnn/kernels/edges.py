@@ -1,10 +1,20 @@
-"""A sparse matrix, as every kernel takes it."""
+"""Sparse matrices, as the kernels take them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class Frontier(NamedTuple):
+    """The nodes whose in-neighbours under one relation are to be sampled."""
+
+    indptr: Tensor
+    indices: Tensor
+    nodes: Tensor
+    key: int
 
 
 @dataclass(frozen=True)

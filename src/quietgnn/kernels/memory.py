@@ -15,7 +15,7 @@ from torch import Tensor
 _ALIGNMENT = 64  # BLAS rounds differently at different alignments, and losses must not.
 _LEAST_HUGE_BYTES = 1 << 22
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_HOST = torch.device("cpu")
+HOST = torch.device("cpu")
 
 
 def keep_freed_memory() -> None:
@@ -35,21 +35,21 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def empty(*shape: int, device: torch.device = _HOST) -> Tensor:
+def empty(*shape: int, device: torch.device = HOST) -> Tensor:
     """An uninitialised float32 tensor. NumPy asks for huge pages, which torch does not."""
-    if device != _HOST or 4 * math.prod(shape) < _LEAST_HUGE_BYTES:
+    if device != HOST or 4 * math.prod(shape) < _LEAST_HUGE_BYTES:
         return torch.empty(shape, dtype=torch.float32, device=device)
     return _aligned(np.empty, shape)
 
 
-def zeros(*shape: int, device: torch.device = _HOST) -> Tensor:
-    return _aligned(np.zeros, shape) if device == _HOST else torch.zeros(shape, device=device)
+def zeros(*shape: int, device: torch.device = HOST) -> Tensor:
+    return _aligned(np.zeros, shape) if device == HOST else empty(*shape, device=device).zero_()
 
 
 def paged_zeros(rows: int, width: int) -> Tensor:
     """A float32 matrix that shares no page with anything else, so that it can be pinned."""
     if rows * width == 0:
-        return torch.zeros(rows, width)
+        return empty(rows, width)
     pages = mmap.mmap(-1, 4 * rows * width, mmap.MAP_PRIVATE)
     with suppress(OSError):  # The kernel may have no huge pages.
         pages.madvise(mmap.MADV_HUGEPAGE)
@@ -59,7 +59,7 @@ def paged_zeros(rows: int, width: int) -> Tensor:
 def _aligned(allocate: Callable[..., np.ndarray], shape: tuple[int, ...]) -> Tensor:
     size = 4 * math.prod(shape)
     if size == 0:
-        return torch.empty(shape)
+        return torch.empty(shape, dtype=torch.float32)
     raw = allocate(size + _ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % _ALIGNMENT
     return torch.from_numpy(raw[start : start + size].view(np.float32).reshape(shape))

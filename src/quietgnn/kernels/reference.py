@@ -5,13 +5,14 @@ Matrices are float32 and contiguous unless it says otherwise. In attention, node
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from quietgnn.kernels.constants import BETA1, BETA2, EPSILON, MASK_BITS, MURMUR, mask_threshold
-from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.edges import Edges, Frontier
 from quietgnn.kernels.random import draw_each
 from quietgnn.kernels.rows import Rows
 
@@ -21,7 +22,7 @@ _MOST_ELEMENTS = 1 << 24
 
 def gather(rows: Rows, picks: Tensor) -> Tensor:
     """A dense copy of the rows at the int32 positions `picks`."""
-    out = torch.zeros(len(picks), rows.width, device=rows.device)
+    out = rows.index.new_zeros(len(picks), rows.width, dtype=torch.float32)
     local = rows.index.index_select(0, picks)
     for buffer in filter(len, rows.buffers):
         # Selecting by mask would make the host wait for the device.
@@ -133,14 +134,47 @@ def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
     _assign(state, torch.cat([first, second, steps], dim=1))
 
 
-def sample_neighbors(
-    indptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: int
-) -> tuple[Tensor, Tensor]:
-    """Up to `fanout` in-neighbours of each node (all if it is -1), as int64 offsets and ids.
+def sample_neighbors(frontiers: Sequence[Frontier], fanout: int) -> list[tuple[Tensor, Tensor]]:
+    """Up to `fanout` in-neighbours of each node (all if it is -1), as int32 offsets and int64 ids.
 
-    They are uniform and distinct, by Floyd's method. A node's choice depends on `key` and its own
+    They are uniform and distinct, by Floyd's method. A node's choice depends on the key and its own
     id alone. Degrees must be below 2^31.
     """
+    return [_floyd(*frontier, fanout) for frontier in frontiers]
+
+
+def relabel(
+    ids: Tensor, runs: Sequence[tuple[int, int]], scratch: Tensor
+) -> list[tuple[Tensor, Tensor]]:
+    """For each run of `ids`: its distinct ids as they first appear, and each one's int32 place.
+
+    A run is given by its length, and a limit that its ids are below. `scratch` is int32 zeros, as
+    many as all the limits together. It is left so.
+    """
+    return [_number(run) for run in ids.split([length for length, _ in runs])]
+
+
+def lookup(keys: Tensor, bounds: Tensor, shift: int, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each id's place in the sorted `keys` or -1, the ids with -1 for those found, and two counts.
+
+    Those are of the ids found, and of the others that were not -1 before. `bounds` is the directory
+    that `kernels.ids.find` describes.
+    """
+    places = torch.searchsorted(keys.long(), ids).clamp_(max=len(keys) - 1)
+    found = keys[places] == ids
+    missed = ids.masked_fill(found, -1)
+    return places.masked_fill_(~found, -1), missed, torch.stack([found.sum(), (missed >= 0).sum()])
+
+
+def overlay(index: Tensor, slots: Tensor, start: int) -> Tensor:
+    """`index` as int64, with `start + slots` where those are not -1. `slots` may be shorter."""
+    covered = torch.where(slots < 0, index[: len(slots)], slots.long() + start)
+    return torch.cat([covered, index[len(slots) :].long()])
+
+
+def _floyd(
+    indptr: Tensor, indices: Tensor, nodes: Tensor, key: int, fanout: int
+) -> tuple[Tensor, Tensor]:
     starts = indptr[nodes].long()
     degrees = indptr[nodes + 1] - starts
     counts = degrees if fanout < 0 else degrees.clamp(max=fanout)
@@ -155,14 +189,10 @@ def sample_neighbors(
             pick = (draw_each(node_keys, nodes.new_tensor(j)) >> 31) * (spare + j + 1) >> 32
             chosen[:, j] = torch.where((chosen[:, :j] == pick[:, None]).any(1), spare + j, pick)
         positions[crowded[owner]] = chosen.flatten()
-    return offsets, indices[starts[owner] + positions].long()
+    return offsets.int(), indices[starts[owner] + positions].long()
 
 
-def relabel(ids: Tensor, scratch: Tensor) -> tuple[Tensor, Tensor]:
-    """The distinct int64 ids in order of first appearance, and each id's int32 place among them.
-
-    `scratch` is int32 zeros, with an entry for every possible id. It is left so.
-    """
+def _number(ids: Tensor) -> tuple[Tensor, Tensor]:
     distinct, inverse = torch.unique(ids, return_inverse=True)
     first = torch.full_like(distinct, len(ids))
     first.scatter_reduce_(0, inverse, torch.arange(len(ids), device=ids.device), "amin")

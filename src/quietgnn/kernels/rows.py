@@ -1,7 +1,7 @@
 """A matrix whose rows lie scattered over several buffers, and are read where they lie."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -19,6 +19,7 @@ class Rows:
     index: Tensor
     sink: Tensor | None = None
     """Where autograd delivers the rows' gradient, shaped like them. Its values are never read."""
+    _addresses: list[Tensor] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, *matrices: Tensor) -> "Rows":
@@ -31,15 +32,19 @@ class Rows:
         """The rows of `matrix`, whose gradient flows back into it."""
         return replace(cls.of(matrix), sink=matrix if matrix.requires_grad else None)
 
+    def matrix(self) -> Tensor:
+        """The one that these rows are `tracking`."""
+        return self.buffers[0] if self.sink is None else self.sink
+
     def learnable(self) -> "Rows":
         """These rows with a sink of their own, which takes no memory until it has a gradient."""
-        zero = torch.zeros((), device=self.device)
+        zero = self.index.new_zeros((), dtype=torch.float32)
         return replace(self, sink=zero.expand(len(self), self.width).requires_grad_())
 
     def gradient(self) -> Tensor:
         """What the backward pass left in the sink of `learnable` rows."""
         if self.sink is None or self.sink.grad is None:
-            return torch.zeros(len(self), self.width, device=self.device)
+            return self.index.new_zeros(len(self), self.width, dtype=torch.float32)
         return self.sink.grad
 
     def __len__(self) -> int:
@@ -57,24 +62,28 @@ class Rows:
     def device(self) -> torch.device:
         return self.index.device
 
-    @cached_property
-    def addresses(self) -> Tensor:
-        """Where each row starts, as int64. Valid while this object lives.
+    @property
+    def extent(self) -> int:
+        """The number of rows in the buffers."""
+        return sum(map(len, self.buffers))
 
-        The address of a float32 row among narrower ones is negated.
+    def spans(self) -> Iterator[tuple[int, int, int]]:
+        """For each buffer: its first row, and `base` and `stride` of its `base + row * stride`.
+
+        That is the row's address, negated for a float32 row among narrower ones.
         """
-        index, start = self.index.long(), 0
-        addresses = index
+        start = 0
         for buffer in filter(len, self.buffers):
             if buffer.shape[1] != self.width or buffer.dtype not in (self.dtype, torch.float32):
                 raise ValueError("the buffers differ in width or type")
             if not buffer.is_contiguous():
                 raise ValueError("a buffer is not contiguous")
             sign, stride = 1 if buffer.dtype == self.dtype else -1, self.width * buffer.itemsize
-            own = (index * (sign * stride)).add_(sign * (buffer.data_ptr() - start * stride))
-            addresses = torch.where(index >= start, own, addresses) if start else own
+            yield start, sign * (buffer.data_ptr() - start * stride), sign * stride
             start += len(buffer)
-        # A device is not asked, as the host would have to wait for its answer.
-        if index.is_cpu and len(index) and not 0 <= self.index.min() <= self.index.max() < start:
-            raise IndexError("a row index lies outside the buffers")
-        return addresses
+
+    def addresses(self, locate: Callable[["Rows"], Tensor]) -> Tensor:
+        """Where each row starts, as int64. A kernel's body works that out once, by `locate`."""
+        if not self._addresses:
+            self._addresses.append(locate(self))
+        return self._addresses[0]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from quietgnn.kernels import reference
-from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.edges import Edges, Frontier
 from quietgnn.kernels.rows import Rows
 
 _KEY = 0x5DEECE66D1234567
@@ -74,9 +74,18 @@ def examples(name: str, case: Case, device: torch.device) -> list[tuple[Any, ...
             return [(*(make.scattered(table, table) for table in tables), 0.05)]
         case "sample_neighbors":
             nodes = make.ids(count, 2 * count)
-            return [(edges.offsets, edges.sources, nodes, fanout, _KEY) for fanout in (5, -1)]
+            parts = nodes, nodes[:0], nodes[::2].contiguous()
+            frontiers = [Frontier(edges.offsets, edges.sources, own, _KEY) for own in parts]
+            return [(frontiers, fanout) for fanout in (5, -1)]
         case "relabel":
-            return [(edges.sources.long(), edges.sources.new_zeros(case.sources))]
+            ids, third = edges.sources.long(), len(edges.sources) // 3
+            runs = [(length, case.sources) for length in (third, 0, len(ids) - third)]
+            return [(ids, runs, edges.sources.new_zeros(3 * case.sources))]
+        case "lookup":
+            keys = torch.arange(1, 2 * count + 2, 3, dtype=torch.int32).to(device)
+            return [(keys, keys[:0], 31, make.ids(3 * count, case.sources) - 1)]
+        case "overlay":
+            return [(make.ids(99, case.sources + 2), make.ids(3, case.sources) - 1, 2**33)]
     raise ValueError(f"there is no kernel {name}")
 
 

@@ -1,142 +1,214 @@
-"""The mini-batch step: seeds, sample, plan, fetch, compute, push."""
+"""The way of a batch: seeds, sample, plan, fetch, and after the model's turn, push."""
 
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from quietgnn.comm.peers import Peers
-from quietgnn.graph.graph import Graph
+from quietgnn.kernels.aggregate import gather
+from quietgnn.kernels.convolve import Sum, sum_ahead
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import Model, Outputs
-from quietgnn.parallel.algorithm import Batches, Runtime
-from quietgnn.parallel.setup import Sampling
+from quietgnn.loader.extras import Extras
+from quietgnn.loader.source import Batches, BatchSource
+from quietgnn.runtime import Runtime
+from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.block import Block
-from quietgnn.sampling.prefetch import prefetched
+from quietgnn.sampling.prefetch import Prefetcher
 from quietgnn.sampling.schedule import Step
-from quietgnn.store.features import FeatureRows, Features
-from quietgnn.store.table import Owned
+from quietgnn.store.base import NO_MEANS, Access, Means, Plan, Request, Store
+from quietgnn.store.embeddings import EmbeddingPlan, Embeddings, Owned
+from quietgnn.store.pushdown import push_down
 
 
-class Learned(Protocol):
-    """The rows of the featureless types, wherever their home is."""
-
-    def plan(self, block: Block) -> Any:
-        """From ids alone, ahead of the step. The plan's `block` is the one to compute with."""
-
-    def fetch(self, plan: Any) -> dict[str, Rows]: ...
-
-    def push(self, plan: Any, rows: Mapping[str, Rows]) -> None: ...
-
-    def owned(self) -> Mapping[str, Owned]: ...
-
-    def rewriting(self) -> AbstractContextManager[Mapping[str, Owned]]: ...
-
-
-@dataclass(frozen=True)
+@dataclass
 class SampledBatch:
-    nodes: np.ndarray
+    seeds: np.ndarray
     global_size: int
     key: int
     blocks: list[Block]
-    features: FeatureRows
-    embedding_plan: Any
-    embeddings: dict[str, Rows]
-    """Fetched only once the step has begun."""
-    sums: list[Tensor] | None
+    features: Plan
+    embeddings: EmbeddingPlan | None
+    rows: dict[str, Rows] = field(default_factory=dict)
+    """The first block's inputs, once they are fetched."""
+    sums: list[Tensor] | None = None
+    """Those of `Extras.sums`, where they could be taken ahead."""
+
+    def traffic(self) -> Counter[str]:
+        """What is left to move once the batch is planned."""
+        return self.features.traffic() + (
+            self.embeddings.traffic() if self.embeddings else Counter()
+        )
 
 
-@dataclass(frozen=True)
-class MiniBatch:
-    graph: Graph
-    model: Model
-    sampling: Sampling
-    features: Features
-    embeddings: Learned | None
-    runtime: Runtime
-    details: Mapping[str, Any]
-
-    @property
-    def gradient_peers(self) -> Peers:
-        return self.runtime.peers
+class Loader(BatchSource):
+    def __init__(
+        self,
+        sampling: Sampling,
+        features: Store,
+        embeddings: Embeddings | None,
+        runtime: Runtime,
+        extras: Extras,
+        prefetch: int,
+        pushdown: bool = False,
+    ) -> None:
+        """Collective."""
+        self.sampling, self.features, self.embeddings = sampling, features, embeddings
+        self.runtime, self._extras, self._pushdown = runtime, extras, pushdown
+        self._stores = [features, *([embeddings.values] if embeddings else [])]
+        self._prefetcher, self._ahead = Prefetcher(prefetch), runtime.peers.branch()
+        self._unfetched: deque[SampledBatch] = deque()
+        self._decodings = {
+            name: runtime.bus.to_device(torch.from_numpy(np.stack(decoding)), "control")
+            for name, decoding in sampling.sampler.topology.graph.decodings.items()
+            if extras.dense
+        }
 
     @contextmanager
-    def training_batches(self, epoch: int, first: int = 0) -> Iterator[Batches]:
-        steps = self.sampling.schedule.training(self.graph.split.train, epoch)
-        replayed = steps[:first] if first and self.history() else []
-        with self.features.cache.epoch(epoch, first - len(replayed)):
-            for step in replayed:  # The cache goes through them again.
-                self.features.commit(self._prepare(True, step).features)
-            with self._batches(steps[first:], training=True) as batches:
+    def training(self, epoch: int, first: int = 0) -> Iterator[Batches]:
+        steps = self.sampling.steps(epoch)
+        replayed = steps[:first] if first and self.cache_state() else []
+        self._prefetcher.finish()
+        with self.features.epoch(epoch, first - len(replayed)):
+            for batch in map(partial(self._prepare, Access.TRAIN), replayed):
+                self._catch_up(batch)  # The cache goes through these steps again.
+                self.features.release(batch.features)
+            with self._batches(steps[first:], Access.TRAIN) as batches:
                 yield batches
 
-    def evaluation_batches(self, nodes: np.ndarray) -> AbstractContextManager[Batches]:
-        return self._batches(self.sampling.schedule.evaluation(nodes), training=False)
+    def evaluation(self, seeds: np.ndarray) -> AbstractContextManager[Batches]:
+        return self._batches(self.sampling.schedule.evaluation(seeds), Access.READ)
 
-    @contextmanager
-    def _batches(self, steps: Sequence[Step], training: bool) -> Iterator[Batches]:
-        depth = self.sampling.prefetch
-        with prefetched(partial(self._prepare, training), steps, depth) as batches:
-            yield Batches(
-                len(steps), self.runtime.timers.each("wait", batches) if depth else batches
-            )
-
-    def _prepare(self, training: bool, step: Step) -> SampledBatch:
-        """All the work that does not depend on earlier steps."""
-        timers, bus = self.runtime.timers, self.runtime.bus
+    def plan(self, step: Step, access: Access) -> SampledBatch:
+        """Sample a batch, and decide where each of its rows comes from. Collective."""
+        sampling, timers = self.sampling, self.runtime.timers
         seeds = step.seeds[self.runtime.peers.rank]
-        fanout = self.sampling.fanout if training else self.sampling.eval_fanout
-        with bus.ahead():
-            with timers.phase("sample"):
-                sampled = self.sampling.sampler.sample(seeds, fanout, step.key)
-                first, *later = map(self.model.prepare, sampled)
-            with timers.phase("plan"):
-                plan = self.features.plan(first, training)
-                embedding_plan = self.embeddings.plan(plan.block) if self.embeddings else None
-            with timers.phase("fetch"):
-                features = self.features.fetch(plan)
-                move = partial(bus.to_device, purpose="blocks")
-                blocks = [block.moved(move) for block in ((embedding_plan or plan).block, *later)]
-        sums = None
-        # Embeddings are not final yet, and nor are rows that earlier steps have still to admit.
-        if self.sampling.prefetch and bus.in_place and not (self.embeddings or plan.admissions):
-            with timers.phase("forward"):
-                sums = self.model.sum_ahead(blocks[0], features.rows)
-        return SampledBatch(seeds, step.size, step.key, blocks, features, embedding_plan, {}, sums)
+        with timers.phase("sample"):
+            fanout = sampling.fanout if access is Access.TRAIN else sampling.eval_fanout
+            blocks = sampling.sampler.sample(seeds, fanout, step.key)
+            if transform := self._extras.transform:
+                blocks = [transform(block, sampling.sampler.topology) for block in blocks]
+        with timers.phase("plan"):
+            blocks[0], means = self._push_down(blocks[0], access)
+            blocks = self._on_device(blocks)
+            requests = [
+                {t: Request.of(blocks[0].sources[t], means.get(t, NO_MEANS)) for t in store.shapes}
+                for store in self._stores
+            ]
+            features = self.features.plan(requests[0], access, self._ahead)
+            learned = (
+                self.embeddings.plan(requests[1], access, self._ahead) if self.embeddings else None
+            )
+        return SampledBatch(seeds, step.size, step.key, blocks, features, learned)
 
-    def forward(self, batch: SampledBatch) -> Tensor:
-        return self._outputs(batch).logits
-
-    def represent(self, batch: SampledBatch) -> Tensor:
-        return self._outputs(batch).hidden
-
-    def _outputs(self, batch: SampledBatch) -> Outputs:
-        if self.embeddings:
-            with self.runtime.timers.phase("fetch"):
-                batch.embeddings.update(self.embeddings.fetch(batch.embedding_plan))
-        with self.runtime.timers.phase("forward"):
-            rows = batch.features.rows | batch.embeddings
-            return self.model.outputs(batch.blocks, rows, batch.key, batch.sums)
-
-    def update(self, batch: SampledBatch) -> None:
-        with self.runtime.timers.phase("push"):
-            self.features.commit(batch.features)
-            if self.embeddings:
-                self.embeddings.push(batch.embedding_plan, batch.embeddings)
-
-    def history(self) -> Mapping[str, np.ndarray]:
-        """Push-down sums around what the cache holds."""
-        return self.features.cache.history() if self.features.pushdown else {}
-
-    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
-        self.features.cache.recall(history, epoch)
+    def step(self, batch: SampledBatch, scale: float = 1.0) -> None:
+        """The rows' gradients are multiplied by `scale`."""
+        if self.embeddings and batch.embeddings:
+            with self.runtime.timers.phase("push"):
+                gradients = {t: batch.rows[t].gradient() for t in self.embeddings.values.shapes}
+                if scale != 1:
+                    gradients = {name: scale * own for name, own in gradients.items()}
+                self.embeddings.push(batch.embeddings, gradients)
 
     def owned(self) -> Mapping[str, Owned]:
         return self.embeddings.owned() if self.embeddings else {}
 
     def rewriting(self) -> AbstractContextManager[Mapping[str, Owned]]:
         return self.embeddings.rewriting() if self.embeddings else nullcontext({})
+
+    def cache_state(self) -> Mapping[str, np.ndarray]:
+        """Push-down sums around what the cache holds."""
+        return self.features.state_dict() if self._pushdown else {}
+
+    def load_cache_state(self, state: Mapping[str, np.ndarray], epoch: int) -> None:
+        self.features.load_state_dict(state, epoch)
+
+    def close(self) -> None:
+        self._prefetcher.close()
+
+    @contextmanager
+    def _batches(self, steps: Sequence[Step], access: Access) -> Iterator[Batches]:
+        with self._prefetcher.map(partial(self._prepare, access), steps) as prepared:
+            if self._prefetcher.depth:
+                prepared = self.runtime.timers.each("wait", prepared)
+            yield Batches(len(steps), self._deliver(prepared))
+
+    def _prepare(self, access: Access, step: Step) -> SampledBatch:
+        """On the prefetch thread: all that does not depend on earlier steps."""
+        bus, sums = self.runtime.bus, self._extras.sums
+        with bus.ahead():
+            batch = self.plan(step, access)
+            if not self.features.fetches_ahead(self.runtime.peers):
+                self._unfetched.append(batch)
+                return batch
+            self._fetch_features(batch, self._ahead)
+        if sums and self._prefetcher.depth and bus.in_place and not self.embeddings:
+            with self.runtime.timers.phase("forward"):
+                edges = batch.blocks[0].edges_of
+                terms = [
+                    [
+                        Sum(x.relations[0].source, list(map(edges, x.relations)), x.totals)
+                        for x in own
+                    ]
+                    for own in sums
+                ]
+                batch.sums = sum_ahead(batch.rows, terms)
+        return batch
+
+    def _deliver(self, prepared: Iterator[SampledBatch]) -> Iterator[SampledBatch]:
+        """On the model's thread. Learned rows come only now, as the last step has changed them."""
+        for batch in prepared:
+            self._catch_up(batch)
+            if self.embeddings and batch.embeddings:
+                with self.runtime.timers.phase("fetch"):
+                    for name, rows in self.embeddings.fetch(batch.embeddings).items():
+                        batch.rows[name] = self._learnable(rows, bool(batch.embeddings.updates))
+            yield batch
+            self.features.release(batch.features)
+
+    def _catch_up(self, batch: SampledBatch) -> None:
+        """Fetch the features that the prefetch thread may not, in the order of their plans."""
+        while any(own is batch for own in self._unfetched.copy()):
+            self._fetch_features(self._unfetched.popleft(), self.runtime.peers)
+
+    def _fetch_features(self, batch: SampledBatch, peers: Peers) -> None:
+        with self.runtime.timers.phase("fetch"):
+            for name, rows in self.features.fetch(batch.features, peers).items():
+                batch.rows[name] = self._dense(name, rows) if self._extras.dense else rows
+                self.runtime.bus.for_compute(batch.rows[name].index)
+            if self._extras.dense:
+                self.features.release(batch.features)
+
+    def _dense(self, name: str, rows: Rows) -> Rows:
+        matrix = self.runtime.bus.for_compute(gather(rows))
+        if name in self._decodings:
+            matrix.mul_(self._decodings[name][0]).add_(self._decodings[name][1])
+        return Rows.tracking(matrix)
+
+    def _learnable(self, rows: Rows, training: bool) -> Rows:
+        if self._extras.dense:
+            return Rows.tracking(gather(rows).requires_grad_(training))
+        return rows.learnable() if training else rows
+
+    def _push_down(self, block: Block, access: Access) -> tuple[Block, dict[str, Means]]:
+        means = {}
+        for store in self._stores if self._pushdown else ():
+            for name, shape in store.shapes.items():
+                holders = store.holders(name, block.sources[name].numpy(), access)
+                block, means[name] = push_down(
+                    block, name, holders, shape.width, shape.dtype.itemsize
+                )
+        return block, means
+
+    def _on_device(self, blocks: list[Block]) -> list[Block]:
+        bus, sources = self.runtime.bus, blocks[0].sources
+        if not self.sampling.sampler.topology.on_host:
+            ids = {name: bus.for_compute(own) for name, own in sources.items()}
+            return [block.moved(bus.for_compute, ids) for block in blocks]
+        ids = {name: bus.send_ids(own.numpy()) for name, own in sources.items()}
+        return [block.moved(partial(bus.to_device, purpose="blocks"), ids) for block in blocks]

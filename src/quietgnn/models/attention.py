@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from quietgnn.graph.graph import Graph
-from quietgnn.kernels.ids import relabel
-from quietgnn.models.base import Model, Shape
+from quietgnn.kernels.backend import backend
+from quietgnn.models.base import Model
+from quietgnn.models.network import Shape
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.topology import Topology
 
 
 class AttentionModel(Model):
@@ -18,12 +19,16 @@ class AttentionModel(Model):
         self.heads = heads
         super().__init__(graph, shape)
 
-    def prepare(self, block: Block) -> Block:
+    @staticmethod
+    def transform(block: Block, topology: Topology) -> Block:
         """Number each relation's sources apart, so that it projects only the rows it reads."""
-        scratch = np.zeros(max(map(len, block.sources.values())), np.int32)
-        picks, renumbered = {}, {}
-        for relation, edges in block.edges.items():
-            distinct, positions = relabel(edges.sources.numpy(), scratch)
-            picks[relation] = torch.from_numpy(distinct.astype(np.int32))
-            renumbered[relation] = replace(edges, sources=torch.from_numpy(positions))
-        return replace(block, edges=renumbered, picks=picks)
+        if not block.edges:
+            return block
+        runs = [(len(own.sources), len(block.sources[r.source])) for r, own in block.edges.items()]
+        ids = torch.cat([own.sources for own in block.edges.values()]).long()
+        scratch = ids.new_zeros(sum(limit for _, limit in runs), dtype=torch.int32)
+        numbered = dict(
+            zip(block.edges, backend(ids.device).relabel(ids, runs, scratch), strict=True)
+        )
+        edges = {r: replace(block.edges[r], sources=places) for r, (_, places) in numbered.items()}
+        return replace(block, edges=edges, picks={r: own.int() for r, (own, _) in numbered.items()})

@@ -1,33 +1,25 @@
-"""What all models share: the input maps, and a stack of layers with ReLU and dropout between."""
+"""What our own models share: input maps, and a stack of layers with ReLU and dropout between."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from quietgnn.graph.graph import Graph, Hop
-from quietgnn.kernels.convolve import Term, Terms, convolve, sum_ahead
+from quietgnn.graph.graph import Graph, Hop, Relation
+from quietgnn.kernels.convolve import Term, convolve
 from quietgnn.kernels.dropout import relu_dropout
-from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.project import Projection
 from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
+from quietgnn.loader.extras import Aggregation, Extras
+from quietgnn.models.network import Network, Outputs, Shape
 from quietgnn.sampling.block import Block
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The sizes that every model takes."""
-
-    layers: int
-    hidden: int
-    embedding_dim: int
-    dropout: float
+from quietgnn.sampling.topology import Topology
 
 
 @dataclass(frozen=True)
@@ -72,51 +64,47 @@ def weight_matrix(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
 
-class LinearLayer(nn.Module, ABC):
-    """A layer whose output is a bias plus weighted sums of rows, each times a matrix."""
+class Message(NamedTuple):
+    """The weighted sum of one type's rows over some relations, times a matrix."""
 
-    def __init__(self, outputs: int) -> None:
+    relations: Sequence[Relation]
+    matrix: Tensor
+
+
+class LinearLayer(nn.Module, ABC):
+    """A layer whose output is a bias plus its messages."""
+
+    def __init__(self, hop: Hop, outputs: int) -> None:
         super().__init__()
+        self.hop = hop
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     @abstractmethod
-    def terms(self, block: Block, target: str) -> Iterable[Term]:
-        """What is summed for the nodes of type `target`."""
+    def messages(self) -> dict[str, list[Message]]:
+        """For each of its target types."""
+
+    def into(self, target: str) -> list[Relation]:
+        return [relation for relation in self.hop.relations if relation.target == target]
 
     def forward(self, block: Block, inputs: Inputs) -> dict[str, Tensor]:
-        return convolve(inputs.rows, self.folded_terms(block, inputs), self.bias, inputs.sums)
+        def term(message: Message) -> Term:
+            source, edges = message.relations[0].source, map(block.edges_of, message.relations)
+            return Term(source, list(edges), *inputs.fold(source, message.matrix))
 
-    def folded_terms(self, block: Block, inputs: Inputs) -> Terms:
-        def folded(term: Term) -> Term:
-            matrix, shift = inputs.fold(term.source, term.matrix)
-            return replace(term, matrix=matrix, shift=shift)
-
-        return {name: list(map(folded, self.terms(block, name))) for name in block.targets}
+        terms = {name: list(map(term, own)) for name, own in self.messages().items()}
+        return convolve(inputs.rows, terms, self.bias, inputs.sums)
 
 
-def self_term(block: Block, target: str, matrix: Tensor) -> Term:
-    return Term(target, [Edges.loops(len(block.targets[target]), matrix.device)], matrix)
+def by_source(relations: Iterable[Relation], matrix: Tensor) -> list[Message]:
+    """Several relations under one `matrix`: a message for each source type."""
+    grouped: dict[str, list[Relation]] = {}
+    for relation in relations:
+        grouped.setdefault(relation.source, []).append(relation)
+    return [Message(own, matrix) for own in grouped.values()]
 
 
-def shared_terms(block: Block, target: str, matrix: Tensor) -> list[Term]:
-    """Every relation into `target` under one `matrix`: a term for each source type."""
-    by_source: dict[str, list[Edges]] = {}
-    for relation, edges in block.edges.items():
-        if relation.target == target:
-            by_source.setdefault(relation.source, []).append(edges)
-    return [Term(source, edges, matrix) for source, edges in by_source.items()]
-
-
-class Outputs(NamedTuple):
-    """Of the seeds."""
-
-    hidden: Tensor
-    """The last hidden values. A lone linear layer has none, and gives its logits."""
-    logits: Tensor
-
-
-class Model(nn.Module, ABC):
-    """A node classifier. It holds parameters only for what can reach the predicted type.
+class Model(Network):
+    """A stack of our own layers. It holds parameters only for what can reach the predicted type.
 
     With several node types, each featured type has an affine map to `hidden`, and so have
     embeddings of another width. With one type, the first layer reads the rows as they are.
@@ -131,7 +119,7 @@ class Model(nn.Module, ABC):
         super().__init__()
         self.shape = shape
         self.node_type = graph.target.node_type
-        hops, classes = graph.hops(shape.layers), len(graph.target.class_names)
+        hops, classes = graph.hops(shape.layers), shape.outputs
         widths = {
             name: graph.features[name].shape[1] if name in graph.features else shape.embedding_dim
             for name in hops[0].sources
@@ -156,16 +144,20 @@ class Model(nn.Module, ABC):
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
         """A module that takes a `Block` and `Inputs`, and returns a tensor for each target type."""
 
-    def prepare(self, block: Block) -> Block:
-        """Add what the model needs from the whole graph. Runs on the host, ahead of the step."""
-        return block
-
-    @torch.no_grad()
-    def sum_ahead(self, block: Block, rows: Mapping[str, Rows]) -> list[Tensor] | None:
-        """What the first layer can do with read-only rows before the weights are known."""
+    def extras(self) -> Extras:
         if not isinstance(first := self.layers[0], LinearLayer):
-            return None
-        return sum_ahead(rows, first.folded_terms(block, self._inputs(rows, None)))
+            return Extras(self.transform)
+        shifted = {*self.mapped_types, *self._decoded_types}
+        sums = [
+            [Aggregation(relations, relations[0].source in shifted) for relations, _ in own]
+            for own in first.messages().values()
+        ]
+        return Extras(self.transform, sums)
+
+    @staticmethod
+    def transform(block: Block, topology: Topology) -> Block:
+        """Add what the layers need of the whole graph. The loader runs it, ahead of the step."""
+        return block
 
     def _inputs(self, rows: Mapping[str, Rows], sums: list[Tensor] | None) -> Inputs:
         return Inputs(
@@ -174,10 +166,6 @@ class Model(nn.Module, ABC):
             dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
             sums,
         )
-
-    def forward(self, blocks: Sequence[Block], rows: Mapping[str, Rows], key: int) -> Tensor:
-        """The seeds' logits, [seeds, classes]. `key` fixes the dropout masks."""
-        return self.outputs(blocks, rows, key).logits
 
     def outputs(
         self,

@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from quietgnn.graph.graph import Hop, Relation
 from quietgnn.kernels.attention import attend, edge_dot
 from quietgnn.kernels.edges import Edges
-from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
 from quietgnn.models.base import Inputs, own_rows, weight_matrix
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.topology import Topology
 
 
 class HGTLayer(nn.Module):
@@ -80,16 +80,18 @@ class HGT(AttentionModel):
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
         return HGTLayer(hop, outputs, self.heads)
 
-    def prepare(self, block: Block) -> Block:
+    @staticmethod
+    def transform(block: Block, topology: Topology) -> Block:
         """Merge the edges into each type. Their sources are the relations' picks, end to end."""
-        block, merged = super().prepare(block), {}
-        for name, ids in block.targets.items():
+        block, merged = AttentionModel.transform(block, topology), {}
+        for name in block.targets:
             if relations := [r for r in block.edges if r.target == name]:
                 starts = np.cumsum([0, *(len(block.picks[r]) for r in relations)]).tolist()
                 parts = [block.edges[r] for r in relations]
                 sources = torch.cat([e.sources + n for e, n in zip(parts, starts, strict=False)])
-                offsets, order = group_by(torch.cat([e.targets() for e in parts]).numpy(), len(ids))
-                merged[_all_into(name)] = Edges(torch.from_numpy(offsets).int(), sources[order])
+                order = torch.cat([e.targets() for e in parts]).argsort(stable=True)
+                offsets = torch.stack([e.offsets for e in parts]).sum(0).int()
+                merged[_all_into(name)] = Edges(offsets, sources.index_select(0, order))
         return replace(block, edges=merged)
 
 

@@ -14,7 +14,8 @@ from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.attention import attend_additively
 from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
-from quietgnn.models.base import Inputs, Shape, own_rows, weight_matrix
+from quietgnn.models.base import Inputs, own_rows, weight_matrix
+from quietgnn.models.network import Shape
 from quietgnn.sampling.block import Block
 
 _NEGATIVE_SLOPE = 0.2

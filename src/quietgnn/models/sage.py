@@ -6,24 +6,26 @@ h'(v) = h(v) W_self + (sum over relations of the mean of h(u) over v's neighbour
 from torch import nn
 
 from quietgnn.graph.graph import Hop
-from quietgnn.kernels.convolve import Term
-from quietgnn.models.base import LinearLayer, Model, self_term, shared_terms, weight_matrix
-from quietgnn.sampling.block import Block
+from quietgnn.models.base import LinearLayer, Message, Model, by_source, weight_matrix
+from quietgnn.sampling.block import loops
 
 
 class SAGELayer(LinearLayer):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(outputs)
+    def __init__(self, hop: Hop, inputs: int, outputs: int) -> None:
+        super().__init__(hop, outputs)
         self.self_weight = weight_matrix(inputs, outputs)
         self.weight = weight_matrix(inputs, outputs)
 
-    def terms(self, block: Block, target: str) -> list[Term]:
-        return [
-            self_term(block, target, self.self_weight),
-            *shared_terms(block, target, self.weight),
-        ]
+    def messages(self) -> dict[str, list[Message]]:
+        return {
+            name: [
+                Message([loops(name)], self.self_weight),
+                *by_source(self.into(name), self.weight),
+            ]
+            for name in self.hop.targets
+        }
 
 
 class GraphSAGE(Model):
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
-        return SAGELayer(inputs, outputs)
+        return SAGELayer(hop, inputs, outputs)

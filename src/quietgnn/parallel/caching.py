@@ -1,68 +1,62 @@
-"""Opens the cache that a policy asks for, in front of either kind of home."""
+"""Opens the cache that a policy asks for, around any home of features."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Graph
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.parallel.setup import Caching, Setup
-from quietgnn.store.cache.fixed import FixedCache, Shelves
+from quietgnn.store.base import Store
+from quietgnn.store.cache.fixed import Cache
 from quietgnn.store.cache.future import Future, ScheduledPolicy
-from quietgnn.store.cache.policy import Contents, LinkSpeeds, Policy, Problem, RowClass
+from quietgnn.store.cache.policy import (
+    Contents,
+    EmbeddingLayout,
+    LinkSpeeds,
+    Policy,
+    Problem,
+    RowClass,
+)
 from quietgnn.store.cache.profile import Profile, Profiler, default_epochs
 from quietgnn.store.cache.report import report_contents
 from quietgnn.store.cache.speeds import link_speeds
-from quietgnn.store.features import FeatureCache
-from quietgnn.store.home import Home
-from quietgnn.store.layout import EmbeddingLayout
 from quietgnn.units import format_bytes
 
 
-class OpenCache(NamedTuple):
-    features: FeatureCache
-    contents: Contents
-    """What a fixed policy chose, embeddings and optimizer state included."""
-    details: dict[str, Any]
-    """For the summary."""
+def open_cache(
+    setup: Setup, home: Store, shared: bool, chosen: Contents | None
+) -> tuple[Store, Contents, dict[str, Any]]:
+    """The store of features, all that a fixed policy chose, and the summary's part. Collective.
 
-
-def open_cache(setup: Setup, home: Home, layout: EmbeddingLayout | None = None) -> OpenCache:
-    """With a `layout`, the home is the host's, and all ranks share one choice. Collective.
-
-    Without one, each rank chooses for itself among the feature rows of its peers.
+    Over `shared` tables all ranks make one choice. Else each chooses among its peers' features.
     """
-    caching, runtime, graph = setup.caching, setup.runtime, setup.graph
+    caching, runtime = setup.caching, setup.runtime
     if caching is None:
-        return OpenCache(FeatureCache(), {}, {})
-    tables = {name: graph.features[name] for name in setup.read_types(featured=True)}
-    shelves = Shelves(tables, home, runtime.bus, _agree_on_budget(setup, caching))
+        return home, {}, {}
+    peers, budget = runtime.peers, _agree_on_budget(setup, caching)
     if isinstance(caching.policy, ScheduledPolicy):
-        future = future_of(setup, shelves, runtime.peers.rank)
         runtime.console.say(
-            f"Cache: up to {format_bytes(shelves.budget_bytes)} a rank of features, by the schedule"
+            f"Cache: up to {format_bytes(budget)} a rank of features, by the schedule"
         )
-        details = {"budget_bytes": shelves.budget_bytes}
-        return OpenCache(caching.policy.open(future, runtime.peers), {}, {"cache": details})
+        future = Future(home, setup.sampling, setup.epochs, peers.rank, runtime.timers)
+        return caching.policy.open(future, budget, peers), {}, {"cache": {"budget_bytes": budget}}
 
-    speeds = link_speeds(caching.host_speed, caching.peer_speed, runtime.bus, runtime.peers)
-    if layout is None:
-        contents, report = _choose_alone(setup, caching.policy, shelves, speeds.peer)
-    else:
-        size = shelves.budget_bytes
-        problem = Problem(graph, layout, setup.ranks, size, speeds, load_profile(setup))
-        contents, report = _choose_together(setup, caching.policy, problem)
-    return OpenCache(fixed_cache(shelves, contents, runtime.peers), contents, {"cache": report})
-
-
-def future_of(setup: Setup, shelves: Shelves, rank: int) -> Future:
-    sampling = setup.sampling
-    course = sampling.sampler, sampling.schedule, sampling.fanout, setup.graph.split.train
-    return Future(shelves, *course, setup.epochs, rank, setup.runtime.timers)
+    report: dict[str, Any] = {}
+    if chosen is None:
+        speeds = link_speeds(caching.host_speed, caching.peer_speed, runtime.bus, peers)
+        if shared:
+            problem = shared_problem(setup, budget, speeds)
+            chosen, report = _choose_together(setup, caching.policy, problem)
+        else:
+            problem = own_problem(setup, home, peers.rank, budget, speeds)
+            chosen, report = _choose_alone(setup, caching.policy, problem)
+    cache = Cache(home, budget)
+    rows = {t.node_type: ids for t, ids in chosen.items() if t.row_class is RowClass.FEATURES}
+    cache.held = cache.build(rows, peers)
+    return cache, chosen, {"cache": report}
 
 
 def needs_profile(setup: Setup) -> bool:
@@ -71,11 +65,36 @@ def needs_profile(setup: Setup) -> bool:
 
 def load_profile(setup: Setup, rank: int | None = None) -> Profile:
     """Of one rank's batches, or of all."""
-    graph, sampling, runtime = setup.graph, setup.sampling, setup.runtime
-    steps = sampling.schedule.training_steps(graph.split.train)
+    runtime, steps = setup.runtime, setup.sampling.steps_per_epoch
     epochs = (setup.caching and setup.caching.profile_epochs) or default_epochs(steps, setup.epochs)
-    course = sampling.sampler, sampling.schedule, sampling.fanout
-    return Profiler(graph, *course, epochs, runtime.work_dir, runtime.console, rank).profile
+    return Profiler(
+        setup.graph, setup.sampling, epochs, runtime.work_dir, runtime.console, rank
+    ).profile
+
+
+def shared_problem(setup: Setup, budget_bytes: int, speeds: LinkSpeeds) -> Problem:
+    layout, profile = setup.embedding_layout, load_profile(setup)
+    return Problem(setup.graph, layout, setup.ranks, budget_bytes, speeds, profile)
+
+
+def own_problem(
+    setup: Setup, home: Store, rank: int, budget_bytes: int, speeds: LinkSpeeds
+) -> Problem:
+    """To the policy, this is one rank whose host is its peers."""
+    profile, as_host = load_profile(setup, rank), LinkSpeeds(*[speeds.peer] * 3)
+    near = {name: home.holders(name, np.arange(own.rows)) < 0 for name, own in home.shapes.items()}
+    far = replace(profile, reads={t: np.where(own, 0, profile.reads[t]) for t, own in near.items()})
+    return Problem(setup.graph, EmbeddingLayout({}, 0), 1, budget_bytes, as_host, far, near)
+
+
+def choose(policy: Policy, problem: Problem) -> Contents:
+    """The policy's answer, checked, and without the rows that are near."""
+    contents = {
+        table: ids[~near[ids]] if (near := problem.near.get(table.node_type)) is not None else ids
+        for table, ids in policy.choose(problem).items()
+    }
+    problem.check(contents)
+    return contents
 
 
 def _agree_on_budget(setup: Setup, caching: Caching) -> int:
@@ -94,43 +113,18 @@ def _choose_together(
 ) -> tuple[Contents, dict[str, Any]]:
     peers = setup.runtime.peers
     # Rank 0 alone chooses, since choosing takes memory in proportion to the graph.
-    chosen = policy.choose(problem) if peers.rank == 0 else {}
-    problem.check(chosen)
-    contents = {}
-    for shelf in problem.tables():
-        ids = np.array(chosen.get(shelf, []), id_dtype(setup.graph.num_nodes[shelf.node_type]))
-        contents[shelf] = peers.all_gather(torch.from_numpy(ids), "ids")[0].long().numpy()
+    chosen, contents = choose(policy, problem) if peers.rank == 0 else {}, {}
+    for table in problem.tables():
+        ids = np.array(chosen.get(table, []), id_dtype(setup.graph.num_nodes[table.node_type]))
+        contents[table] = peers.all_gather(torch.from_numpy(ids), "ids")[0].long().numpy()
     return contents, report_contents(problem, contents, setup.runtime.console)
 
 
-def choose_for_rank(
-    policy: Policy, graph: Graph, shelves: Shelves, profile: Profile, speed: float
-) -> tuple[Problem, Contents]:
-    """To the policy, this is one rank whose host is its peers."""
-    near = {t: shelves.home.holders(t, np.arange(len(x))) < 0 for t, x in shelves.tables.items()}
-    reads = {name: np.where(own, 0, profile.reads[name]) for name, own in near.items()}
-    speeds, own = LinkSpeeds(speed, speed, speed), replace(profile, reads=reads)
-    problem = Problem(graph, EmbeddingLayout({}, 0, 1), 1, shelves.budget_bytes, speeds, own, near)
-    contents = {s: ids[~near[s.node_type][ids]] for s, ids in policy.choose(problem).items()}
-    problem.check(contents)
-    return problem, contents
-
-
-def fixed_cache(shelves: Shelves, contents: Contents, peers: Peers) -> FixedCache:
-    """Collective."""
-    cache = FixedCache(shelves)
-    rows = {s.node_type: ids for s, ids in contents.items() if s.row_class is RowClass.FEATURES}
-    cache.install(cache.build(rows, peers))
-    return cache
-
-
 def _choose_alone(
-    setup: Setup, policy: Policy, shelves: Shelves, speed: float
+    setup: Setup, policy: Policy, problem: Problem
 ) -> tuple[Contents, dict[str, Any]]:
     """The report is of rank 0's rows."""
-    peers = setup.runtime.peers
-    profile = load_profile(setup, peers.rank)
-    problem, contents = choose_for_rank(policy, setup.graph, shelves, profile, speed)
+    peers, contents = setup.runtime.peers, choose(policy, problem)
     report = report_contents(problem, contents, setup.runtime.console)
     for part, sizes in report["predicted_bytes"].items():
         total = peers.ledger.total(peers.share(sizes)).bytes["host"]["features"]

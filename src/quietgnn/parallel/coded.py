@@ -7,15 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.partition import Partition
-from quietgnn.graph.shards import load_shard
-from quietgnn.kernels.memory import as_tensor
 from quietgnn.parallel.caching import load_profile
-from quietgnn.parallel.partitioned import Partitioned
+from quietgnn.parallel.partitioned import Partitioned, feature_shards
 from quietgnn.parallel.setup import Setup
-from quietgnn.store.coded.home import CodedHome, Shard
 from quietgnn.store.coded.model import designed_load, halo_load
 from quietgnn.store.coded.placement import MOST_RANKS, load_placement
+from quietgnn.store.coded.shards import CodedStore
 from quietgnn.units import format_bytes
 
 
@@ -51,20 +48,21 @@ class Coded(Partitioned):
                 f"It must be from 1 to {ranks - 1}."
             )
 
-    def feature_home(self, setup: Setup, partition: Partition, rank: int) -> CodedHome:
-        graph, runtime = setup.graph, setup.runtime
+    def features(self, setup: Setup, rank: int) -> CodedStore:
+        runtime, masks = setup.runtime, self.placement(setup)
         runtime.peers.ledger.add_purposes("multicast", "features", "ids")
-        placement, shards = self.placement(setup, partition), {}
-        for name, masks in placement.items():
-            ids = np.flatnonzero(masks >> rank & 1)
-            rows = as_tensor(load_shard(graph, name, ids, runtime.work_dir))
-            shards[name] = Shard(masks, ids, rows)
-        runtime.bus.pin((own.rows for own in shards.values()), copies=len(runtime.peers.neighbors))
-        scheme = self.scheme if self.coding else None
-        return CodedHome(shards, partition, rank, scheme, runtime.bus, runtime.timers)
+        shards = feature_shards(
+            setup, {t: np.flatnonzero(own >> rank & 1) for t, own in masks.items()}
+        )
+        scheme, partition = self.scheme if self.coding else None, self.partition(setup)
+        return CodedStore(shards, masks, partition, rank, scheme, runtime.bus, runtime.timers)
 
-    def describe(self, setup: Setup, partition: Partition) -> dict[str, Any]:
-        placement, tables = self.placement(setup, partition), setup.graph.features
+    def independent(self, setup: Setup) -> bool:
+        """A packet joins several ranks' rows."""
+        return False
+
+    def describe(self, setup: Setup) -> dict[str, Any]:
+        placement, tables = self.placement(setup), setup.graph.features
         sizes = {name: tables[name][:1].nbytes for name in placement}
         stored = sum(sizes[t] * int(np.bitwise_count(m).sum()) for t, m in placement.items())
         once = sum(tables[name].nbytes for name in placement)
@@ -75,10 +73,10 @@ class Coded(Partitioned):
         loads = self._loads(setup, placement) if setup.caching is None else None
         modelled = None if loads is None else round(sum(sizes[t] * n for t, n in loads.items()))
         coded = {"stored_bytes": stored, "copies": copies, "modelled_epoch_bytes": modelled}
-        return {**super().describe(setup, partition), "coded": coded}
+        return {**super().describe(setup), "coded": coded}
 
-    def placement(self, setup: Setup, partition: Partition) -> Mapping[str, np.ndarray]:
-        work_dir = setup.runtime.work_dir
+    def placement(self, setup: Setup) -> Mapping[str, np.ndarray]:
+        partition, work_dir = self.partition(setup), setup.runtime.work_dir
         masks = load_placement(setup.graph, partition, self.copies, self.halo_cap, work_dir)
         return {name: masks[name] for name in setup.read_types(featured=True)}
 

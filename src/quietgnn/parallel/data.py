@@ -1,69 +1,93 @@
 """`parallel=data`: every rank samples the whole graph, and all rows live in shared host memory."""
 
+from typing import NamedTuple
+
 import numpy as np
+import torch
+from torch import Tensor
 
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.memory import as_tensor
-from quietgnn.loader.loader import MiniBatch
-from quietgnn.parallel.algorithm import Runtime
-from quietgnn.parallel.caching import load_profile, needs_profile, open_cache
-from quietgnn.parallel.setup import Setup, Strategy
-from quietgnn.store.cache.policy import Contents, RowClass
-from quietgnn.store.cache.table import CachedTable, ReplicatedTable, WriteThroughTable
-from quietgnn.store.embeddings import Embeddings, initialize
-from quietgnn.store.features import Features
-from quietgnn.store.host import HostHome, HostTable
-from quietgnn.store.layout import EmbeddingLayout
+from quietgnn.parallel.caching import load_profile, needs_profile
+from quietgnn.parallel.sampled import Sampled
+from quietgnn.parallel.setup import Setup
+from quietgnn.runtime import Runtime
+from quietgnn.store.base import Store
+from quietgnn.store.cache.coherent import ReplicatedCache, WriteThroughCache
+from quietgnn.store.cache.fixed import Cache
+from quietgnn.store.cache.policy import Contents, EmbeddingLayout, RowClass
+from quietgnn.store.embeddings import Embeddings, Owned
+from quietgnn.store.host import HostStore
+from quietgnn.store.initial import fill_table
 from quietgnn.store.mirror import Mirror
 from quietgnn.store.shared import shared_zeros
-from quietgnn.store.table import Table
 
 
-class DataParallel(Strategy):
+class DataParallel(Sampled):
+    shares_rows = True
+
     def prepare(self, setup: Setup) -> None:
         if needs_profile(setup):
             load_profile(setup)
 
-    def build(self, setup: Setup) -> MiniBatch:
-        """Collective."""
-        graph, runtime, sampling = setup.graph, setup.runtime, setup.sampling
-        learnable = {name: graph.num_nodes[name] for name in setup.read_types(featured=False)}
-        layout = EmbeddingLayout(learnable, setup.model.shape.embedding_dim, setup.ranks)
-        home = HostHome({t: as_tensor(rows) for t, rows in graph.features.items()}, runtime.bus)
-        runtime.bus.pin(home.tables[name] for name in setup.read_types(featured=True))
-        cache, contents, details = open_cache(setup, home, layout)
-        features = Features(graph.features, home, cache, runtime.bus, runtime.peers)
-        embeddings = None
-        if learnable:
-            seed = sampling.schedule.seed
-            embeddings = host_embeddings(layout, contents, seed, setup.sparse_lr, runtime)
-        return MiniBatch(graph, setup.model, sampling, features, embeddings, runtime, details)
+    def features(self, setup: Setup, rank: int) -> Store:
+        tables = {t: as_tensor(setup.graph.features[t]) for t in setup.read_types(featured=True)}
+        return HostStore(tables, setup.runtime.bus, "features")
+
+    def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:
+        seed = setup.sampling.schedule.seed
+        return host_embeddings(setup.embedding_layout, cached, seed, setup.sparse_lr, setup.runtime)
+
+    def independent(self, setup: Setup) -> bool:
+        """An owner merges all ranks' updates of a row."""
+        return not setup.read_types(featured=False)
+
+
+class _Striped(NamedTuple):
+    """Node v belongs to rank v mod ranks."""
+
+    ranks: int
+
+    def locate(self, node_type: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return ids % self.ranks, ids
 
 
 def host_embeddings(
-    layout: EmbeddingLayout, contents: Contents, seed: int, lr: float, runtime: Runtime
+    layout: EmbeddingLayout, cached: Contents, seed: int, lr: float, runtime: Runtime
 ) -> Embeddings:
     """Collective."""
     peers, bus = runtime.peers, runtime.bus
 
-    def held_here(row_class: RowClass) -> np.ndarray:
-        rows = layout.rows(
-            {s.node_type: v for s, v in contents.items() if s.row_class is row_class}
-        )
-        return rows if row_class.replicated else rows[rows % peers.size == peers.rank]
+    def zeros(width: int) -> dict[str, Tensor]:
+        if bus.dry:
+            return {t: torch.empty(n, width, device="meta") for t, n in layout.num_nodes.items()}
+        return {name: shared_zeros(peers, count, width) for name, count in layout.num_nodes.items()}
 
-    home = HostTable(shared_zeros(peers, layout.num_rows, layout.width), bus, "embeddings")
-    initialize(home.data, layout, seed, peers)
-    values: Table = home
-    if len(rows := held_here(RowClass.OWNED_EMBEDDINGS)):
-        values = WriteThroughTable(rows, home, values)
-    mirror = Mirror(home.data, peers, lambda ids: np.ones(len(ids), bool))
-    if len(rows := held_here(RowClass.EMBEDDINGS)):
-        values = replicated = ReplicatedTable(rows, home, values, peers)
-        mirror = Mirror(home.data, peers, replicated.lacks)
+    def around(inner: Store, kind: type[Cache], row_class: RowClass) -> Store:
+        held = {
+            t.node_type: ids for t, ids in cached.items() if t.row_class is row_class and len(ids)
+        }
+        if not held:
+            return inner
+        cache = kind(inner, sum(len(ids) * inner.shapes[t].row_bytes for t, ids in held.items()))
+        if not row_class.replicated:
+            held = {name: ids[ids % peers.size == peers.rank] for name, ids in held.items()}
+        cache.held = cache.build(held, peers)
+        return cache
 
-    moments = shared_zeros(peers, layout.num_rows, state_width(layout.width))
-    state_home = HostTable(moments, bus, "optimizer")
-    rows = held_here(RowClass.OPTIMIZER)
-    state = CachedTable(rows, state_home) if len(rows) else state_home
-    return Embeddings(layout, mirror, moments, values, state, peers, bus, lr)
+    tables, moments = zeros(layout.width), zeros(state_width(layout.width))
+    if not bus.dry:
+        for name, table in tables.items():  # The ranks of a machine fill its table together.
+            fill_table(table, name, seed, peers.neighbors.index(peers.rank), len(peers.neighbors))
+        peers.barrier()
+    values = around(
+        HostStore(tables, bus, "embeddings"), WriteThroughCache, RowClass.OWNED_EMBEDDINGS
+    )
+    values = around(Mirror(values, tables), ReplicatedCache, RowClass.EMBEDDINGS)
+    state = around(HostStore(moments, bus, "optimizer"), Cache, RowClass.OPTIMIZER)
+    own = slice(peers.rank, None, peers.size)
+    views = {
+        t: Owned(np.arange(peers.rank, len(x), peers.size), x[own], moments[t][own])
+        for t, x in tables.items()
+    }
+    return Embeddings(values, (values, state), _Striped(peers.size), views, peers, lr)

@@ -1,88 +1,105 @@
 """`parallel=partitioned`: a rank owns its part's rows, and draws its seeds from its part."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from quietgnn.comm.peers import Peers
 from quietgnn.graph.partition import Partition, load_partition
 from quietgnn.graph.shards import load_shard
-from quietgnn.kernels.memory import as_tensor
-from quietgnn.loader.loader import MiniBatch
-from quietgnn.parallel.caching import load_profile, needs_profile, open_cache
-from quietgnn.parallel.setup import Setup, Strategy
-from quietgnn.store.features import Features
-from quietgnn.store.home import Home
-from quietgnn.store.sharded import ShardedHome
-from quietgnn.store.sharded_embeddings import ShardedEmbeddings, initial_shard
+from quietgnn.kernels import memory
+from quietgnn.kernels.adam import state_width
+from quietgnn.parallel.caching import load_profile, needs_profile
+from quietgnn.parallel.sampled import Sampled
+from quietgnn.parallel.setup import Setup
+from quietgnn.runtime import Runtime
+from quietgnn.store.base import Store
+from quietgnn.store.cache.policy import Contents, EmbeddingLayout
+from quietgnn.store.embeddings import Embeddings, Owned
+from quietgnn.store.initial import fill_shard
+from quietgnn.store.local import LocalStore
+from quietgnn.store.shards import ShardStore
 
 
 @dataclass(frozen=True)
-class Partitioned(Strategy):
+class Partitioned(Sampled):
     partitioner: str = "metis"
     pushdown: bool = False
 
+    def partition(self, setup: Setup) -> Partition:
+        runtime = setup.runtime
+        return load_partition(
+            setup.graph, setup.ranks, self.partitioner, runtime.work_dir, runtime.console
+        )
+
+    def scheduled(self, setup: Setup) -> Setup:
+        """Collective."""
+        partition = self.partition(setup)
+        partition.agree(setup.runtime.peers)
+        owners = partition.owners[setup.graph.target.node_type]
+        return replace(setup, sampling=setup.sampling.rescheduled(owners=owners))
+
     def prepare(self, setup: Setup) -> None:
-        setup, partition = self.partitioned(setup)
+        setup = self.scheduled(setup)
         for rank in range(setup.ranks):
-            self.feature_home(setup, partition, rank)
+            self.features(setup, rank)
             if needs_profile(setup):
                 load_profile(setup, rank)
 
-    def build(self, setup: Setup) -> MiniBatch:
-        """Collective."""
-        setup, partition = self.partitioned(setup)
-        graph, runtime, peers = setup.graph, setup.runtime, setup.runtime.peers
-        partition.agree(peers)
-        home = self.feature_home(setup, partition, peers.rank)
-        cache, ahead = open_cache(setup, home), peers.branch()
-        features = Features(graph.features, home, cache.features, runtime.bus, ahead, self.pushdown)
-        embeddings = self._embeddings(setup, partition, ahead)
-        details = cache.details | self.describe(setup, partition)
-        return MiniBatch(graph, setup.model, setup.sampling, features, embeddings, runtime, details)
+    def features(self, setup: Setup, rank: int) -> Store:
+        partition = self.partition(setup)
+        members = {t: partition.members(t, rank) for t in setup.read_types(featured=True)}
+        shards = feature_shards(setup, members)
+        return ShardStore(shards, partition, rank, setup.runtime.bus, "features")
 
-    def feature_home(self, setup: Setup, partition: Partition, rank: int) -> Home:
-        """It sends nothing."""
-        graph, runtime = setup.graph, setup.runtime
-        shards = {
-            name: as_tensor(
-                load_shard(graph, name, partition.members(name, rank), runtime.work_dir)
-            )
-            for name in setup.read_types(featured=True)
-        }
-        runtime.bus.pin(shards.values(), copies=len(runtime.peers.neighbors))
-        return ShardedHome(shards, partition, rank, runtime.bus, "features")
+    def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:
+        settings = setup.sampling.schedule.seed, setup.sparse_lr, setup.runtime
+        return sharded_embeddings(setup.embedding_layout, self.partition(setup), *settings)
 
-    def describe(self, setup: Setup, partition: Partition) -> dict[str, Any]:
-        """For the summary. Collective."""
-        graph, owners = setup.graph, partition.owners
-        training = owners[graph.target.node_type][graph.split.train]
-        count = partial(np.bincount, minlength=setup.ranks)
+    def independent(self, setup: Setup) -> bool:
+        return True
+
+    def describe(self, setup: Setup) -> dict[str, Any]:
+        owners, count = self.partition(setup).owners, partial(np.bincount, minlength=setup.ranks)
+        training = owners[setup.graph.target.node_type][setup.sampling.seeds]
         nodes = {name: count(own).tolist() for name, own in owners.items()}
         return {"partition": {"nodes": nodes, "training_nodes": count(training).tolist()}}
 
-    def partitioned(self, setup: Setup) -> tuple[Setup, Partition]:
-        graph, runtime = setup.graph, setup.runtime
-        partition = load_partition(
-            graph, setup.ranks, self.partitioner, runtime.work_dir, runtime.console
-        )
-        schedule = replace(setup.sampling.schedule, owners=partition.owners[graph.target.node_type])
-        return replace(setup, sampling=replace(setup.sampling, schedule=schedule)), partition
 
-    def _embeddings(
-        self, setup: Setup, partition: Partition, ahead: Peers
-    ) -> ShardedEmbeddings | None:
-        peers, width = setup.runtime.peers, setup.model.shape.embedding_dim
-        seed, counts = setup.sampling.schedule.seed, setup.graph.num_nodes
-        shards = {
-            name: initial_shard(
-                name, partition.members(name, peers.rank), counts[name], width, seed
-            )
-            for name in setup.read_types(featured=False)
+def feature_shards(setup: Setup, members: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    """Each is a file of its own, so that a rank reads no other's pages."""
+    graph, runtime = setup.graph, setup.runtime
+    if runtime.bus.dry:
+        tables = {name: memory.as_tensor(graph.features[name]) for name in members}
+        return {
+            t: x.new_empty(len(members[t]), x.shape[1], device="meta") for t, x in tables.items()
         }
-        if not shards:
-            return None
-        home = ShardedHome(shards, partition, peers.rank, setup.runtime.bus, "embeddings")
-        return ShardedEmbeddings(home, peers, ahead, setup.sparse_lr, self.pushdown)
+    shards = {
+        t: memory.as_tensor(load_shard(graph, t, ids, runtime.work_dir))
+        for t, ids in members.items()
+    }
+    runtime.bus.pin(shards.values(), copies=len(runtime.peers.neighbors))
+    return shards
+
+
+def sharded_embeddings(
+    layout: EmbeddingLayout, partition: Partition, seed: int, lr: float, runtime: Runtime
+) -> Embeddings:
+    """They live on the devices if all have room, beside their optimizer state. Collective."""
+    peers, bus, views = runtime.peers, runtime.bus, {}
+    zeros = partial(torch.empty, device="meta") if bus.dry else memory.zeros
+    for name, count in layout.num_nodes.items():
+        ids, width = partition.members(name, peers.rank), layout.width
+        views[name] = Owned(ids, zeros(len(ids), width), zeros(len(ids), state_width(width)))
+        if not bus.dry:
+            fill_shard(views[name].values, ids, name, count, seed)
+    size = sum(own.values.nbytes + own.state.nbytes for own in views.values())
+    resident = all(peers.share(bus.has_room(size)))
+    values = LocalStore({t: own.values for t, own in views.items()}, bus, "embeddings", resident)
+    state = LocalStore({t: own.state for t, own in views.items()}, bus, "optimizer", resident)
+    shards = ShardStore(values.current, partition, peers.rank, bus, "embeddings")
+    return Embeddings(shards, (values, state), partition, views, peers, lr, on_host=not resident)

@@ -7,22 +7,14 @@ from typing import ClassVar, NamedTuple
 
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
-from quietgnn.models.base import Model
-from quietgnn.parallel.algorithm import Algorithm, Runtime
-from quietgnn.sampling.block import Sampler
-from quietgnn.sampling.schedule import Schedule
+from quietgnn.models.network import Network, Shape
+from quietgnn.parallel.algorithm import Algorithm
+from quietgnn.runtime import Runtime
+from quietgnn.sampling.batches import Sampling
 from quietgnn.store.cache.budget import Budget
 from quietgnn.store.cache.future import ScheduledPolicy
-from quietgnn.store.cache.policy import Policy
-
-
-@dataclass(frozen=True)
-class Sampling:
-    sampler: Sampler
-    schedule: Schedule
-    fanout: Sequence[int]
-    eval_fanout: Sequence[int]
-    prefetch: int
+from quietgnn.store.cache.policy import EmbeddingLayout, Policy
+from quietgnn.tasks.base import Task
 
 
 @dataclass(frozen=True)
@@ -38,11 +30,13 @@ class Caching:
 @dataclass(frozen=True)
 class Setup:
     graph: Graph
-    model: Model
+    task: Task
+    shape: Shape
     sampling: Sampling
     caching: Caching | None
     sparse_lr: float
     epochs: int
+    prefetch: int
     runtime: Runtime
 
     @property
@@ -52,12 +46,13 @@ class Setup:
 
     def read_types(self, featured: bool) -> list[str]:
         """The types with or without features whose rows the model reads."""
-        types = self.graph.hops(self.model.shape.layers)[0].sources
+        types = self.graph.hops(self.shape.layers)[0].sources
         return [name for name in types if (name in self.graph.features) == featured]
 
     @property
-    def dense_bytes(self) -> int:
-        return sum(parameter.nbytes for parameter in self.model.parameters())
+    def embedding_layout(self) -> EmbeddingLayout:
+        counts = {name: self.graph.num_nodes[name] for name in self.read_types(featured=False)}
+        return EmbeddingLayout(counts, self.shape.embedding_dim)
 
     @property
     def learned_bytes(self) -> int:
@@ -71,7 +66,7 @@ class Setup:
         return features + self._embedding_bytes(self.graph.featureless)
 
     def _embedding_bytes(self, types: Sequence[str]) -> int:
-        width = self.model.shape.embedding_dim
+        width = self.shape.embedding_dim
         return 4 * (width + state_width(width)) * sum(self.graph.num_nodes[t] for t in types)
 
 
@@ -89,12 +84,16 @@ class Strategy(ABC):
     """How many to start when neither the user nor a launcher has said."""
     full_graph: ClassVar[bool] = False
 
+    @property
+    def samples_on_device(self) -> bool:
+        return False
+
     def check(self, ranks: int) -> None:  # noqa: B027
         """Raise, before any work, if these settings cannot run on that many ranks."""
 
-    def footprint(self, setup: Setup) -> Footprint:
+    def footprint(self, setup: Setup, dense_bytes: int) -> Footprint:
         """It allocates nothing."""
-        device = {"the model and its optimizer": 4 * setup.dense_bytes}
+        device = {"the model and its optimizer": 4 * dense_bytes}
         if setup.caching:
             budget = setup.caching.budget.resolve(
                 setup.stored_bytes, setup.runtime.bus.free_bytes()
@@ -109,5 +108,5 @@ class Strategy(ABC):
         """In one process, make all that any rank would make once and keep in `work_dir`."""
 
     @abstractmethod
-    def build(self, setup: Setup) -> Algorithm:
+    def build(self, setup: Setup, model: Network) -> Algorithm:
         """Collective."""

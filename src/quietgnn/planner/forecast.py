@@ -13,6 +13,8 @@ _COPY_BYTES_PER_SECOND = 2e9
 _MESSAGE_SECONDS = 1e-4
 """Of processor time, at both ends together."""
 
+_NO_LINKS = ("hits", "misses", "fetches")
+
 Counts = defaultdict[str, float]
 """Bytes by the ledger's link/purpose, and whatever else adds up over steps."""
 
@@ -69,7 +71,7 @@ class Load:
         found: dict[str, dict[str, int]] = {"peer": {}, "host": {}}
         for key, size in sorted(self.counts.items()):
             link, _, purpose = key.partition("/")
-            if purpose and round(size):
+            if link not in _NO_LINKS and purpose and round(size):
                 found.setdefault(link, {})[purpose] = round(size)
         return found
 

@@ -26,6 +26,7 @@ from quietgnn.kernels.aggregate import add_product
 from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.memory import as_tensor
+from quietgnn.models.network import Network
 from quietgnn.parallel.setup import Setup
 from quietgnn.planner.forecast import Cluster, Counts, Load, add
 from quietgnn.tracking.timers import Timers
@@ -76,7 +77,9 @@ class _CountedColumns:
         return self.whole(block @ matrix, matrix.shape[1])
 
 
-def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: Bus) -> Load:
+def fullgraph_load(
+    strategy: CAGNET, setup: Setup, model: Network, cluster: Cluster, device: Bus
+) -> Load:
     grid, matrix, widths = strategy.grid(setup.ranks), strategy.matrix(setup), layer_widths(setup)
     (features,), epochs = setup.graph.features.values(), setup.epochs
     vertices, flipped = len(features), matrix.transposed()
@@ -86,7 +89,7 @@ def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: Bus
         sent[0] = _halo_rows(grid, matrix)
         sent[1] = sent[0] if flipped is matrix else _halo_rows(grid, flipped)
         counts["peer/ids"] = (sent[0] + sent[1] * (flipped is not matrix)) / epochs
-    first, later = _two_epochs(strategy, setup, grid, matrix, sent, device)
+    first, later = _two_epochs(strategy, setup, model, grid, matrix, sent, device)
     add(counts, first, 1 / epochs)
     add(counts, later, 1 - 1 / epochs)
 
@@ -95,7 +98,7 @@ def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: Bus
         counts["peer/adjacency"] = (
             counts["products"] * WORD_BYTES * WORDS_PER_NONZERO * matrix.nonzeros * others
         )
-    training = len(setup.graph.split.train)
+    training = len(setup.sampling.seeds)
     counts["peer/softmax"] = 2 * WORD_BYTES * training * widths[-1] * others / grid.columns
     counts["peer/gradients"] = WORD_BYTES * gradient_words(grid, widths)
     copies = grid.layers if grid.replicated else 1
@@ -119,7 +122,7 @@ def fullgraph_load(strategy: CAGNET, setup: Setup, cluster: Cluster, device: Bus
     memory = {
         "features": copies * features.nbytes // setup.ranks,
         "topology": 4 * setup.graph.num_edges // cluster.ranks_a_machine,
-        **strategy.footprint(setup).device,
+        **strategy.footprint(setup, model.nbytes).device,
         "the adjacency matrix": blocks // setup.ranks,
         "blocks in transit": int(
             4 * widest * min(sent[0] / setup.ranks, 2 * vertices / grid.parts / grid.columns)
@@ -141,7 +144,13 @@ def _halo_rows(grid: Grid, matrix: Matrix) -> float:
 
 
 def _two_epochs(
-    strategy: CAGNET, setup: Setup, grid: Grid, matrix: Matrix, sent: list[float], bus: Bus
+    strategy: CAGNET,
+    setup: Setup,
+    model: Network,
+    grid: Grid,
+    matrix: Matrix,
+    sent: list[float],
+    bus: Bus,
 ) -> tuple[Counts, Counts]:
     """The first, and any later one. Seconds are those of one process for the whole graph."""
     (features,), widths = setup.graph.features.values(), layer_widths(setup)
@@ -156,16 +165,13 @@ def _two_epochs(
     )
     columns = cast("Columns", _CountedColumns(counts, grid, vertices))
     layers = strategy.arrange((forward, backward, columns, timers), widths, Tensor.float)
-    inputs, model, found = (
-        bus.to_device(as_tensor(features[:rows]), "features"),
-        setup.model.to(bus.device),
-        [],
-    )
+    inputs, found = bus.to_device(as_tensor(features[:rows]), "features"), []
+    model.to(bus.device)
     for _ in range(3):
         start, block = time.perf_counter(), inputs
-        for layer, dense in zip(layers, model.layers, strict=True):
+        for layer, dense in zip(layers, model.get_submodule("layers").children(), strict=True):
             block = relu_dropout(
-                layer(block, dense.get_parameter("weight")), nodes, model.shape.dropout, 0
+                layer(block, dense.get_parameter("weight")), nodes, setup.shape.dropout, 0
             )
         block.sum().backward()
         bus.synchronize()

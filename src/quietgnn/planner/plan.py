@@ -14,19 +14,19 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.cagnet import CAGNET
 from quietgnn.job.build import (
     make_graph,
+    make_model,
     make_reduced,
     make_runtime,
     make_setup,
     select_kernels,
 )
 from quietgnn.kernels.memory import keep_freed_memory
-from quietgnn.parallel.algorithm import Runtime
-from quietgnn.parallel.data import DataParallel
-from quietgnn.parallel.partitioned import Partitioned
+from quietgnn.parallel.sampled import Sampled
 from quietgnn.planner.forecast import Cluster, Load
 from quietgnn.planner.fullgraph import fullgraph_load
 from quietgnn.planner.minibatch import minibatch_load
 from quietgnn.planner.sample import EDGES
+from quietgnn.runtime import Runtime
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 
@@ -69,7 +69,7 @@ def plan_job(
 ) -> Plan:
     """What it prepares in `work_dir` serves training too. `edges` bounds the sample."""
     strategy = build(config.parallel)
-    if not isinstance(strategy, DataParallel | Partitioned | CAGNET):
+    if not isinstance(strategy, Sampled | CAGNET):
         raise QuietGNNError(
             f"The planner does not know what parallel={config.parallel.name} moves. To count it, "
             "train with train.epochs=1, and read the run's summary."
@@ -79,13 +79,17 @@ def plan_job(
     runtime = Runtime(host.peers, host.bus, Timers(), console, host.work_dir)
     graph, _ = make_reduced(config, make_graph(config, runtime), cluster.ranks, runtime)
     setup, bus = make_setup(config, graph, cluster.ranks, runtime), Bus(device, Ledger())
-    threads = torch.get_num_threads()
+    model, threads = make_model(config, setup), torch.get_num_threads()
     keep_freed_memory()
     torch.set_num_threads(cluster.threads)
     try:
         with select_kernels(config, device).active():
             if isinstance(strategy, CAGNET):
-                return Plan(fullgraph_load(strategy, setup, cluster, bus), cluster, device.type)
-            return Plan(minibatch_load(strategy, setup, cluster, bus, edges), cluster, device.type)
+                return Plan(
+                    fullgraph_load(strategy, setup, model, cluster, bus), cluster, device.type
+                )
+            return Plan(
+                minibatch_load(strategy, setup, model, cluster, bus, edges), cluster, device.type
+            )
     finally:
         torch.set_num_threads(threads)

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from quietgnn.comm.bus import Bus
 from quietgnn.kernels.adam import adam_step, state_width
+from quietgnn.kernels.aggregate import gather
 from quietgnn.kernels.backend import selection
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.kernels.rows import Rows
+from quietgnn.models.network import Network
 from quietgnn.parallel.setup import Setup
 from quietgnn.planner.walk import rows_read
 
@@ -42,7 +44,7 @@ def typical_seconds(action: Callable[[], object], bus: Bus) -> float:
 _probes: dict[str, Probe] = {}
 
 
-def probe_batch(setup: Setup, bus: Bus) -> Probe:
+def probe_batch(setup: Setup, model: Network, bus: Bus) -> Probe:
     """Settings that compute alike share one measurement, so that its noise does not rank them."""
     graph, sampling = setup.graph, setup.sampling
     rows = [(own.shape, own.dtype) for own in graph.features.values()]
@@ -51,8 +53,9 @@ def probe_batch(setup: Setup, bus: Bus) -> Probe:
         [
             graph.key,
             rows,
-            setup.model,
-            setup.model.shape,
+            model,
+            setup.shape,
+            type(sampling.sampler),
             batch,
             torch.get_num_threads(),
             bus.device,
@@ -60,20 +63,24 @@ def probe_batch(setup: Setup, bus: Bus) -> Probe:
         ]
     )
     if key not in _probes:
-        _probes[key] = _measure(setup, bus)
+        _probes[key] = _measure(setup, model, bus)
     return _probes[key]
 
 
-def _measure(setup: Setup, bus: Bus) -> Probe:
-    graph, sampling, model = setup.graph, setup.sampling, setup.model.to(bus.device).train()
-    step, width = sampling.schedule.training(graph.split.train, 0)[0], model.shape.embedding_dim
+def _measure(setup: Setup, model: Network, bus: Bus) -> Probe:
+    graph, sampling, model = setup.graph, setup.sampling, model.to(bus.device).train()
+    step, width = sampling.steps(0)[0], setup.shape.embedding_dim
     sampled = sampling.sampler.sample(max(step.seeds, key=len), sampling.fanout, step.key)
-    blocks = [model.prepare(own).moved(partial(bus.to_device, purpose="blocks")) for own in sampled]
+    transform, _, dense = model.extras()
+    there = {name: bus.send_ids(own.numpy()) for name, own in sampled[0].sources.items()}
+    shaped = (transform(own, sampling.sampler.topology) if transform else own for own in sampled)
+    blocks = [own.moved(partial(bus.to_device, purpose="blocks"), there) for own in shaped]
     features, learned, kept = {}, {}, {}
     for name, ids in sampled[0].sources.items():
         if name in graph.features:
-            buffer, index = bus.read_rows(as_tensor(graph.features[name]), ids, "features")
-            features[name] = Rows((buffer,), bus.send_index(index))
+            buffer, index = bus.read_rows(as_tensor(graph.features[name]), ids.numpy(), "features")
+            rows = Rows((buffer,), bus.send_index(index))
+            features[name] = Rows.of(gather(rows)) if dense else rows
         else:
             shapes = (len(ids), width), (len(ids), state_width(width))
             learned[name] = [Rows.of(torch.ones(shape, device=bus.device)) for shape in shapes]
@@ -83,7 +90,9 @@ def _measure(setup: Setup, bus: Bus) -> Probe:
         return tensor
 
     def compute() -> None:
-        embeddings = {name: values.learnable() for name, (values, _) in learned.items()}
+        embeddings = {
+            t: Rows.tracking(x.matrix().detach().requires_grad_()) for t, (x, _) in learned.items()
+        }
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             logits = model(blocks, features | embeddings, step.key)
         logits.log_softmax(1).sum().backward()

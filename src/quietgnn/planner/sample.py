@@ -29,13 +29,12 @@ class Sample:
 
     @classmethod
     def choose(cls, setup: Setup, edges: float, all_ranks: bool) -> "Sample":
-        sampling, nodes = setup.sampling, setup.graph.split.train
-        first = sampling.schedule.training(nodes, 0)[0]
+        sampling, first = setup.sampling, setup.sampling.steps(0)[0]
         blocks = sampling.sampler.sample(max(first.seeds, key=len), sampling.fanout, first.key)
         size = 1 + sum(len(own.sources) for block in blocks for own in block.edges.values())
         most = _MOST_BATCHES * (edges / EDGES) ** 0.5
         batches = int(np.clip(edges / size, _LEAST_BATCHES, most))
-        steps, ranks = sampling.schedule.training_steps(nodes), setup.ranks
+        steps, ranks = sampling.steps_per_epoch, setup.ranks
         epochs = min(_EPOCHS, setup.epochs)
 
         if setup.caching and isinstance(setup.caching.policy, ScheduledPolicy):
@@ -43,8 +42,7 @@ class Sample:
             each = batches // (2 * epochs)
             ranks = ranks if all_ranks else int(np.clip(each // steps, min(2, ranks), ranks))
             if (taken := min(steps, max(8, each // ranks))) < steps:
-                schedule = replace(sampling.schedule, steps_per_epoch=taken)
-                setup = replace(setup, sampling=replace(sampling, schedule=schedule))
+                setup = replace(setup, sampling=sampling.rescheduled(steps_per_epoch=taken))
             weights = dict.fromkeys(range(taken), steps / taken)
         else:
             if ranks * steps * epochs > batches:
@@ -60,11 +58,11 @@ class Sample:
         """With as much of the run's own profile of that many ranks as the plan can afford."""
         setup, sampling = self.setup, self.setup.sampling
         assert setup.caching is not None
-        steps = sampling.schedule.training_steps(setup.graph.split.train)
+        steps = sampling.steps_per_epoch
         epochs = setup.caching.profile_epochs or default_epochs(steps, setup.epochs)
         each = max(1, 4 * self.batches // ranks)
         if each < steps:
-            sampling = replace(sampling, schedule=replace(sampling.schedule, steps_per_epoch=each))
+            sampling = sampling.rescheduled(steps_per_epoch=each)
         caching = replace(setup.caching, profile_epochs=int(np.clip(each // steps, 1, epochs)))
         return replace(setup, sampling=sampling, caching=caching)
 

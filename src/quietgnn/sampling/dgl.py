@@ -17,6 +17,7 @@ from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.topology import Topology
 
 
 def to_dgl(graph: Graph) -> Any:
@@ -33,11 +34,11 @@ def to_dgl(graph: Graph) -> Any:
 
 class DGLSampler:
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self._graph, self.topology = graph, Topology(graph)
         import_dgl()
 
     @cached_property
-    def _topology(self) -> Any:
+    def _dgl_graph(self) -> Any:
         return to_dgl(self._graph)
 
     def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
@@ -46,10 +47,10 @@ class DGLSampler:
     def _sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         dgl = import_dgl()
         dgl.seed(key % 2**31)
-        nodes = {self._graph.target.node_type: torch.tensor(seeds, dtype=self._topology.idtype)}
+        nodes = {self._graph.target.node_type: torch.tensor(seeds, dtype=self._dgl_graph.idtype)}
         # The fused sampler does not always put a block's targets first among its sources.
         sampler = dgl.dataloading.NeighborSampler(list(fanout), fused=False)
-        *_, blocks = sampler.sample_blocks(self._topology, nodes)
+        *_, blocks = sampler.sample_blocks(self._dgl_graph, nodes)
         return list(map(_convert, blocks, self._graph.hops(len(fanout))))
 
 
@@ -69,7 +70,7 @@ def _convert(block: Any, hop: Hop) -> Block:
         offsets, sources, _ = block.adj_tensors("csc", etype=tuple(relation))
         edges[relation] = Edges(offsets.int(), sources.int())
     return Block(
-        {name: block.srcnodes[name].data[ids].long().numpy() for name in hop.sources},
-        {name: block.dstnodes[name].data[ids] for name in hop.targets},
+        {name: block.srcnodes[name].data[ids].long() for name in hop.sources},
+        {name: block.dstnodes[name].data[ids].long() for name in hop.targets},
         edges,
     )

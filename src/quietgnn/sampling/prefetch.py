@@ -2,47 +2,67 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@contextmanager
-def prefetched(
-    prepare: Callable[[Item], Result], items: Iterable[Item], depth: int, threads: int = 1
-) -> Iterator[Iterator[Result]]:
-    """`map(prepare, items)`, up to `depth` results ahead of the consumer. Zero uses no thread.
+class Prefetcher:
+    """One thread serves all its maps, in the order asked, which is the same on every rank."""
 
-    An error in `prepare` is raised where its result was due. No thread outlives the context.
-    """
-    if depth == 0:
-        yield map(prepare, items)
-        return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="quietgnn-prefetch")
-    failures: list[BaseException] = []
+    def __init__(self, depth: int, threads: int = 1) -> None:
+        """A `depth` of zero uses no thread."""
+        self.depth = depth
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="quietgnn-prefetch")
+        self._failure: BaseException | None = None
 
-    def attempt(item: Item) -> Result:
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    @contextmanager
+    def map(
+        self, prepare: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Iterator[Result]]:
+        """`map(prepare, items)`, up to `depth` ahead. An error is raised where its result was due.
+
+        Leaving early finishes what has been asked for, as other ranks may have begun it.
+        """
+        if self.depth == 0:
+            yield map(prepare, items)
+            return
+        submitted = (self._pool.submit(self._attempt, prepare, item) for item in items)
+        pending: deque[Future[Result]] = deque()
+
+        def results() -> Iterator[Result]:
+            pending.extend(islice(submitted, self.depth))
+            while pending:
+                pending.extend(islice(submitted, 1))
+                yield pending.popleft().result()
+
+        try:
+            yield results()
+        except BaseException:
+            for future in pending:
+                future.cancel()
+            raise
+        finally:
+            wait([future for future in pending if not future.cancelled()])
+
+    def finish(self) -> None:
+        """Wait for all that has been asked for."""
+        if self.depth:
+            self._pool.submit(int).result()
+
+    def _attempt(self, prepare: Callable[[Any], Result], item: Any) -> Result:
         # After a failure this rank is out of step, and must start no further collective.
-        if failures:
-            raise failures[0]
+        if self._failure:
+            raise self._failure
         try:
             return prepare(item)
         except BaseException as error:
-            failures.append(error)
+            self._failure = error
             raise
-
-    def results() -> Iterator[Result]:
-        submitted = (pool.submit(attempt, item) for item in items)
-        pending = deque(islice(submitted, depth))
-        while pending:
-            pending.extend(islice(submitted, 1))
-            yield pending.popleft().result()
-
-    try:
-        yield results()
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -28,7 +28,7 @@ def training_key(seed: int, epoch: int, step: int) -> int:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Deals global batches of `ranks * batch_size` seeds evenly among the ranks.
+    """Splits global batches of `ranks * batch_size` seeds evenly among the ranks.
 
     The global batches depend on that product alone, so W ranks at B see what one sees at W * B.
     """
@@ -48,12 +48,12 @@ class Schedule:
 
     def training(self, nodes: np.ndarray, epoch: int) -> list[Step]:
         order = shuffled(nodes, derive_key(self.seed, "order", epoch))
-        batches = zip(range(self.training_steps(nodes)), self._deal(order), strict=False)
+        batches = zip(range(self.training_steps(nodes)), self._split(order), strict=False)
         return [Step(seeds, training_key(self.seed, epoch, n)) for n, seeds in batches]
 
     def evaluation(self, nodes: np.ndarray) -> list[Step]:
         """One key for all steps, so that a node is judged alike in whichever batch it falls."""
-        return [Step(seeds, derive_key(self.seed, "evaluate")) for seeds in self._deal(nodes)]
+        return [Step(seeds, derive_key(self.seed, "evaluate")) for seeds in self._split(nodes)]
 
     def training_steps(self, nodes: np.ndarray) -> int:
         if self.owners is None:
@@ -62,7 +62,7 @@ class Schedule:
             steps = -(-int(np.bincount(self.owners[nodes]).max()) // self.batch_size)
         return min(steps, self.steps_per_epoch or steps)
 
-    def _deal(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    def _split(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         if self.owners is None:
             size = self.ranks * self.batch_size
             for start in range(0, len(nodes), size):

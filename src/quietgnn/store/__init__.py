@@ -1,1 +1,1 @@
-"""Row tables (features, embeddings, optimizer state), their homes, and sparse Adam."""
+"""Tables of rows behind `plan` and `fetch`: their homes, the caches around them, and learning."""

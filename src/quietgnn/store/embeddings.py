@@ -1,150 +1,166 @@
-"""Learnable rows, trained by owner-routed lazy Adam.
+"""Learned rows, trained by lazy Adam on their owners.
 
-Any rank reads any row. Gradients go to the row's owner, which sums them and takes one Adam
-step, so W ranks update exactly the rows that one rank with the whole batch would.
+Any rank reads any row, or a mean of rows. Gradients go to the row's owner, which sums them and
+takes one Adam step, so W ranks update exactly the rows that one rank with the whole batch would.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.comm.bus import Bus
-from quietgnn.comm.peers import Peers
+from quietgnn.comm.peers import Message, Peers
 from quietgnn.kernels.adam import adam_step
-from quietgnn.kernels.aggregate import aggregate, gather
+from quietgnn.kernels.aggregate import aggregate
 from quietgnn.kernels.edges import Edges
-from quietgnn.kernels.ids import group_by, id_dtype, relabel
+from quietgnn.kernels.ids import group_by, relabel
 from quietgnn.kernels.rows import Rows
-from quietgnn.sampling.block import Block
-from quietgnn.store.initial import initial_chunks
-from quietgnn.store.layout import EmbeddingLayout
-from quietgnn.store.mirror import Mirror
-from quietgnn.store.table import Lookup, Owned, Table
+from quietgnn.store.base import Access, Plan, Request, Requests, Store
+from quietgnn.store.requests import Ownership, Route, route
+from quietgnn.store.shards import ShardPlan
 
 
-def initialize(data: Tensor, layout: EmbeddingLayout, seed: int, peers: Peers) -> None:
-    """The ranks of each machine fill its table together. Collective."""
-    here = peers.neighbors
-    for name, count in layout.num_nodes.items():
-        chunks = list(initial_chunks(name, count, layout.width, seed))
-        for chunk, make in chunks[here.index(peers.rank) :: len(here)]:
-            data[layout.starts[name] :][chunk] = make()
-    peers.barrier()
+class Owned(NamedTuple):
+    """One type's embeddings that a rank owns, as views of host memory."""
+
+    ids: np.ndarray
+    """Ascending."""
+    values: Tensor
+    state: Tensor
+    """Adam's, as `adam_step` lays it out."""
+
+
+class _Return(NamedTuple):
+    """How one type's gradients reach their owners."""
+
+    route: Route
+    rows: Tensor
+    means: Tensor
+    """The places of those that leave."""
+    sums: Edges
+    """For each row that this rank updates: its terms, among its own and those that arrive."""
 
 
 @dataclass(frozen=True)
 class EmbeddingPlan:
-    block: Block
-    counts: Mapping[str, int]
-    """How many of `ids` each type has."""
-    ids: np.ndarray
-    lookup: Lookup
-    kept: np.ndarray
-    """Positions in `ids` of the rows that this rank owns."""
-    sent: np.ndarray
-    """Positions of the others, by owner."""
-    sending: list[int]
+    read: Plan
+    updates: tuple[Plan, ...] = ()
+    """Of the values and of their state. Evaluation has none."""
+    returns: Mapping[str, _Return] | None = None
+    """None where every row is this rank's."""
+    own_traffic: Mapping[str, int] | None = None
+
+    def traffic(self) -> Counter[str]:
+        return sum((own.traffic() for own in (self.read, *self.updates)), Counter(self.own_traffic))
 
 
 @dataclass
 class Embeddings:
-    layout: EmbeddingLayout
-    mirror: Mirror
-    """Has the shared host table behind `values`."""
-    moments: Tensor
-    """The host table behind `state`."""
-    values: Table
-    state: Table
+    values: Store
+    """Serves any rank's reads."""
+    updated: tuple[Store, Store]
+    """Serve this rank's updates: of the values, which may be the same store, and of their state."""
+    ownership: Ownership
+    views: Mapping[str, Owned]
     peers: Peers
-    bus: Bus
     lr: float
+    on_host: bool = False
+    """Whether updates are computed there, and not on the device."""
 
     def __post_init__(self) -> None:
-        self._scratch = np.zeros(self.layout.num_rows // self.peers.size, np.int32)
+        self._scratch = np.zeros(max(own.rows for own in self.updated[0].shapes.values()), np.int32)
 
-    def plan(self, block: Block) -> EmbeddingPlan:
-        nodes = {name: ids for name, ids in block.sources.items() if name in self.layout.starts}
-        ids = self.layout.rows(nodes)
-        offsets, order = group_by(ids % self.peers.size, self.peers.size)
-        start, stop = offsets[self.peers.rank : self.peers.rank + 2]
-        sending = np.diff(offsets).tolist()
-        sending[self.peers.rank] = 0
-        sent = np.concatenate([order[:start], order[stop:]])
-        counts = {name: len(part) for name, part in nodes.items()}
-        lookup = self.values.plan(ids)
-        return EmbeddingPlan(block, counts, ids, lookup, order[start:stop], sent, sending)
+    def plan(self, requests: Requests, access: Access, peers: Peers) -> EmbeddingPlan:
+        """Ids are sent now, though the rows will change before they are read. Collective."""
+        read = self.values.plan(requests, access, peers)
+        if access is not Access.TRAIN:
+            return EmbeddingPlan(read)
+        returns, traffic = None, Counter[str]()
+        if peers.size > 1 or self.on_host:
+            # Shards have just told their owners what they read.
+            known = read.routes if isinstance(read, ShardPlan) else None
+            routes = known or route(requests, self.ownership, self.values.bus, peers)
+            returns, requests, traffic["rounds"] = {}, {}, 1
+            for name, own in routes.items():
+                requests[name], returns[name] = self._plan_return(own)
+                row_bytes, means = self.values.shapes[name].row_bytes, len(own.mean_places)
+                traffic["peer/gradients"] += row_bytes * (len(own.row_places) + means)
+                traffic["host/embeddings"] += row_bytes * (own.size + means) * self.on_host
+        updates = tuple(store.plan(requests, Access.UPDATE, peers) for store in self.updated)
+        return EmbeddingPlan(read, updates, returns, traffic)
 
     def fetch(self, plan: EmbeddingPlan) -> dict[str, Rows]:
-        buffers = self.values.fetch(plan.lookup)
-        parts = self.bus.send_index(plan.lookup.index).split(list(plan.counts.values()))
-        return {
-            name: Rows(buffers, index).learnable()
-            for name, index in zip(plan.counts, parts, strict=True)
-        }
+        """Collective."""
+        return self.values.fetch(plan.read, self.peers)
 
-    def push(self, plan: EmbeddingPlan, rows: Mapping[str, Rows]) -> None:
-        """Apply the gradients that reached the fetched `rows`. Collective."""
-        local = Rows.of(*(rows[name].gradient() for name in plan.counts))
-        ids, gradients = (plan.ids, local) if self.peers.size == 1 else self._route(plan, local)
+    def push(self, plan: EmbeddingPlan, gradients: Mapping[str, Tensor]) -> None:
+        """Apply a gradient for each of the fetched rows. Collective."""
+        if plan.returns is not None:
+            gradients = self._sum_on_owners(plan.returns, gradients)
+        stores = list(zip(self.updated, plan.updates, strict=True))
+        values, state = (store.fetch(own, self.peers) for store, own in stores)
+        for name, gradient in gradients.items():
+            adam_step(values[name], state[name], Rows.of(gradient), self.lr)
+        for (store, own), rows in zip(stores, (values, state), strict=True):
+            store.write(own, rows, self.peers)
 
-        tables = (self.values, self.state)
-        lookups = [table.plan(ids) for table in tables]
-        values, state = (
-            Rows(table.fetch(lookup), self.bus.send_index(lookup.index))
-            for table, lookup in zip(tables, lookups, strict=True)
-        )
-        adam_step(values, state, gradients, self.lr)
-        for table, lookup, changed in zip(tables, lookups, (values, state), strict=True):
-            table.write(lookup, changed.buffers)
-        if self.peers.size > 1:
-            self.bus.synchronize()  # The device writes to pinned tables in its own time.
-        self.mirror.publish(ids)
-        self.peers.barrier()  # Nobody reads the next batch until every owner has written.
-
-    def _route(self, plan: EmbeddingPlan, local: Rows) -> tuple[np.ndarray, Rows]:
-        """The rows of this rank's that any rank read, and the sum of their gradients."""
-        peers = self.peers
-        # This exchange also tells an owner that every rank has finished reading.
-        counts = (plan.sending, peers.swap_counts(plan.sending))
-        sent_ids = torch.from_numpy(plan.ids[plan.sent].astype(id_dtype(self.layout.num_rows)))
-        arrived_ids = peers.all_to_all(sent_ids, *counts, "ids").numpy()
-        outgoing = gather(replace(local, index=self.bus.send_index(plan.sent)))
-        arrived = peers.all_to_all(outgoing, *counts, "gradients")
-
-        ids = np.concatenate([plan.ids[plan.kept], arrived_ids])
-        distinct, numbers = relabel(ids // peers.size, self._scratch)
-        offsets, order = group_by(numbers.astype(np.int64), len(distinct))
-        positions = np.concatenate([plan.kept, len(local) + np.arange(len(arrived))])
-        repeats = Edges(
-            self.bus.send_index(offsets),
-            self.bus.send_index(positions[order]),
-            torch.ones(len(ids), device=self.bus.device),
-        )
-        summed = aggregate(Rows.of(*local.buffers, arrived), repeats)
-        return distinct * peers.size + peers.rank, Rows.of(summed)
-
-    def owned(self) -> dict[str, Owned]:
-        self.values.flush()
-        self.state.flush()
-        self.bus.synchronize()
-        owned, rank, size = {}, self.peers.rank, self.peers.size
-        for name, count in self.layout.num_nodes.items():
-            rows = slice(self.layout.starts[name] + rank, self.layout.starts[name] + count, size)
-            owned[name] = Owned(
-                np.arange(rank, count, size), self.mirror.data[rows], self.moments[rows]
-            )
-        return owned
+    def owned(self) -> Mapping[str, Owned]:
+        """Brought up to date."""
+        for store in self.updated:
+            store.flush()
+        self.values.bus.synchronize()
+        return self.views
 
     @contextmanager
-    def rewriting(self) -> Iterator[dict[str, Owned]]:
-        """Collective."""
+    def rewriting(self) -> Iterator[Mapping[str, Owned]]:
+        """`owned`, to be written in place. On leaving, every copy follows. Collective."""
         self.peers.barrier()
         yield self.owned()
-        self.mirror.publish_all()
-        self.peers.barrier()
-        self.values.refill()
-        self.state.refill()
+        for store in self.updated:
+            store.reload(self.peers)
+
+    def _plan_return(self, own: Route) -> tuple[Request, _Return]:
+        means, asked = own.means_asked, len(own.rows_asked)
+        sizes, start = np.diff(means.offsets), own.size + len(own.mean_places)
+        arriving = np.concatenate(
+            [np.arange(asked), asked + np.repeat(np.arange(means.size), sizes)]
+        )
+        terms = np.concatenate([own.local_places, start + arriving])
+        shares = np.repeat(1 / sizes, sizes) if means.weights is None else means.weights
+        weights = np.concatenate([np.ones(len(own.local) + asked), shares], dtype=np.float32)
+        distinct, numbers = relabel(
+            np.concatenate([own.local, own.rows_asked, means.members]), self._scratch
+        )
+        offsets, order = group_by(numbers.astype(np.int64), len(distinct))
+        bus = self.values.bus
+        indexes = own.row_places, own.mean_places, offsets, terms[order]
+        parts = [
+            *(torch.from_numpy(x.astype(np.int32)) for x in indexes),
+            torch.tensor(weights[order]),
+        ]
+        if not self.on_host:
+            parts = [bus.to_device(part, "blocks") for part in parts]
+        ids = torch.from_numpy(distinct) if self.on_host else bus.send_ids(distinct)
+        return Request.of(ids), _Return(own, parts[0], parts[1], Edges(*parts[2:]))
+
+    def _sum_on_owners(
+        self, returns: Mapping[str, _Return], gradients: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """This exchange also tells an owner that every rank has finished reading."""
+        if self.on_host:
+            gradients = {t: self.values.bus.to_host(x, "embeddings") for t, x in gradients.items()}
+        messages = []
+        for name, (way, rows, means, _) in returns.items():
+            own = gradients[name]
+            messages.append(Message(own.index_select(0, rows), way.rows_in, way.rows_out))
+            messages.append(Message(own.index_select(0, means), way.means_in, way.means_out))
+        arrived = iter(self.peers.exchange(messages, "gradients"))
+        return {
+            name: aggregate(Rows.of(gradients[name], next(arrived), next(arrived)), own.sums)
+            for name, own in returns.items()
+        }

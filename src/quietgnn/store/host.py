@@ -1,5 +1,6 @@
 """The home of `parallel=data`: tables in host memory, which all ranks of a machine share."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,65 +9,64 @@ from torch import Tensor
 
 from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Peers
-from quietgnn.store.home import Fetched, Wanted
-from quietgnn.store.table import Buffers, Lookup
+from quietgnn.kernels.rows import Rows
+from quietgnn.store.base import Access, Requests, Store, TableShape, spread
 
 
 @dataclass(frozen=True)
-class HostHome:
-    """Features. Every row lies beyond the link."""
+class HostPlan:
+    store: "HostStore"
+    requests: Requests
+    access: Access
+    staged: Mapping[str, tuple[np.ndarray, Tensor]]
+    """For each table that the device cannot read in place: the ids to copy, and their index."""
 
-    tables: Mapping[str, Tensor]
-    bus: Bus
+    def traffic(self) -> Counter[str]:
+        shapes, ways = self.store.shapes, 1 + (self.access is Access.UPDATE)
+        size = sum(int(own.wanted) * shapes[name].row_bytes for name, own in self.requests.items())
+        return Counter({f"host/{self.store.purpose}": ways * size})
 
-    def holders(self, node_type: str, ids: np.ndarray) -> np.ndarray:
+
+class HostStore(Store):
+    """Every row lies beyond the bus. Where a table is pinned, its ids never leave the device."""
+
+    def __init__(self, tables: Mapping[str, Tensor], bus: Bus, purpose: str) -> None:
+        self.tables, self.bus, self.purpose = tables, bus, purpose
+        self.shapes = {name: TableShape.of(table) for name, table in tables.items()}
+        bus.pin(tables.values(), writable=purpose != "features")
+
+    def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
         return np.zeros(len(ids), np.int8)
 
-    def fetch(self, wanted: Mapping[str, Wanted], peers: Peers) -> dict[str, Fetched]:
-        fetched = {}
-        for name, (ids, _) in wanted.items():
-            buffer, index = self.bus.read_rows(self.tables[name], ids, "features")
-            fetched[name] = Fetched((buffer,), index)
-            self.bus.ledger.count("features/rows", len(ids))
-        return fetched
+    def plan(self, requests: Requests, access: Access, peers: Peers) -> HostPlan:
+        staged = {}
+        for name, request in requests.items():
+            if self.bus.view(self.tables[name]) is None:
+                places, ids = request.on_host(self.bus)
+                index = spread(len(request.ids), places, np.arange(len(ids)))
+                staged[name] = ids, self.bus.send_index(index)
+        return HostPlan(self, requests, access, staged)
 
+    def fetch(self, plan: HostPlan, peers: Peers) -> dict[str, Rows]:
+        rows = {}
+        for name, request in plan.requests.items():
+            if (view := self.bus.view(table := self.tables[name])) is None:
+                ids, index = plan.staged[name]
+                rows[name] = Rows((self.bus.copy_rows(table, ids, self.purpose),), index)
+            else:
+                self.bus.charge_rows(table, request.wanted, self.purpose)
+                rows[name] = Rows((view,), request.ids)
+            self.bus.ledger.count(f"{self.purpose}/rows", request.wanted)
+            if plan.access is not Access.FILL:
+                self.bus.ledger.add(f"misses/{self.purpose}", request.wanted)
+        return rows
 
-class HostTable:
-    """Rows that are written too."""
+    def write(self, plan: HostPlan, rows: Mapping[str, Rows], peers: Peers) -> None:
+        for name, request in plan.requests.items():
+            if name in plan.staged:
+                self.put(name, plan.staged[name][0], rows[name].buffers[0])
+            else:
+                self.bus.charge_rows(self.tables[name], request.wanted, self.purpose)
 
-    def __init__(self, data: Tensor, bus: Bus, purpose: str) -> None:
-        self.data = data
-        self.bus = bus
-        self.purpose = purpose
-        bus.pin([data], writable=True)
-        self._view = bus.view(data)
-
-    def plan(self, ids: np.ndarray) -> Lookup:
-        if self._view is not None:
-            return Lookup(ids, len(self.data), ids)
-        return Lookup(np.arange(len(ids)), len(ids), ids)
-
-    def fetch(self, lookup: Lookup) -> Buffers:
-        self.bus.ledger.tally(self.purpose, misses=len(lookup.index))
-        if self._view is None:
-            return (self.copy(lookup.route),)
-        self.bus.charge_rows(self.data, len(lookup.index), self.purpose)
-        return (self._view,)
-
-    def write(self, lookup: Lookup, buffers: Buffers) -> None:
-        if self._view is not None:
-            self.bus.charge_rows(self.data, len(lookup.index), self.purpose)
-        else:
-            self.store(lookup.route, *buffers)
-
-    def flush(self) -> None:
-        pass
-
-    def refill(self) -> None:
-        pass
-
-    def copy(self, ids: np.ndarray) -> Tensor:
-        return self.bus.copy_rows(self.data, ids, self.purpose)
-
-    def store(self, ids: np.ndarray, rows: Tensor) -> None:
-        self.bus.store_rows(self.data, ids, rows, self.purpose)
+    def put(self, name: str, ids: np.ndarray, rows: Tensor) -> None:
+        self.bus.store_rows(self.tables[name], ids, rows, self.purpose)

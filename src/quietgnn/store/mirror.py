@@ -1,44 +1,91 @@
-"""Keeps every machine's copy of a shared host table current."""
+"""Keeps a table in shared host memory the same for all ranks, on one machine or on several."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.comm.peers import Peers
+from quietgnn.comm.peers import COUNT_BYTES, Message, Peers
 from quietgnn.graph.disk import row_chunks
-from quietgnn.kernels.ids import id_dtype
+from quietgnn.kernels.rows import Rows
+from quietgnn.store.base import Access, Plan, Requests, Store, Wrapper
+from quietgnn.store.requests import swap_ids
+
+Copies = Mapping[str, tuple[list[np.ndarray], list[np.ndarray]]]
+"""By type, the ids of the rows that go to each rank, and of those that come from each."""
 
 
 @dataclass(frozen=True)
-class Mirror:
+class MirrorPlan:
+    inner: Plan
+    copies: Copies
+    own_traffic: Counter[str]
+
+    def traffic(self) -> Counter[str]:
+        return self.inner.traffic() + self.own_traffic
+
+
+class Mirror(Wrapper):
     """An owner sends its changed rows to one rank of each other machine, which writes them."""
 
-    data: Tensor
-    peers: Peers
-    read_from_host: Callable[[np.ndarray], np.ndarray]
-    """Which of some rows any rank reads from the table. The others are cached everywhere."""
+    def __init__(self, inner: Store, tables: Mapping[str, Tensor]) -> None:
+        """`tables` are this machine's, which `inner` writes through to."""
+        super().__init__(inner)
+        self._tables = tables
 
-    def publish(self, ids: np.ndarray) -> None:
-        """Collective."""
-        if len(self.peers.machines) > 1:
-            self._send(ids[self.read_from_host(ids)])
+    def plan(self, requests: Requests, access: Access, peers: Peers) -> MirrorPlan:
+        copies: Copies = {}
+        traffic = Counter[str]()
+        if access is Access.UPDATE and peers.size > 1:
+            traffic.update({"peer/control": COUNT_BYTES * (peers.size - 1), "rounds": 1})
+            if len(peers.machines) > 1:
+                changed = {t: np.sort(own.on_host(self.bus)[1]) for t, own in requests.items()}
+                copies = _announce(changed, peers)
+        for name, (going, _) in copies.items():
+            traffic[f"peer/{self.purpose}"] += sum(map(len, going)) * self.shapes[name].row_bytes
+        return MirrorPlan(self.inner.plan(requests, access, peers), copies, traffic)
 
-    def publish_all(self) -> None:
-        """Send all of this rank's rows. Collective."""
-        if len(self.peers.machines) > 1:
-            ids = np.arange(self.peers.rank, len(self.data), self.peers.size)
-            for chunk in row_chunks(len(ids), self.data.shape[1]):
-                self._send(ids[chunk])
+    def fetch(self, plan: MirrorPlan, peers: Peers) -> dict[str, Rows]:
+        return self.inner.fetch(plan.inner, peers)
 
-    def _send(self, ids: np.ndarray) -> None:
-        peers = self.peers
-        readers = [own[peers.rank % len(own)] for own in peers.machines if peers.rank not in own]
-        sending = [len(ids) * (rank in readers) for rank in range(peers.size)]
-        counts = sending, peers.swap_counts(sending)
-        copies = torch.from_numpy(np.tile(ids, len(readers)).astype(id_dtype(len(self.data))))
-        arrived = peers.all_to_all(copies, *counts, "ids").long()
-        rows = peers.all_to_all(self.data.index_select(0, copies), *counts, "embeddings")
-        self.data.index_copy_(0, arrived, rows)
+    def write(self, plan: MirrorPlan, rows: Mapping[str, Rows], peers: Peers) -> None:
+        self.inner.write(plan.inner, rows, peers)
+        if peers.size > 1:
+            self.bus.synchronize()  # The device writes to pinned tables in its own time.
+            self._send(plan.copies, peers)
+            peers.barrier()  # Nobody reads the next batch until every owner has written.
+
+    def reload(self, peers: Peers) -> None:
+        for name, shape in self.shapes.items() if len(peers.machines) > 1 else ():
+            for chunk in row_chunks(shape.rows, shape.width):
+                ids = np.arange(chunk.start, chunk.stop)
+                self._send(_announce({name: ids[ids % peers.size == peers.rank]}, peers), peers)
+        peers.barrier()
+        self.inner.reload(peers)
+
+    def _send(self, copies: Copies, peers: Peers) -> None:
+        messages = [
+            Message(
+                self._tables[name][_joined(going)], *(list(map(len, x)) for x in (going, coming))
+            )
+            for name, (going, coming) in copies.items()
+        ]
+        for name, rows in zip(copies, peers.exchange(messages, self.purpose), strict=True):
+            self._tables[name].index_copy_(0, _joined(copies[name][1]), rows)
+
+
+def _announce(changed: Mapping[str, np.ndarray], peers: Peers) -> Copies:
+    readers = [own[peers.rank % len(own)] for own in peers.machines if peers.rank not in own]
+    going = {
+        name: [ids if rank in readers else ids[:0] for rank in range(peers.size)]
+        for name, ids in changed.items()
+    }
+    coming = swap_ids(going, peers)
+    return {name: (going[name], coming[name]) for name in going}
+
+
+def _joined(ids: list[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.concatenate(ids))

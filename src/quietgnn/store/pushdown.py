@@ -6,7 +6,6 @@ stands in the block as one more source, whose edge has the weight of all that it
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,28 +14,25 @@ from quietgnn.kernels.cover import vertex_cover
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import group_by
 from quietgnn.sampling.block import Block
-from quietgnn.store.home import NO_MEANS, Means
+from quietgnn.store.base import NO_MEANS, Means
 
 # What asking costs, about: a gap or a size, a member's position, and a member's weight.
 _ID_BYTES, _MEMBER_BYTES, _WEIGHT_BYTES = 1, 2, 5
 
 
-class Pushed(NamedTuple):
-    block: Block
-    """Its edges number the type's kept sources first, and then the means."""
-    kept: np.ndarray
-    """The positions of the sources whose own rows are still needed."""
-    means: Means
+def push_down(
+    block: Block, name: str, holders: np.ndarray, width: int, item_bytes: int
+) -> tuple[Block, Means]:
+    """A block whose edges number the type's remaining sources first, and then the means.
 
-
-def push_down(block: Block, name: str, holders: np.ndarray, width: int, item_bytes: int) -> Pushed:
-    """`holders` has the owner of each source of type `name` that would travel, and else -1."""
-    ids = block.sources[name]
+    `holders` has the owner of each source of type `name` that would travel, and else -1.
+    """
+    ids = block.sources[name].numpy()
     relations = {r: edges for r, edges in block.edges.items() if r.source == name}
     travels = holders >= 0
     travels[: len(block.targets.get(name, ()))] = False  # A target's own row is needed anyway.
     if not travels.any():
-        return Pushed(block, np.arange(len(ids)), NO_MEANS)
+        return block, NO_MEANS
 
     # All relations' edges end to end. A receiver is a (relation, target).
     sources = np.concatenate([edges.sources.numpy() for edges in relations.values()])
@@ -51,7 +47,7 @@ def push_down(block: Block, name: str, holders: np.ndarray, width: int, item_byt
     costs = np.concatenate([np.full(len(ids), item_bytes * width + _ID_BYTES), mean_costs])
     keep = ~travels | vertex_cover(sources[far], len(ids) + groups, costs)[: len(ids)]
     if keep.all():
-        return Pushed(block, np.arange(len(ids)), NO_MEANS)
+        return block, NO_MEANS
 
     is_pushed = ~keep[sources[far]]
     bounds, order = group_by(groups[is_pushed], len(sizes))
@@ -76,6 +72,5 @@ def push_down(block: Block, name: str, holders: np.ndarray, width: int, item_byt
         before = np.concatenate([[0], np.cumsum(stays[own])]).astype(np.int32)
         parts = before[old.offsets.numpy()], sources[own][stays[own]], weights[own][stays[own]]
         edges[relation] = Edges(*map(torch.from_numpy, parts))
-    return Pushed(
-        replace(block, sources={**block.sources, name: ids[kept]}, edges=edges), kept, means
-    )
+    remaining = {**block.sources, name: torch.from_numpy(ids[kept])}
+    return replace(block, sources=remaining, edges=edges), means

@@ -1,17 +1,25 @@
-"""What a rank asks each owner for, and those requests as bytes. Nothing here moves anything."""
+"""Tells each owner which of its rows a rank needs. Only ids travel, a byte or two each."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from quietgnn.comm.bus import Bus
+from quietgnn.comm.peers import Peers
 from quietgnn.kernels import varint
 from quietgnn.kernels.ids import group_by
-from quietgnn.store.home import Means, Wanted
+from quietgnn.store.base import Means, Requests
 
 
-class Order(NamedTuple):
-    """What one rank wants of one type from one owner, as positions in the owner's shard."""
+class Ownership(Protocol):
+    def locate(self, node_type: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's owner, and its row in the owner's table. Rows ascend with ids."""
+
+
+class OwnerRequest(NamedTuple):
+    """What one rank needs of one type from one owner, as rows of the owner's table."""
 
     rows: np.ndarray
     """Ascending."""
@@ -22,64 +30,123 @@ class Order(NamedTuple):
     """Empty where members weigh the same."""
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Order":
+    def of(cls, rows: np.ndarray) -> "OwnerRequest":
         return cls(rows, rows[:0], rows[:0], np.empty(0, np.float32))
 
 
-class Orders(NamedTuple):
-    by_owner: list[Order]
+@dataclass(frozen=True)
+class Route:
+    """One type's way between a rank and the owners, for its rows or their gradients."""
+
+    size: int
+    """Of the request, without its means."""
+    local: np.ndarray
+    """The rows of its own table that this rank reads."""
+    local_places: np.ndarray
     row_places: np.ndarray
-    """Where each wanted row is, when the owners' answers are laid end to end."""
     mean_places: np.ndarray
+    """Where those, and the rows and means in the order of their owners, stand in the request."""
+    rows_in: list[int]
+    means_in: list[int]
+    """How many each owner has for this rank."""
+    rows_asked: np.ndarray
+    means_asked: Means
+    """What the other ranks need of this one, end to end."""
+    rows_out: list[int]
+    means_out: list[int]
 
 
-def split_by_owner(wanted: Wanted, owners: np.ndarray, positions: np.ndarray, ranks: int) -> Orders:
-    """`owners` and `positions` are the partition's, for the whole type."""
-    by_id = np.argsort(wanted.ids)
-    row_bounds, order = group_by(owners[wanted.ids[by_id]].astype(np.int64), ranks)
-    row_order = by_id[order]
+def route(requests: Requests, ownership: Ownership, bus: Bus, peers: Peers) -> dict[str, Route]:
+    """Collective."""
+    own, outgoing = {}, {}
+    for name, request in requests.items():
+        places, ids = request.on_host(bus)
+        owners, rows = ownership.locate(name, ids)
+        here, far = np.flatnonzero(owners == peers.rank), np.flatnonzero(owners != peers.rank)
+        far = far[np.argsort(ids[far])]
+        outgoing[name], row_order, mean_order = _split_by_owner(
+            owners[far],
+            rows[far],
+            request.means,
+            ownership.locate(name, request.means.members),
+            peers.size,
+        )
+        size = len(request.ids)
+        own[name] = (
+            size,
+            rows[here].astype(np.int64),
+            places[here],
+            places[far[row_order]],
+            size + mean_order,
+        )
+    return {
+        name: Route(*own[name], *_counts(outgoing[name]), *_merge(asked), *_counts(asked))
+        for name, asked in _swap(outgoing, peers).items()
+    }
 
-    offsets, members, weights = wanted.means
-    member_owners = owners[members].astype(np.int64)
-    mean_bounds, mean_order = group_by(member_owners[offsets[:-1]], ranks)
-    member_bounds, member_order = group_by(member_owners, ranks)
-    columns = (
-        np.split(positions[wanted.ids[row_order]], row_bounds[1:-1]),
-        np.split(np.diff(offsets)[mean_order], mean_bounds[1:-1]),
-        np.split(positions[members[member_order]], member_bounds[1:-1]),
-        np.split(
-            np.empty(0, "f4") if weights is None else weights[member_order], member_bounds[1:-1]
-        ),
-    )
-    return Orders(list(map(Order, *columns)), _inverse(row_order), _inverse(mean_order))
+
+def swap_ids(ids: Mapping[str, Sequence[np.ndarray]], peers: Peers) -> dict[str, list[np.ndarray]]:
+    """Send rank k the ascending `ids[type][k]`, and return what each has sent. Collective."""
+    arrived = _swap({name: list(map(OwnerRequest.of, own)) for name, own in ids.items()}, peers)
+    return {name: [request.rows for request in own] for name, own in arrived.items()}
 
 
-def merge(orders: Sequence[Order]) -> tuple[np.ndarray, Means]:
-    """Several ranks' orders to one owner, end to end."""
-    rows, sizes, members, weights = map(np.concatenate, zip(*orders, strict=True))
-    offsets = np.concatenate([[0], np.cumsum(sizes)])
-    return rows, Means(offsets, members, weights if len(weights) else None)
-
-
-def encode(orders: Sequence[Order]) -> np.ndarray:
+def encode(requests: Sequence[OwnerRequest]) -> np.ndarray:
     """Rows go as gaps between sorted positions, which mostly fit in one byte."""
     parts: list[np.ndarray] = []
-    for order in orders:
-        gaps = order.rows.astype(np.int64)
-        gaps[1:] -= order.rows[:-1]
-        parts += [np.array(list(map(len, order))), gaps, *order[1:3], order.weights.view(np.uint32)]
+    for own in requests:
+        gaps = own.rows.astype(np.int64)
+        gaps[1:] -= own.rows[:-1]
+        parts += [np.array(list(map(len, own))), gaps, *own[1:3], own.weights.view(np.uint32)]
     return varint.pack(np.concatenate(parts, dtype=np.int64))
 
 
-def decode(data: np.ndarray) -> list[Order]:
-    values, orders = varint.unpack(data), []
-    while len(values):
+def decode(data: np.ndarray, count: int) -> list[OwnerRequest]:
+    """No bytes stand for `count` empty requests."""
+    values, requests = varint.unpack(data) if len(data) else np.zeros(4 * count, np.int64), []
+    for _ in range(count):
         gaps, sizes, members, bits, values = np.split(values[4:], np.cumsum(values[:4]))
-        orders.append(Order(gaps.cumsum(), sizes, members, bits.astype(np.uint32).view("f4")))
-    return orders
+        requests.append(OwnerRequest(gaps.cumsum(), sizes, members, bits.astype("u4").view("f4")))
+    return requests
 
 
-def _inverse(order: np.ndarray) -> np.ndarray:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return places
+def _swap(
+    outgoing: Mapping[str, Sequence[OwnerRequest]], peers: Peers
+) -> dict[str, Sequence[OwnerRequest]]:
+    if not outgoing:
+        return {}
+    arrived = peers.swap_bytes(list(map(encode, zip(*outgoing.values(), strict=True))), "ids")
+    by_type = zip(*(decode(data, len(outgoing)) for data in arrived), strict=True)
+    return dict(zip(outgoing, by_type, strict=True))
+
+
+def _split_by_owner(
+    owners: np.ndarray,
+    rows: np.ndarray,
+    means: Means,
+    members: tuple[np.ndarray, np.ndarray],
+    ranks: int,
+) -> tuple[list[OwnerRequest], np.ndarray, np.ndarray]:
+    """A request for each rank, and the order in which those have the rows and the means."""
+    row_bounds, row_order = group_by(owners.astype(np.int64), ranks)
+    member_owners = members[0].astype(np.int64)
+    mean_bounds, mean_order = group_by(member_owners[means.offsets[:-1]], ranks)
+    member_bounds, member_order = group_by(member_owners, ranks)
+    weights = np.empty(0, "f4") if means.weights is None else means.weights[member_order]
+    columns = (
+        np.split(rows[row_order], row_bounds[1:-1]),
+        np.split(np.diff(means.offsets)[mean_order], mean_bounds[1:-1]),
+        np.split(members[1][member_order], member_bounds[1:-1]),
+        np.split(weights, member_bounds[1:-1]),
+    )
+    return list(map(OwnerRequest, *columns)), row_order, mean_order
+
+
+def _counts(requests: Sequence[OwnerRequest]) -> tuple[list[int], list[int]]:
+    return [len(own.rows) for own in requests], [len(own.sizes) for own in requests]
+
+
+def _merge(requests: Sequence[OwnerRequest]) -> tuple[np.ndarray, Means]:
+    rows, sizes, members, weights = map(np.concatenate, zip(*requests, strict=True))
+    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    return rows, Means(offsets, members, weights if len(weights) else None)

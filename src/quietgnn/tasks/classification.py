@@ -1,33 +1,52 @@
-"""The loss and the decisions of single-label and multi-label classification."""
+"""Single-label and multi-label classification of one type's nodes."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from quietgnn.comm.bus import Bus
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Target
-from quietgnn.tasks.metrics import class_counts
+from quietgnn.graph.graph import Graph
+from quietgnn.runtime import Runtime
+from quietgnn.tasks.base import Answers, Task
+from quietgnn.tasks.metrics import (
+    METRICS,
+    RANKING_METRICS,
+    Scores,
+    class_counts,
+    constant_scores,
+    decision_scores,
+    ranking_scores,
+    tally,
+)
+from quietgnn.tasks.predictions import write_classes
 
+_FEW_CLASSES = 8
+"""Ranking brings every node's scores to one rank. With more classes, it must be asked for."""
 _LOPSIDED = 0.9
 """From this share of one class on, accuracy says little, and `auto` settings allow for it."""
 
 
-class Objective:
+class Classification(Task):
+    metrics = METRICS
+
     def __init__(
-        self, target: Target, bus: Bus, class_weights: str | bool | Sequence[float] = "none"
+        self, graph: Graph, runtime: Runtime, class_weights: str | bool | Sequence[float] = "none"
     ) -> None:
-        self.target, self._bus = target, bus
-        self._trained = target.labels[target.split.train] if target.split else target.labels[:0]
+        self._graph, self._runtime, self._bus = graph, runtime, runtime.bus
+        self.target = target = graph.target
+        self.outputs = len(target.class_names)
+        self._trained = target.labels[self.seeds("train")]
         self.counts = class_counts(self._trained, len(target.class_names))
         """Among the training nodes."""
         self.weights = self._choose_weights(class_weights)
         self._weights = None
         if self.weights is not None:
-            self._weights = bus.to_device(torch.tensor(self.weights).float(), "control")
+            self._weights = self._bus.to_device(torch.tensor(self.weights).float(), "control")
 
     @property
     def lopsided(self) -> bool:
@@ -42,22 +61,78 @@ class Objective:
             return np.array([int(self.counts[1] <= self.counts[0])])
         return np.arange(len(self.counts))
 
-    def metric(self, choice: str) -> str:
-        if choice != "auto":
-            return choice
-        return ("pr_auc" if len(self.counts) == 2 else "macro_f1") if self.lopsided else "accuracy"
+    def seeds(self, split: str | None) -> np.ndarray:
+        if split is None:
+            return np.arange(len(self.target.labels))
+        return getattr(self.target.split, split) if self.target.split else np.empty(0, np.int64)
 
-    def loss_sum(self, logits: Tensor, nodes: np.ndarray) -> Tensor:
-        """Summed over `nodes`. A multi-label node's loss is its mean over the classes."""
-        labels = self._bus.to_device(torch.from_numpy(self.target.labels[nodes]), "blocks")
-        if not self.target.multi_label:
-            return functional.cross_entropy(logits, labels.long(), self._weights, reduction="sum")
-        total = functional.binary_cross_entropy_with_logits(
-            logits, labels.float(), reduction="sum", pos_weight=self._weights
+    def choose_metric(self, choice: str) -> str:
+        if not self.lopsided:
+            return "accuracy" if choice == "auto" else choice
+        if choice == "auto":
+            choice = "pr_auc" if self.outputs == 2 else "macro_f1"
+        weighting = "not weighted" if self.weights is None else "weighted"
+        self._runtime.console.say(
+            f"One class has {self.counts.max() / self.counts.sum():.1%} of the training "
+            f"nodes. Classes are {weighting}, and {METRICS[choice]} picks the best epoch."
         )
-        return total / logits.shape[1]
+        return choice
 
-    def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_sum(self, outputs: Tensor, seeds: np.ndarray) -> Tensor:
+        """A multi-label node's loss is its mean over the classes."""
+        labels = self._bus.to_device(torch.from_numpy(self.target.labels[seeds]), "blocks")
+        if not self.target.multi_label:
+            return functional.cross_entropy(outputs, labels.long(), self._weights, reduction="sum")
+        total = functional.binary_cross_entropy_with_logits(
+            outputs, labels.float(), reduction="sum", pos_weight=self._weights
+        )
+        return total / self.outputs
+
+    def scores(self, answers: Answers, metric: str) -> Scores:
+        peers, scores = self._runtime.peers, dict.fromkeys(METRICS)
+        ranking = metric in RANKING_METRICS or self.outputs <= _FEW_CLASSES
+        tallies, ranked = np.zeros((3, self.outputs), np.int64), []
+        for seeds, logits in answers:
+            labels = self.target.labels[seeds]
+            tallies += tally(self._decide(logits)[0].numpy(), labels, self.outputs)
+            if ranking:
+                truths = labels if labels.ndim == 2 else labels[:, None] == self.ranked_classes
+                ranked.append(
+                    torch.stack([self._ranking(logits), torch.from_numpy(truths).float()], 1)
+                )
+        if ranking and len(whole := peers.gather(torch.cat(ranked), "control").numpy()):
+            scores |= ranking_scores(whole[:, 0], whole[:, 1] > 0)
+        shared = peers.share([tallies.tolist(), scores])
+        return shared[0][1] | decision_scores(np.sum([own for own, _ in shared], axis=0))
+
+    def warn_if_trivial(self, scores: Scores, seeds: np.ndarray, metric: str) -> None:
+        key = "accuracy" if scores[metric] is None else metric
+        if scores[key] is None:
+            return
+        if self.target.multi_label:
+            majority = 2 * self.counts > len(self._trained)
+        else:
+            majority = np.arange(self.outputs) == self.counts.argmax()
+        constant = constant_scores(majority, self.target.labels[seeds], self.ranked_classes)
+        for name in (key, "macro_f1"):
+            if (own := scores[name] or 0) <= (level := constant[name] or 0) + 1e-9:
+                self._runtime.console.warn(
+                    "The model does no better than always answering the majority class: its "
+                    f"{METRICS[name]} is {own:.2%}, against {level:.2%}. Check the labels and "
+                    "features, or try more train.epochs, or train.class_weights=balanced."
+                )
+                return
+
+    def write_predictions(self, answers: Answers, path: Path) -> None:
+        decided = ((torch.tensor(seeds), *self._decide(logits)) for seeds, logits in answers)
+        ids = self._graph.ids(self.target.node_type)
+        write_classes(self.target, ids, decided, path, self._runtime.peers)
+
+    def details(self) -> dict[str, Any]:
+        weights = None if self.weights is None else self.weights.tolist()
+        return {"multi_label": self.target.multi_label, "class_weights": weights}
+
+    def _decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The predictions, shaped like the labels, and the probability of each, on the host."""
         if self.target.multi_label:
             scores = self._bus.to_host(logits.sigmoid(), "control")
@@ -65,7 +140,7 @@ class Objective:
         scores, classes = logits.softmax(1).max(1)
         return self._bus.to_host(classes.int(), "control"), self._bus.to_host(scores, "control")
 
-    def ranking(self, logits: Tensor) -> Tensor:
+    def _ranking(self, logits: Tensor) -> Tensor:
         """On the host, [nodes, ranked classes]: what orders nodes as their probabilities do."""
         scores = logits if self.target.multi_label else logits.log_softmax(1)
         return self._bus.to_host(scores, "control")[:, self.ranked_classes]

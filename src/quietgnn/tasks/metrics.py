@@ -36,6 +36,14 @@ def decision_scores(tallies: np.ndarray) -> Scores:
     }
 
 
+def constant_scores(chosen: np.ndarray, labels: np.ndarray, ranked: np.ndarray) -> Scores:
+    """Of a model that gives every node the classes that `chosen` marks."""
+    true = class_counts(labels, len(chosen))
+    precision = true[ranked].sum() / max(1, np.count_nonzero(true[ranked])) / len(labels)
+    areas: Scores = {"roc_auc": 0.5, "pr_auc": precision}
+    return areas | decision_scores(np.stack([chosen * true, chosen * len(labels), true]))
+
+
 def ranking_scores(scores: np.ndarray, truths: np.ndarray) -> Scores:
     """Means over the columns in which both outcomes occur. Both arrays are [nodes, columns]."""
     mixed = np.flatnonzero(truths.any(0) & ~truths.all(0))

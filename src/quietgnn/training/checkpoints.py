@@ -13,7 +13,7 @@ from quietgnn.comm.agreement import differences
 from quietgnn.compat import added_keys
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest
-from quietgnn.parallel.algorithm import Runtime
+from quietgnn.runtime import Runtime
 from quietgnn.training import checkpoint_files as files
 from quietgnn.training.checkpoint_files import Checkpoint, DamagedError
 from quietgnn.training.loop import Snapshot, Trainer
@@ -92,7 +92,7 @@ class Checkpoints:
     def resume(self) -> None:
         """From the newest checkpoint that is whole on all ranks, if the run has reached one."""
         trainer, console = self._trainer, self._trainer.runtime.console
-        wanted = {name: own.ids for name, own in trainer.algorithm.owned().items()}
+        wanted = {name: own.ids for name, own in trainer.loader.owned().items()}
         checkpoint = newest_intact(self._root, wanted, trainer.runtime, self._require_same)
         if checkpoint is None:
             console.say(f"There is no checkpoint in {self._root}, so the run starts from the top.")
@@ -109,7 +109,9 @@ class Checkpoints:
         history = checkpoint.manifest["history"]
         if history["cache"] == self._cache and all(history["files"]):
             own = checkpoint.history(trainer.runtime.peers.rank)
-            trainer.algorithm.recall({k: x.numpy() for k, x in own.items()}, len(saved["epochs"]))
+            trainer.loader.load_cache_state(
+                {k: x.numpy() for k, x in own.items()}, len(saved["epochs"])
+            )
 
     def _require_same(self, manifest: Manifest) -> None:
         added = added_keys(rgat="model.self_term" in self._identity)
@@ -124,7 +126,7 @@ class Checkpoints:
     def _write_dense(self, folder: Path) -> list[files.Entry]:
         trainer, runtime = self._trainer, self._trainer.runtime
         parts = {
-            "model": trainer.algorithm.model.state_dict(),
+            "model": trainer.model.state_dict(),
             "adam": trainer.optimizer.state(),
             "best": trainer.best.dense if trainer.best else {},
         }
@@ -137,7 +139,7 @@ class Checkpoints:
 
     def _write_rows(self, folder: Path) -> list[files.Entry]:
         trainer, entries = self._trainer, []
-        for number, (name, own) in enumerate(trainer.algorithm.owned().items()):
+        for number, (name, own) in enumerate(trainer.loader.owned().items()):
             tables = {"values": own.values, "state": own.state}
             if trainer.best:
                 tables["best"] = trainer.best.rows[name]
@@ -147,17 +149,17 @@ class Checkpoints:
 
     def _write_history(self, folder: Path) -> files.Entry | None:
         tensors = {
-            name: torch.tensor(own) for name, own in self._trainer.algorithm.history().items()
+            name: torch.tensor(own) for name, own in self._trainer.loader.cache_state().items()
         }
         path = folder / f"history-{self._trainer.runtime.peers.rank}.safetensors"
         return files.write_file(path, tensors) if tensors else None
 
     def _load(self, checkpoint: Checkpoint) -> None:
         trainer = self._trainer
-        trainer.algorithm.model.load_state_dict(checkpoint.dense("model"))
+        trainer.model.load_state_dict(checkpoint.dense("model"))
         trainer.optimizer.load(checkpoint.dense("adam"))
         trainer.best = Snapshot(best, {}) if (best := checkpoint.dense("best")) else None
-        with trainer.algorithm.rewriting() as owned:
+        with trainer.loader.rewriting() as owned:
             for name, own in owned.items():
                 tables = {"values": own.values, "state": own.state}
                 if trainer.best:

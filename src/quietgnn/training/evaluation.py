@@ -1,27 +1,20 @@
-"""Runs a model on nodes without training it, and scores what it says."""
+"""Runs a model on seeds without training it."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.parallel.algorithm import Algorithm, Batch, Runtime
-from quietgnn.tasks.classification import Objective
-from quietgnn.tasks.metrics import (
-    METRICS,
-    RANKING_METRICS,
-    Scores,
-    class_counts,
-    decision_scores,
-    ranking_scores,
-    tally,
-)
-
-_FEW_CLASSES = 8
-"""Ranking brings every node's scores to one rank. With more classes, it must be asked for."""
+from quietgnn.graph.artifacts import replacing, save_chunks
+from quietgnn.parallel.algorithm import Algorithm
+from quietgnn.runtime import Runtime
+from quietgnn.tasks.base import Task
+from quietgnn.tasks.metrics import Scores
 
 
 @dataclass(frozen=True)
@@ -29,57 +22,33 @@ class Evaluator:
     """Every method is collective."""
 
     algorithm: Algorithm
-    objective: Objective
+    task: Task
     runtime: Runtime
 
-    def infer(
-        self, nodes: np.ndarray, description: str, output: Callable[[Batch], Tensor] | None = None
+    def scores(self, split: str, metric: str) -> Scores:
+        if len(self.task.seeds(split)) == 0:
+            return dict.fromkeys(self.task.metrics)
+        with closing(self._infer(split, "Evaluating")) as answers:
+            return self.task.scores(answers, metric)
+
+    def write_predictions(self, path: Path) -> None:
+        with closing(self._infer(None, "Predicting")) as answers:
+            self.task.write_predictions(answers, path)
+
+    def write_representations(self, path: Path) -> None:
+        """A row for each row of the predictions, in their order. For a process on its own."""
+        count, batches = len(self.task.seeds(None)), self._infer(None, "Representing", hidden=True)
+        with closing(batches), replacing(path) as draft:
+            chunks = (self.runtime.bus.to_host(rows, "control").numpy() for _, rows in batches)
+            first = next(chunks)
+            save_chunks(draft, (count, first.shape[1]), first.dtype, chain([first], chunks))
+
+    def _infer(
+        self, split: str | None, description: str, hidden: bool = False
     ) -> Generator[tuple[np.ndarray, Tensor]]:
-        """This rank's share of `nodes` with their logits, or another `output`, batch by batch."""
         self.algorithm.model.eval()
-        with self.algorithm.evaluation_batches(nodes) as batches:
-            for batch in self.runtime.console.track(batches.items, description, batches.count):
+        with self.algorithm.loader.evaluation(self.task.seeds(split)) as batches:
+            for batch in self.runtime.console.track(batches.items, description, batches.length):
                 with torch.no_grad():
-                    values = (output or self.algorithm.forward)(batch)
-                yield batch.nodes, values
-
-    def scores(self, nodes: np.ndarray, metric: str) -> Scores:
-        """The same on every rank. Those that are undefined, or were not taken, are None."""
-        scores: Scores = dict.fromkeys(METRICS)
-        if len(nodes) == 0:
-            return scores
-        objective, peers = self.objective, self.runtime.peers
-        labels, classes = objective.target.labels, len(objective.counts)
-        ranking = metric in RANKING_METRICS or classes <= _FEW_CLASSES
-        tallies, ranked = np.zeros((3, classes), np.int64), []
-        with closing(self.infer(nodes, "Evaluating")) as batches:
-            for ids, logits in batches:
-                tallies += tally(objective.decide(logits)[0].numpy(), labels[ids], classes)
-                if ranking:
-                    ranked.append(torch.stack([objective.ranking(logits), self._truths(ids)], 1))
-        if ranking and len(whole := peers.gather(torch.cat(ranked), "control").numpy()):
-            scores |= ranking_scores(whole[:, 0], whole[:, 1] > 0)
-        shared = peers.share([tallies.tolist(), scores])
-        return shared[0][1] | decision_scores(np.sum([own for own, _ in shared], axis=0))
-
-    def constant_scores(self, nodes: np.ndarray) -> Scores:
-        """Those of a model that always answers with the training nodes' majority."""
-        objective = self.objective
-        labels, counts = objective.target.labels[nodes], objective.counts
-        true = class_counts(labels, len(counts))
-        if objective.target.multi_label:
-            assert objective.target.split is not None
-            chosen = 2 * counts > len(objective.target.split.train)
-        else:
-            chosen = np.arange(len(counts)) == counts.argmax()
-        ranked = true[objective.ranked_classes]
-        areas: Scores = {
-            "roc_auc": 0.5,
-            "pr_auc": ranked.sum() / max(1, np.count_nonzero(ranked)) / len(nodes),
-        }
-        return areas | decision_scores(np.stack([chosen * true, chosen * len(nodes), true]))
-
-    def _truths(self, nodes: np.ndarray) -> Tensor:
-        labels = self.objective.target.labels[nodes]
-        truths = labels if labels.ndim == 2 else labels[:, None] == self.objective.ranked_classes
-        return torch.from_numpy(truths).float()
+                    values = self.algorithm.forward(batch, hidden)
+                yield batch.seeds, values

@@ -1,4 +1,4 @@
-"""The training loop. It knows no cache, model or algorithm by name."""
+"""The training loop. It knows no task, cache, model or algorithm by name."""
 
 import math
 import time
@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Graph
-from quietgnn.parallel.algorithm import Algorithm, Batch, Runtime
-from quietgnn.tasks.classification import Objective
+from quietgnn.loader.source import Batch
+from quietgnn.parallel.algorithm import Algorithm
+from quietgnn.runtime import Runtime
+from quietgnn.tasks.base import Task
 from quietgnn.training.dense import DenseOptimizer
 from quietgnn.training.evaluation import Evaluator
 from quietgnn.training.progress import Partial, Progress, Record
@@ -45,16 +46,11 @@ class Trainer:
     """Every method is collective, and returns the same on every rank."""
 
     def __init__(
-        self,
-        graph: Graph,
-        algorithm: Algorithm,
-        objective: Objective,
-        optimizer: DenseOptimizer,
-        runtime: Runtime,
+        self, task: Task, algorithm: Algorithm, optimizer: DenseOptimizer, runtime: Runtime
     ) -> None:
-        self.graph, self.algorithm, self.runtime = graph, algorithm, runtime
-        self.objective, self.optimizer = objective, optimizer
-        self.evaluator = Evaluator(algorithm, objective, runtime)
+        self.task, self.algorithm, self.optimizer = task, algorithm, optimizer
+        self.model, self.loader, self.runtime = algorithm.model, algorithm.loader, runtime
+        self.evaluator = Evaluator(algorithm, task, runtime)
         self.progress = Progress()
         self.best: Snapshot | None = None
         """The best epoch's model, once training has moved on from it."""
@@ -62,7 +58,7 @@ class Trainer:
     def fit(self, epochs: int, metric: str | None, hooks: Hooks = _NO_HOOKS) -> None:
         """Train on from `progress`, and end with the model that validated best by `metric`."""
         progress, peers = self.progress, self.runtime.peers
-        first, validation = len(progress.epochs), self.graph.split.validation
+        first = len(progress.epochs)
         for epoch in range(first, epochs):
             earlier = peers.ledger.read()
             if metric and self.best is None and progress.best_epoch is not None:
@@ -71,8 +67,8 @@ class Trainer:
             if epoch == first:  # Filling caches is part of it. The rest of the set-up is not.
                 before -= Counter({k: n for k, n in earlier.items() if not k.endswith("/control")})
             record = self.train_epoch(epoch, before, hooks)
-            scores = self.evaluator.scores(validation, metric) if metric else {}
-            if progress.finish_epoch(record, scores, metric or "accuracy"):
+            scores = self.evaluator.scores("validation", metric) if metric else {}
+            if progress.finish_epoch(record, dict.fromkeys(self.task.metrics) | scores, metric):
                 self.best = None
             hooks.after_epoch()
             if epoch + 1 < epochs and any(peers.swap_counts([int(hooks.stopping())] * peers.size)):
@@ -83,12 +79,12 @@ class Trainer:
     def train_epoch(self, epoch: int, before: Counter[str], hooks: Hooks = _NO_HOOKS) -> Record:
         """The record counts the bytes that have moved since the ledger read `before`."""
         done = self.progress.partial
-        self.algorithm.model.train()
+        self.model.train()
         self.runtime.timers.take()
         start = time.perf_counter()
-        with self.algorithm.training_batches(epoch, done.steps) as batches:
-            last = done.steps + batches.count
-            items = self.runtime.console.track(batches.items, f"Epoch {epoch + 1}", batches.count)
+        with self.loader.training(epoch, done.steps) as batches:
+            last = done.steps + batches.length
+            items = self.runtime.console.track(batches.items, f"Epoch {epoch + 1}", batches.length)
             for batch in items:
                 loss, stopping = self.step(batch, epoch, done.steps, hooks.stopping())
                 done.loss_sum += loss * batch.global_size
@@ -114,10 +110,10 @@ class Trainer:
     def gradients(self, batch: Batch, stopping: bool = False) -> tuple[float, bool]:
         """Leave the whole batch's gradients in the model. Returns what `step` does."""
         timers = self.runtime.timers
-        logits = self.algorithm.forward(batch)
+        outputs = self.algorithm.forward(batch, False)
         # In this thread, so that timed phases nest, and collectives keep their order.
         with timers.phase("backward"), torch.autograd.set_multithreading_enabled(False):
-            loss = self.objective.loss_sum(logits, batch.nodes) / batch.global_size
+            loss = self.task.loss_sum(outputs, batch.seeds) / batch.global_size
             loss.backward()
         with timers.phase("all_reduce"):
             return self.optimizer.synchronize(loss, stopping)
@@ -125,7 +121,7 @@ class Trainer:
     def step(
         self, batch: Batch, epoch: int, step: int, stopping: bool = False
     ) -> tuple[float, bool]:
-        """One update. Returns the mean loss of all ranks' nodes, and whether any is `stopping`."""
+        """One update. Returns the mean loss of all ranks' seeds, and whether any is `stopping`."""
         mean_loss, stopping = self.gradients(batch, stopping)
         if math.isnan(mean_loss):
             raise QuietGNNError(
@@ -134,7 +130,7 @@ class Trainer:
             )
         with self.runtime.timers.phase("optimizer"):
             self.optimizer.step()
-        self.algorithm.update(batch)
+        self.loader.step(batch)
         return mean_loss, stopping
 
     def _account(self, start: float, before: Counter[str]) -> None:
@@ -149,11 +145,11 @@ class Trainer:
             done.phases[name] = done.phases.get(name, 0) + spent / peers.size
 
     def _snapshot(self) -> Snapshot:
-        dense = {name: x.clone() for name, x in self.algorithm.model.state_dict().items()}
-        return Snapshot(dense, {t: own.values.clone() for t, own in self.algorithm.owned().items()})
+        dense = {name: x.clone() for name, x in self.model.state_dict().items()}
+        return Snapshot(dense, {t: own.values.clone() for t, own in self.loader.owned().items()})
 
     def _restore(self, snapshot: Snapshot) -> None:
-        self.algorithm.model.load_state_dict(snapshot.dense)
-        with self.algorithm.rewriting() as owned:
+        self.model.load_state_dict(snapshot.dense)
+        with self.loader.rewriting() as owned:
             for name, own in owned.items():
                 own.values.copy_(snapshot.rows[name])

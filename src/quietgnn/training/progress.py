@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from quietgnn.tasks.metrics import METRICS, Scores
+from quietgnn.tasks.metrics import Scores
 
 Record = dict[str, Any]
 
@@ -30,10 +30,10 @@ class Progress:
     """The last, if nothing is validated."""
     partial: Partial = field(default_factory=Partial)
 
-    def finish_epoch(self, record: Record, scores: Scores, metric: str) -> bool:
-        """Returns whether it is the best so far. Where `metric` is undefined, accuracy decides."""
-        self.epochs.append(record | {f"val_{name}": scores.get(name) for name in METRICS})
-        key = "val_accuracy" if scores.get(metric) is None else f"val_{metric}"
+    def finish_epoch(self, record: Record, scores: Scores, metric: str | None) -> bool:
+        """Returns whether it is the best so far. Where `metric` is undefined, the first decides."""
+        self.epochs.append(record | {f"val_{name}": score for name, score in scores.items()})
+        key = f"val_{next(iter(scores)) if scores.get(metric or '') is None else metric}"
         score = self.epochs[-1][key]
         best = None if self.best_epoch is None else self.epochs[self.best_epoch].get(key)
         if improved := score is None or best is None or score > best:

@@ -43,16 +43,15 @@ def summarize(
     readings, peaks, on_device, energies, pinned, kernels = zip(*peers.share(own), strict=True)
     used = {name: [part[name] for part in energies] for name in energy}
     traffic = peers.ledger.total([earlier["counts"], *readings])
-    progress, weights = trainer.progress, trainer.objective.weights
+    progress, task = trainer.progress, trainer.task
     best = progress.epochs[progress.best_epoch or 0]
     return {
         "format": FORMAT,
         "ranks": peers.size,
         "metric": metric,
-        "multi_label": trainer.graph.target.multi_label,
-        "class_weights": None if weights is None else weights.tolist(),
-        **{f"val_{name}": best[f"val_{name}"] for name in METRICS},
-        **{f"test_{name}": test.get(name) for name in METRICS},
+        **task.details(),
+        **{f"val_{name}": best[f"val_{name}"] for name in task.metrics},
+        **{f"test_{name}": test.get(name) for name in task.metrics},
         "best_epoch": progress.best_epoch,
         "seconds": earlier["seconds"] + seconds,
         "resumes": earlier["resumes"],

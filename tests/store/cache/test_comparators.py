@@ -6,15 +6,15 @@ import pytest
 from benchmarks.cache_policies import POLICIES, row_seconds
 from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.synthetic import Small
+from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.store.cache.costs import published_gain
 from quietgnn.store.cache.degree import Degree
 from quietgnn.store.cache.heta import Heta
 from quietgnn.store.cache.miss_penalty import MissPenalty
-from quietgnn.store.cache.policy import LinkSpeeds, Problem, RowClass, Table
+from quietgnn.store.cache.policy import EmbeddingLayout, LinkSpeeds, Problem, RowClass, Table
 from quietgnn.store.cache.profile import Profiler
-from quietgnn.store.layout import EmbeddingLayout
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.wandb_writer import flatten
 
@@ -22,9 +22,9 @@ from quietgnn.tracking.wandb_writer import flatten
 @pytest.fixture(scope="module")
 def problem(work_dir):
     graph = load_graph(Small(name="small", scale=0.2), work_dir)
-    sampling = NativeSampler(graph), Schedule(0, 2, 32), [4, 4]
-    profile = Profiler(graph, *sampling, 2, work_dir, Console(False)).profile
-    layout = EmbeddingLayout({name: graph.num_nodes[name] for name in graph.featureless}, 64, 2)
+    sampling = Sampling(graph.split.train, Schedule(0, 2, 32), NativeSampler(graph), [4, 4], [4, 4])
+    profile = Profiler(graph, sampling, 2, work_dir, Console(False)).profile
+    layout = EmbeddingLayout({name: graph.num_nodes[name] for name in graph.featureless}, 64)
     return Problem(graph, layout, 2, 100_000, LinkSpeeds(2e9, 3e9, 30e9), profile)
 
 

@@ -7,24 +7,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quietgnn.errors import QuietGNNError
+from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.store.cache.costs import exact_gain
-from quietgnn.store.cache.fixed import FixedCache
+from quietgnn.store.cache.fixed import Cache
 from quietgnn.store.cache.miss_penalty import MissPenalty
-from quietgnn.store.cache.policy import LinkSpeeds, Problem, RowClass, Table
+from quietgnn.store.cache.policy import EmbeddingLayout, LinkSpeeds, Problem, RowClass, Table
 from quietgnn.store.cache.profile import Profiler
-from quietgnn.store.cache.table import CachedTable
-from quietgnn.store.layout import EmbeddingLayout
 from quietgnn.tracking.console import Console
 
 
 @pytest.fixture(scope="module")
 def problem(awkward, work_dir):
     def problem(ranks, budget, fanout=(2, 3), speeds=(6e9, 6e9, 30e9)):
-        sampling = NativeSampler(awkward), Schedule(0, ranks, 2), fanout
-        profile = Profiler(awkward, *sampling, 3, work_dir, Console(False)).profile
-        layout = EmbeddingLayout({"user": 25, "rare": 1}, 64, ranks)
+        sampling = Sampling(
+            awkward.split.train, Schedule(0, ranks, 2), NativeSampler(awkward), fanout, fanout
+        )
+        profile = Profiler(awkward, sampling, 3, work_dir, Console(False)).profile
+        layout = EmbeddingLayout({"user": 25, "rare": 1}, 64)
         return Problem(awkward, layout, ranks, budget, LinkSpeeds(*speeds), profile)
 
     return problem
@@ -36,7 +37,7 @@ def test_the_profile_counts_the_schedules_reads_and_merged_updates(awkward, prob
     for epoch in range(3):
         for step in Schedule(0, 3, 2).training(awkward.split.train, epoch):
             batches = [NativeSampler(awkward).sample(own, fanout, step.key) for own in step.seeds]
-            users = [node for blocks in batches for node in blocks[0].sources["user"]]
+            users = [node for blocks in batches for node in blocks[0].sources["user"].tolist()]
             reads.update(users)
             updates.update(set(users))
     profile = problem(3, 0, fanout).profile
@@ -97,11 +98,7 @@ def _bytes_really_held(peers, config):
 
     def held():
         gc.collect()
-        return sum(
-            found.nbytes
-            for found in gc.get_objects()
-            if issubclass(type(found), CachedTable | FixedCache)
-        )
+        return sum(found.nbytes for found in gc.get_objects() if issubclass(type(found), Cache))
 
     runtime, before = make_runtime(config, peers, torch.device("cpu")), held()
     trainer = make_trainer(config, make_graph(config, runtime), runtime)

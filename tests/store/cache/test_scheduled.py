@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quietgnn.store.cache.lookahead import Belady, divide_budget
+from quietgnn.store.cache.belady import Belady, divide_budget
 from quietgnn.store.cache.rapid import hot_set
 from quietgnn.store.cache.window import NEVER, Window
 

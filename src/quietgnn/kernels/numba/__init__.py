@@ -9,6 +9,7 @@ from quietgnn.kernels.numba.attention import (
     head_sums,
 )
 from quietgnn.kernels.numba.dropout import relu_dropout, relu_dropout_backward
+from quietgnn.kernels.numba.lookup import lookup, overlay
 from quietgnn.kernels.numba.rows import aggregate, gather
 from quietgnn.kernels.numba.sampling import relabel, sample_neighbors
 from quietgnn.kernels.numba.spmm import scatter, spmm
@@ -22,6 +23,8 @@ __all__ = [
     "head_dots",
     "head_scatter",
     "head_sums",
+    "lookup",
+    "overlay",
     "relabel",
     "relu_dropout",
     "relu_dropout_backward",

@@ -4,6 +4,7 @@ import numpy as np
 
 from quietgnn.kernels.constants import BETA1, BETA2, EPSILON
 from quietgnn.kernels.jit import kernel, run_split
+from quietgnn.kernels.numba.rows import addresses_of
 from quietgnn.kernels.pointers import floats_at, prefetch
 from quietgnn.kernels.rows import Rows
 
@@ -14,7 +15,7 @@ _FIRST_BIAS, _SECOND_BIAS = 1 - BETA1**_STEPS, 1 - BETA2**_STEPS
 
 
 def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
-    addresses = (rows.addresses.numpy() for rows in (values, state, gradients))
+    addresses = map(addresses_of, (values, state, gradients))
     run_split(_step, len(values), len(values) * state.width, *addresses, values.width, lr)
 
 

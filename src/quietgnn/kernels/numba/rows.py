@@ -26,18 +26,38 @@ def edge_arrays(edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return edges.offsets.numpy(), edges.sources.numpy(), weights
 
 
+def addresses_of(rows: Rows) -> np.ndarray:
+    return rows.addresses(_locate).numpy()
+
+
+def _locate(rows: Rows) -> Tensor:
+    index = rows.index.numpy()
+    if len(index) and not 0 <= index.min() <= index.max() < rows.extent:
+        raise IndexError("a row index lies outside the buffers")
+    out = np.empty(len(index), np.int64)
+    for span in rows.spans():
+        _address(out, index, *span)
+    return torch.from_numpy(out)
+
+
 def gather(rows: Rows, picks: Tensor) -> Tensor:
     out = memory.empty(len(picks), rows.width)
-    addresses = rows.addresses.numpy().take(picks.numpy())
+    addresses = addresses_of(rows).take(picks.numpy())
     run_split(_gather, len(out), out.numel(), addresses, _LIKE[rows.dtype], out.numpy())
     return out
 
 
 def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add: bool) -> None:
     elements = (len(edges.sources) + edges.num_targets) * rows.width
-    source = rows.addresses.numpy(), _LIKE[rows.dtype], rows.width, *edge_arrays(edges)
+    source = addresses_of(rows), _LIKE[rows.dtype], rows.width, *edge_arrays(edges)
     place = out.data_ptr(), 0 if totals is None else totals.data_ptr(), 4 * out.stride(0), add
     run_split(_aggregate, edges.num_targets, elements, *source, *place)
+
+
+@kernel
+def _address(out: np.ndarray, index: np.ndarray, start: int, base: int, stride: int) -> None:
+    for i in range(len(index)):
+        out[i] = base + index[i] * stride if index[i] >= start else out[i]
 
 
 @kernel

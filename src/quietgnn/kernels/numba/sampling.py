@@ -1,10 +1,13 @@
 """Uniform neighbour sampling without replacement, and the numbering of what it finds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from quietgnn.kernels import ids as host_ids
+from quietgnn.kernels.edges import Frontier
 from quietgnn.kernels.jit import kernel, run_split
 from quietgnn.kernels.pointers import prefetch
 from quietgnn.kernels.random import draw
@@ -14,8 +17,20 @@ _RANDOM_READ = 16
 _BUCKETS, _PICKS_BEHIND = 2048, 256
 
 
-def sample_neighbors(
-    indptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: int
+def sample_neighbors(frontiers: Sequence[Frontier], fanout: int) -> list[tuple[Tensor, Tensor]]:
+    return [_sample(*frontier, fanout) for frontier in frontiers]
+
+
+def relabel(
+    ids: Tensor, runs: Sequence[tuple[int, int]], scratch: Tensor
+) -> list[tuple[Tensor, Tensor]]:
+    parts = ids.split([length for length, _ in runs])
+    numbered = (host_ids.relabel(part.numpy(), scratch.numpy()) for part in parts)
+    return [(torch.from_numpy(distinct), torch.from_numpy(at)) for distinct, at in numbered]
+
+
+def _sample(
+    indptr: Tensor, indices: Tensor, nodes: Tensor, key: int, fanout: int
 ) -> tuple[Tensor, Tensor]:
     # Separate passes keep the random reads independent, so the processor overlaps them.
     ids = nodes.numpy()
@@ -26,12 +41,7 @@ def sample_neighbors(
     picks = np.empty(offsets[-1], np.int64)
     arrays = indices.numpy(), ids, starts, degrees, offsets, picks
     run_split(_floyd, len(ids), _RANDOM_READ * len(picks), *arrays, key)
-    return torch.from_numpy(offsets), torch.from_numpy(picks)
-
-
-def relabel(ids: Tensor, scratch: Tensor) -> tuple[Tensor, Tensor]:
-    distinct, positions = host_ids.relabel(ids.numpy(), scratch.numpy())
-    return torch.from_numpy(distinct), torch.from_numpy(positions)
+    return torch.from_numpy(offsets).int(), torch.from_numpy(picks)
 
 
 @kernel

@@ -12,6 +12,7 @@ from quietgnn.kernels.triton.attention import (
     head_sums,
 )
 from quietgnn.kernels.triton.dropout import relu_dropout, relu_dropout_backward
+from quietgnn.kernels.triton.lookup import lookup, overlay
 from quietgnn.kernels.triton.rows import aggregate, gather
 from quietgnn.kernels.triton.sampling import relabel, sample_neighbors
 from quietgnn.kernels.triton.spmm import scatter, spmm
@@ -25,6 +26,8 @@ __all__ = [
     "head_dots",
     "head_scatter",
     "head_sums",
+    "lookup",
+    "overlay",
     "relabel",
     "relu_dropout",
     "relu_dropout_backward",

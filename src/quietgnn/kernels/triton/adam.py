@@ -7,7 +7,7 @@ import triton.language as tl
 from quietgnn.kernels.constants import BETA1, BETA2, EPSILON
 from quietgnn.kernels.rows import Rows
 from quietgnn.kernels.triton.launch import column_tile, kernel, launch
-from quietgnn.kernels.triton.rows import alignment, pointers
+from quietgnn.kernels.triton.rows import addresses_of, alignment, pointers
 from quietgnn.kernels.triton.tiles import own_rows
 
 _BETA1, _BETA2, _EPSILON = map(tl.constexpr, (BETA1, BETA2, EPSILON))
@@ -15,10 +15,7 @@ _LOG_BETA1, _LOG_BETA2 = (tl.constexpr(math.log(beta)) for beta in (BETA1, BETA2
 
 
 def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
-    columns, addresses = (
-        column_tile(values.width),
-        (r.addresses for r in (values, state, gradients)),
-    )
+    columns, addresses = column_tile(values.width), map(addresses_of, (values, state, gradients))
     shape = {
         "WIDTH": values.width,
         "COLUMNS": columns,

@@ -15,6 +15,8 @@ from triton.runtime.jit import JITFunction
 
 TILE_ELEMENTS = {"cuda": 1 << 11, "cpu": 1 << 19}
 """A GPU keeps a tile in registers. The interpreter's time goes by programs, so it gets few."""
+ID_ELEMENTS = 4
+"""What one id takes of a tile, with its 64-bit addresses."""
 _MOST_COLUMNS = 128
 _interpreter = threading.Lock()
 

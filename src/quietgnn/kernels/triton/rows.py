@@ -10,7 +10,7 @@ from torch import Tensor
 
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
-from quietgnn.kernels.triton.launch import column_tile, kernel, launch
+from quietgnn.kernels.triton.launch import ID_ELEMENTS, column_tile, kernel, launch
 from quietgnn.kernels.triton.tiles import EDGES, edge_ranges, next_edges, own_rows
 
 _STORED = {torch.float32: tl.float32, torch.float16: tl.float16, torch.int8: tl.int8}
@@ -18,9 +18,10 @@ _WIDEST_LOAD_BYTES = 16
 
 
 def gather(rows: Rows, picks: Tensor) -> Tensor:
-    out, columns = torch.empty(len(picks), rows.width, device=rows.device), column_tile(rows.width)
+    out = picks.new_empty(len(picks), rows.width, dtype=torch.float32)
+    columns = column_tile(rows.width)
     grid = len(picks), -(-rows.width // columns)
-    launch(_gather, rows.device, grid, columns, out, rows.addresses, picks, **_layout(rows))
+    launch(_gather, rows.device, grid, columns, out, addresses_of(rows), picks, **_layout(rows))
     return out
 
 
@@ -28,8 +29,19 @@ def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add:
     columns = column_tile(rows.width)
     grid = edges.num_targets, -(-rows.width // columns)
     place = out, totals, out.stride(0), int(add)
-    source = rows.addresses, edges.offsets, edges.sources, edges.weights
+    source = addresses_of(rows), edges.offsets, edges.sources, edges.weights
     launch(_aggregate, rows.device, grid, EDGES.value * columns, *place, *source, **_layout(rows))
+
+
+def addresses_of(rows: Rows) -> Tensor:
+    return rows.addresses(_locate)
+
+
+def _locate(rows: Rows) -> Tensor:
+    out = rows.index.new_empty(len(rows), dtype=torch.int64)
+    for span in rows.spans():
+        launch(_address, rows.device, (len(rows), 1), ID_ELEMENTS, out, rows.index, *span)
+    return out
 
 
 def alignment(rows: Rows) -> int:
@@ -71,6 +83,21 @@ def _read(
         wide = pointers(-addresses, tl.float32, max(4, ALIGNMENT))[:, None] + columns[None, :]
         values += tl.load(wide, (addresses < 0)[:, None] & inside, other=0)
     return values
+
+
+@kernel
+def _address(
+    count: tl.int32,
+    out: tl.tensor,
+    index: tl.tensor,
+    start: tl.int64,
+    base: tl.int64,
+    stride: tl.int64,
+    ROWS: tl.constexpr,
+) -> None:
+    places, real = own_rows(count, ROWS)
+    rows = tl.load(index + places, real, other=-1).to(tl.int64)
+    tl.store(out + places, base + rows * stride, rows >= start)
 
 
 @kernel

@@ -1,41 +1,65 @@
-"""Neighbour sampling and relabelling that give the CPU's very blocks. Each waits for one size."""
+"""Neighbour sampling and relabelling that give the CPU's very blocks.
+
+Each serves all of a hop's relations or types at once, and so waits for their sizes only once.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
+import triton
 import triton.language as tl
 from torch import Tensor
 
 from quietgnn.kernels import reference
-from quietgnn.kernels.triton.launch import kernel, launch, padded
-from quietgnn.kernels.triton.tiles import draw, own_rows
+from quietgnn.kernels.edges import Frontier
+from quietgnn.kernels.triton.launch import ID_ELEMENTS, kernel, launch, padded
+from quietgnn.kernels.triton.tiles import count_below, draw, own_rows
 
 _MOST_PICKS = 1024
 """A node's picks stay in registers, where each new one is compared with those before."""
-_ID_ELEMENTS = 4
-"""What one id takes of a tile, with its 64-bit addresses."""
 
 
-def sample_neighbors(
-    indptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: int
-) -> tuple[Tensor, Tensor]:
-    if not 0 < fanout <= _MOST_PICKS:  # Taking all is a plain copy, and so many picks are rare.
-        return reference.sample_neighbors(indptr, indices, nodes, fanout, key)
-    offsets, grid = nodes.new_zeros(len(nodes) + 1), (len(nodes), 1)
-    launch(_count, nodes.device, grid, _ID_ELEMENTS, offsets, indptr, nodes, fanout)
-    picks = nodes.new_empty(int(offsets.cumsum_(0)[-1]))
-    arguments, slots = (picks, offsets, indptr, indices, nodes, fanout, key), padded(fanout)
-    launch(_floyd, nodes.device, grid, _ID_ELEMENTS * slots, *arguments, SLOTS=slots)
-    return offsets, picks
+def sample_neighbors(frontiers: Sequence[Frontier], fanout: int) -> list[tuple[Tensor, Tensor]]:
+    # Taking all is a plain copy, and so many picks are rare.
+    if not 0 < fanout <= _MOST_PICKS or not frontiers:
+        return reference.sample_neighbors(frontiers, fanout)
+    device, slots = frontiers[0].nodes.device, padded(fanout)
+    counts = torch.empty(
+        sum(len(own.nodes) + 1 for own in frontiers), dtype=torch.int64, device=device
+    )
+    sums = counts.split([len(own.nodes) + 1 for own in frontiers])
+    for (indptr, _, nodes, _), own in zip(frontiers, sums, strict=True):
+        launch(_count, device, (len(own), 1), ID_ELEMENTS, own, indptr, nodes, fanout)
+    counts.cumsum_(0)
+    ends, sampled = torch.stack([own[-1] for own in sums]).tolist(), []
+    for frontier, own, (start, end) in zip(frontiers, sums, pairwise([0, *ends]), strict=True):
+        out = own.new_empty(len(own), dtype=torch.int32), own.new_empty(end - start)
+        arguments = *out, own, start, *frontier, fanout
+        launch(_floyd, device, (len(own), 1), ID_ELEMENTS * slots, *arguments, SLOTS=slots)
+        sampled.append(out)
+    return sampled
 
 
-def relabel(ids: Tensor, scratch: Tensor) -> tuple[Tensor, Tensor]:
-    firsts, new, positions = (ids.new_empty(len(ids), dtype=torch.int32) for _ in range(3))
-    place = ids.device, (len(ids), 1), _ID_ELEMENTS
-    launch(_claim, *place, ids, scratch)
-    launch(_find_firsts, *place, ids, scratch, firsts, new)
-    numbers = new.cumsum_(0)
-    distinct = ids.new_empty(int(numbers[-1]) if len(ids) else 0)
-    launch(_number, *place, ids, scratch, firsts, numbers, distinct, positions)
-    return distinct, positions
+def relabel(
+    ids: Tensor, runs: Sequence[tuple[int, int]], scratch: Tensor
+) -> list[tuple[Tensor, Tensor]]:
+    lengths = [length for length, _ in runs]
+    # Where each run starts, in `ids` and in `scratch`. Unlike a plain copy, this one does not wait.
+    starts = [list(accumulate(own, initial=0)) for own in (lengths, [limit for _, limit in runs])]
+    layout = torch.tensor(starts).to(ids.device, non_blocking=True), len(runs)
+    firsts, positions = (ids.new_empty(len(ids), dtype=torch.int32) for _ in range(2))
+    numbers, distinct = ids.new_empty(len(ids) + 1, dtype=torch.int32), torch.empty_like(ids)
+    tiles = ids.device, (len(ids) + 1, 1), 2 * ID_ELEMENTS
+    launch(_claim, *tiles, ids, scratch, *layout)
+    launch(_find_firsts, *tiles, ids, scratch, *layout, firsts, numbers)
+    numbers.cumsum_(0)
+    launch(_number, *tiles, ids, scratch, *layout, firsts, numbers, distinct, positions)
+    bounds = pairwise(numbers.index_select(0, layout[0][0]).tolist())
+    return [
+        (distinct[slice(*own)], at)
+        for own, at in zip(bounds, positions.split(lengths), strict=True)
+    ]
 
 
 @kernel
@@ -47,26 +71,33 @@ def _count(
     fanout: tl.int32,
     ROWS: tl.constexpr,
 ) -> None:
+    """A 0, and then each node's number of picks."""
     rows, real = own_rows(count, ROWS)
-    bounds = indptr + tl.load(nodes + rows, real, other=0)
-    degrees = tl.load(bounds + 1, real) - tl.load(bounds, real)
-    tl.store(offsets + rows + 1, tl.minimum(degrees, fanout), real)
+    after = real & (rows > 0)
+    bounds = indptr + tl.load(nodes + rows - 1, after, other=0)
+    degrees = tl.load(bounds + 1, after, other=0) - tl.load(bounds, after, other=0)
+    tl.store(offsets + rows, tl.minimum(degrees, fanout), real)
 
 
 @kernel
 def _floyd(
     count: tl.int32,
-    picks: tl.tensor,
     offsets: tl.tensor,
+    picks: tl.tensor,
+    sums: tl.tensor,
+    start: tl.int64,
     indptr: tl.tensor,
     indices: tl.tensor,
     nodes: tl.tensor,
-    fanout: tl.int32,
     key: tl.int64,
+    fanout: tl.int32,
     SLOTS: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
     rows, real = own_rows(count, ROWS)
+    firsts = tl.load(sums + rows, real, other=0) - start
+    tl.store(offsets + rows, firsts, real)
+    real = rows < count - 1
     ids = tl.load(nodes + rows, real, other=0)
     starts = tl.load(indptr + ids, real, other=0)
     degrees = (tl.load(indptr + ids + 1, real, other=0) - starts).to(tl.int32)
@@ -81,15 +112,31 @@ def _floyd(
     chosen = tl.where(degrees[:, None] > fanout, chosen, slots)
     live = slots < tl.minimum(degrees, fanout)[:, None]
     found = tl.load(indices + starts[:, None] + chosen, live)
-    tl.store(picks + tl.load(offsets + rows, real, other=0)[:, None] + slots, found, live)
+    tl.store(picks + firsts[:, None] + slots, found, live)
+
+
+@triton.jit
+def _own_ids(
+    count: tl.tensor, ids: tl.tensor, starts: tl.tensor, runs: tl.tensor, ROWS: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """This program's places, which have an id, the ids, their runs, and their marks' places."""
+    places, real = own_rows(count - 1, ROWS)
+    own, run = tl.load(ids + places, real, other=0), count_below(starts + 1, runs, places + 1)
+    return places, real, own, run, own + tl.load(starts + runs + 1 + run, real, other=0)
 
 
 @kernel
-def _claim(count: tl.int32, ids: tl.tensor, scratch: tl.tensor, ROWS: tl.constexpr) -> None:
+def _claim(
+    count: tl.int32,
+    ids: tl.tensor,
+    scratch: tl.tensor,
+    starts: tl.tensor,
+    runs: tl.int32,
+    ROWS: tl.constexpr,
+) -> None:
     """An id's first place leaves the largest mark, in whichever order the threads come."""
-    places, real = own_rows(count, ROWS)
-    marks = scratch + tl.load(ids + places, real, other=0)
-    tl.atomic_max(marks, (count - places).to(tl.int32), real, sem="relaxed")
+    places, real, _, _, marks = _own_ids(count, ids, starts, runs, ROWS)
+    tl.atomic_max(scratch + marks, (count - places).to(tl.int32), real, sem="relaxed")
 
 
 @kernel
@@ -97,14 +144,18 @@ def _find_firsts(
     count: tl.int32,
     ids: tl.tensor,
     scratch: tl.tensor,
+    starts: tl.tensor,
+    runs: tl.int32,
     firsts: tl.tensor,
     new: tl.tensor,
     ROWS: tl.constexpr,
 ) -> None:
-    places, real = own_rows(count, ROWS)
-    first = count - tl.load(scratch + tl.load(ids + places, real, other=0), real, other=0)
+    """`new` gets a 0, and then for each place whether its id is new."""
+    places, real, _, _, marks = _own_ids(count, ids, starts, runs, ROWS)
+    first = count - tl.load(scratch + marks, real, other=0)
     tl.store(firsts + places, first, real)
-    tl.store(new + places, (first == places).to(tl.int32), real)
+    tl.store(new + places + 1, (first == places).to(tl.int32), real)
+    tl.store(new + places, 0, places == 0)
 
 
 @kernel
@@ -112,15 +163,18 @@ def _number(
     count: tl.int32,
     ids: tl.tensor,
     scratch: tl.tensor,
+    starts: tl.tensor,
+    runs: tl.int32,
     firsts: tl.tensor,
     numbers: tl.tensor,
     distinct: tl.tensor,
     positions: tl.tensor,
     ROWS: tl.constexpr,
 ) -> None:
-    places, real = own_rows(count, ROWS)
-    own, first = tl.load(ids + places, real, other=0), tl.load(firsts + places, real, other=0)
-    number = tl.load(numbers + first, real, other=0) - 1
-    tl.store(positions + places, number, real)
+    places, real, own, run, marks = _own_ids(count, ids, starts, runs, ROWS)
+    first = tl.load(firsts + places, real, other=0)
+    number = tl.load(numbers + first, real, other=0)
+    before = tl.load(numbers + tl.load(starts + run, real, other=0), real, other=0)
+    tl.store(positions + places, number - before, real)
     tl.store(distinct + number, own, real & (first == places))
-    tl.store(scratch + own, 0, real & (first == places))
+    tl.store(scratch + marks, 0, real & (first == places))

@@ -8,8 +8,8 @@ import triton.language as tl
 from torch import Tensor
 
 from quietgnn.kernels.edges import Edges
-from quietgnn.kernels.triton.launch import column_tile, kernel, launch
-from quietgnn.kernels.triton.tiles import EDGES, edge_ranges, next_edges, own_rows
+from quietgnn.kernels.triton.launch import ID_ELEMENTS, column_tile, kernel, launch
+from quietgnn.kernels.triton.tiles import EDGES, count_below, edge_ranges, next_edges, own_rows
 
 
 def spmm(out: Tensor, edges: Edges, dense: Tensor) -> None:
@@ -17,7 +17,8 @@ def spmm(out: Tensor, edges: Edges, dense: Tensor) -> None:
 
 
 def scatter(out: Tensor, edges: Edges, dense: Tensor) -> None:
-    add_transposed(out, edges, edges.coefficients()[:, None], dense)
+    flipped, _, weights = _transposed(edges, len(out))
+    add_sums(out, flipped, weights[:, None], dense)
 
 
 def add_sums(out: Tensor, edges: Edges, weights: Tensor, dense: Tensor) -> None:
@@ -32,11 +33,49 @@ def add_sums(out: Tensor, edges: Edges, weights: Tensor, dense: Tensor) -> None:
 
 
 def add_transposed(out: Tensor, edges: Edges, weights: Tensor, dense: Tensor) -> None:
+    flipped, order, _ = _transposed(edges, len(out))
+    add_sums(out, flipped, weights.index_select(0, order), dense)
+
+
+def _transposed(edges: Edges, sources: int) -> tuple[Edges, Tensor, Tensor]:
+    """The edges by source, where each was before, and its weight."""
     ascending, order = edges.sources.sort(stable=True)
-    sources = torch.arange(len(out) + 1, dtype=torch.int32, device=out.device)
-    offsets = torch.searchsorted(ascending, sources, out_int32=True)
-    targets = torch.searchsorted(edges.offsets[1:], order.int(), right=True, out_int32=True)
-    add_sums(out, Edges(offsets, targets), weights.index_select(0, order), dense)
+    flipped = Edges(ascending.new_empty(sources + 1), torch.empty_like(ascending))
+    weights = order.new_empty(len(order), dtype=torch.float32)
+    after = flipped.offsets, flipped.sources, weights, sources
+    before = edges.offsets, edges.weights, edges.num_targets, ascending, order, len(order)
+    grid = max(sources + 1, len(order)), 1
+    launch(_transpose, order.device, grid, 2 * ID_ELEMENTS, *after, *before)
+    return flipped, order, weights
+
+
+@kernel
+def _transpose(
+    count: tl.int32,
+    new_offsets: tl.tensor,
+    new_sources: tl.tensor,
+    new_weights: tl.tensor,
+    sources: tl.int32,
+    offsets: tl.tensor,
+    weights: tl.tensor,
+    targets: tl.int32,
+    ascending: tl.tensor,
+    order: tl.tensor,
+    edges: tl.int32,
+    ROWS: tl.constexpr,
+) -> None:
+    """Row i serves source i, and the edge that is now in place i."""
+    rows, _ = own_rows(count, ROWS)
+    tl.store(new_offsets + rows, count_below(ascending, edges, rows), rows <= sources)
+    real = rows < edges
+    edge = tl.load(order + rows, real, other=0)
+    target = count_below(offsets + 1, targets, edge + 1)
+    if weights is None:
+        weight = 1 / tl.maximum(edge_ranges(offsets, target, real)[1], 1).to(tl.float32)
+    else:
+        weight = tl.load(weights + edge, real, other=0)
+    tl.store(new_sources + rows, target, real)
+    tl.store(new_weights + rows, weight, real)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""What the kernels share: a program's rows, their edges, and random numbers.
+"""What the kernels share: a program's rows, their edges, a search, and random numbers.
 
 A kernel over edges works on a tile of [targets, edges, columns]. It takes `EDGES` of each target's
 edges at a time, until the target with the most has none left.
@@ -36,6 +36,17 @@ def next_edges(
     """The edges that follow each target's first `done`, [targets, EDGES], and which exist."""
     places = done + tl.arange(0, EDGES)[None, :]
     return starts[:, None] + places, places < degrees[:, None]
+
+
+@triton.jit
+def count_below(ascending: tl.tensor, size: tl.tensor, values: tl.tensor) -> tl.tensor:
+    """For each of `values`, how many of the `size` numbers are smaller: a binary search."""
+    low, left = tl.zeros(values.shape, tl.int64), size.to(tl.int64)
+    while left > 0:
+        step = (left + 1) // 2
+        low += tl.where(tl.load(ascending + low + step - 1) < values, step, 0)
+        left -= step
+    return low
 
 
 @triton.jit

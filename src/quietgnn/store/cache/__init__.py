@@ -1,1 +1,1 @@
-"""Caches. A policy only chooses rows; `table` holds and serves them."""
+"""Caches. A policy only chooses rows, and `fixed` holds and serves them."""

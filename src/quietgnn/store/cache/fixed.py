@@ -1,89 +1,159 @@
-"""Feature rows that stay in the cache until they are replaced all at once."""
+"""A set of rows on the device, in front of another store, until it is replaced all at once.
 
+No copy is ever stale when it is read, so cached training equals uncached training.
+"""
+
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from quietgnn.comm.bus import Bus
+from quietgnn.comm.ledger import Count
 from quietgnn.comm.peers import Peers
-from quietgnn.kernels.memory import as_tensor
+from quietgnn.kernels.aggregate import gather, overlay
+from quietgnn.kernels.backend import backend
+from quietgnn.kernels.rows import Rows
+from quietgnn.store.base import Access, Plan, Request, Requests, Store, TableShape, Wrapper
 from quietgnn.store.cache.index import SortedIndex, index_bytes_per_row
-from quietgnn.store.features import FeatureCache, far_rows
-from quietgnn.store.home import Home, Wanted
 
-_PULL_BYTES = 1 << 26
-"""A larger fill comes in several pulls, so that its rows are never in memory twice."""
+_PIECE_BYTES = 1 << 26
+"""Rows are filled and sent home in pieces, as the cache may take most of the device's memory."""
+
+
+def slot_bytes(shape: TableShape) -> int:
+    """What a row takes from a cache's budget."""
+    return shape.row_bytes + index_bytes_per_row(shape.rows)
 
 
 class Held(NamedTuple):
-    indexes: Mapping[str, SortedIndex]
-    buffers: dict[str, Tensor]
+    """One type's rows, in the order of their ids."""
+
+    rows: Tensor
+    ids: SortedIndex
+    keys: tuple[Tensor, Tensor, int]
+    """The ids again, for the device to search."""
+
+
+class Hits(NamedTuple):
+    rows: Tensor
+    slots: Tensor
+    """For each id of the request, its place in `rows`, or -1."""
+    found: Count
 
 
 @dataclass(frozen=True)
-class Shelves:
-    """What any feature cache needs to know of the rows that it fronts."""
+class CachePlan:
+    inner: Plan
+    access: Access
+    hits: Mapping[str, Hits]
+    own_traffic: Counter[str] = field(default_factory=Counter)
 
-    tables: Mapping[str, np.ndarray]
-    """The featured types that the model reads. Only their shapes and types are used."""
-    home: Home
-    bus: Bus
-    budget_bytes: int
-
-    def row_bytes(self, name: str) -> int:
-        return self.tables[name].shape[1] * self.tables[name].itemsize
-
-    def slot_bytes(self, name: str) -> int:
-        return self.row_bytes(name) + index_bytes_per_row(len(self.tables[name]))
-
-    def allocate(self, name: str, rows: int) -> Tensor:
-        like = as_tensor(self.tables[name][:0])
-        return self.bus.for_compute(like.new_empty(rows, like.shape[1], device=self.bus.device))
+    def traffic(self) -> Counter[str]:
+        return self.inner.traffic() + self.own_traffic
 
 
-class FixedCache(FeatureCache):
-    def __init__(self, shelves: Shelves) -> None:
-        super().__init__()
-        self.shelves = shelves
-        self.indexes: Mapping[str, SortedIndex] = {}
+class Cache(Wrapper):
+    """Writes to cached rows stay on the device until `flush`."""
+
+    def __init__(self, inner: Store, budget_bytes: int) -> None:
+        super().__init__(inner)
+        self.budget_bytes = budget_bytes
+        self.held: Mapping[str, Held] = {}
+        stored = sum(shape.rows * shape.row_bytes for shape in self.shapes.values())
+        self._pieces = 1 + min(budget_bytes, stored) // _PIECE_BYTES  # The same on every rank.
 
     @property
     def nbytes(self) -> int:
-        return sum(self.indexes[name].nbytes + rows.nbytes for name, rows in self.buffers.items())
+        return sum(own.rows.nbytes + own.ids.nbytes for own in self.held.values())
 
-    def slots(self, node_type: str, ids: np.ndarray) -> np.ndarray:
-        if node_type not in self.indexes:
-            return super().slots(node_type, ids)
-        return self.indexes[node_type].slots(ids)
+    def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
+        holders = self.inner.holders(name, ids, access)
+        held = self.held.get(name)
+        return holders if held is None else np.where(held.ids.slots(ids) < 0, holders, -1)
 
-    def install(self, held: Held) -> None:
-        self.indexes, self.buffers = held
+    def plan(self, requests: Requests, access: Access, peers: Peers) -> CachePlan:
+        hits, misses = {}, dict(requests)
+        for name, held in self.held.items():
+            if request := requests.get(name):
+                slots, ids, counts = backend(self.bus.device).lookup(*held.keys, request.ids)
+                hits[name] = Hits(held.rows, self.bus.for_compute(slots), counts[0])
+                misses[name] = Request(self.bus.for_compute(ids), counts[1], request.means)
+        return CachePlan(self.inner.plan(misses, access, peers), access, hits)
 
-    def build(self, contents: Mapping[str, np.ndarray], peers: Peers) -> Held:
-        """New buffers that hold `contents`. Rows held now are not fetched again. Collective."""
-        shelves, bus = self.shelves, self.shelves.bus
-        indexes, buffers, newcomers = {}, {}, {}
-        pulls = (
-            1
-            + min(shelves.budget_bytes, sum(t.nbytes for t in shelves.tables.values()))
-            // _PULL_BYTES
+    def fetch(self, plan: CachePlan, peers: Peers) -> dict[str, Rows]:
+        rows = self.inner.fetch(plan.inner, peers)
+        for name, hits in plan.hits.items():
+            rows[name] = overlay(rows[name], (hits.rows,), hits.slots)
+            if plan.access is not Access.FILL:
+                self.bus.ledger.add(f"hits/{self.purpose}", hits.found)
+        return rows
+
+    def write(self, plan: CachePlan, rows: Mapping[str, Rows], peers: Peers) -> None:
+        self.inner.write(plan.inner, rows, peers)
+
+    def flush(self) -> None:
+        self.inner.flush()
+        for name in self.held:
+            self.send_home(name, self.unsaved_slots(name))
+
+    def reload(self, peers: Peers) -> None:
+        self.inner.reload(peers)
+        self.pull(
+            {t: (x.rows, x.ids.ids(), np.arange(len(x.rows))) for t, x in self.held.items()}, peers
         )
-        for name, table in shelves.tables.items():
-            index = indexes[name] = SortedIndex(contents.get(name, np.empty(0, int)), len(table))
-            buffers[name] = shelves.allocate(name, len(index.keys))
-            before = self.slots(name, index.ids())
-            newcomers[name] = np.array_split(np.flatnonzero(before < 0), pulls)
-            for staying in filter(len, np.array_split(np.flatnonzero(before >= 0), pulls)):
-                rows = self.buffers[name].index_select(0, bus.send_index(before[staying]))
-                buffers[name].index_copy_(0, bus.send_index(staying).long(), rows)
-        for pull in range(pulls):
-            wanted = {name: Wanted(indexes[name].ids(own[pull])) for name, own in newcomers.items()}
-            for name, fetched in shelves.home.fetch(wanted, peers).items():
-                rows = far_rows(fetched, slice(None), bus)
-                buffers[name].index_copy_(0, bus.send_index(newcomers[name][pull]).long(), rows)
-                bus.ledger.count("features/fill_bytes", rows.nbytes)
-        used = [name for name, buffer in buffers.items() if len(buffer)]
-        return Held({name: indexes[name] for name in used}, {name: buffers[name] for name in used})
+
+    def unsaved_slots(self, name: str) -> np.ndarray:
+        return np.arange(len(self.held[name].rows))
+
+    def send_home(self, name: str, slots: np.ndarray) -> None:
+        for piece in filter(len, np.array_split(slots, self._pieces)):
+            self.inner.put(name, self.held[name].ids.ids(piece), self.read(name, piece))
+
+    def read(self, name: str, slots: np.ndarray) -> Tensor:
+        return self.held[name].rows.index_select(0, self.bus.send_index(slots))
+
+    def allocate(self, name: str, rows: int) -> Tensor:
+        width, dtype = 0 if self.bus.dry else self.shapes[name].width, self.shapes[name].dtype
+        return self.bus.for_compute(torch.empty(rows, width, dtype=dtype, device=self.bus.device))
+
+    def build(self, contents: Mapping[str, np.ndarray], peers: Peers) -> dict[str, Held]:
+        """New buffers that hold `contents`. Rows held now are not fetched again. Collective."""
+        built, missing = {}, {}
+        for name, shape in self.shapes.items():
+            index = SortedIndex(contents.get(name, np.empty(0, int)), shape.rows)
+            rows, ids = self.allocate(name, len(index.keys)), index.ids()
+            before = self.held[name].ids.slots(ids) if name in self.held else np.full(len(ids), -1)
+            for staying in filter(len, np.array_split(np.flatnonzero(before >= 0), self._pieces)):
+                rows.index_copy_(0, self.bus.send_ids(staying), self.read(name, before[staying]))
+            missing[name] = rows, ids[before < 0], np.flatnonzero(before < 0)
+            if len(ids):
+                built[name] = Held(rows, index, index.on(self.bus))
+        self.pull(missing, peers)
+        return built
+
+    def pull(
+        self, missing: Mapping[str, tuple[Tensor, np.ndarray, np.ndarray]], peers: Peers
+    ) -> None:
+        """Fill buffers from the inner store. Each comes with ids, and their slots. Collective."""
+        bus = self.bus
+        for piece in range(self._pieces):
+            requests, slots = {}, {}
+            for name, (_, *columns) in missing.items():
+                ids, slots[name] = (
+                    bus.send_ids(np.array_split(x, self._pieces)[piece]) for x in columns
+                )
+                requests[name] = Request.of(ids)
+                bus.ledger.count(
+                    f"{self.purpose}/fill_bytes", len(ids) * self.shapes[name].row_bytes
+                )
+            plan = self.inner.plan(requests, Access.FILL, peers)
+            if bus.dry:
+                bus.ledger.merge(plan.traffic())
+                continue
+            for name, rows in self.inner.fetch(plan, peers).items():
+                buffer = missing[name][0]
+                buffer.index_copy_(0, slots[name], gather(rows).to(buffer.dtype))

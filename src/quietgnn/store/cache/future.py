@@ -1,16 +1,14 @@
 """The rows that a rank will need, known because sampling is a pure function."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from quietgnn.comm.peers import Peers
-from quietgnn.sampling.block import Sampler
-from quietgnn.sampling.schedule import Schedule
-from quietgnn.store.cache.fixed import Shelves
-from quietgnn.store.features import FeatureCache
+from quietgnn.sampling.batches import Sampling
+from quietgnn.store.base import Store
 from quietgnn.tracking.timers import Timers
 
 Needs = dict[str, np.ndarray]
@@ -21,25 +19,18 @@ Needs = dict[str, np.ndarray]
 class Future:
     """It samples each step anew and keeps nothing, so its memory is that of one batch."""
 
-    shelves: Shelves
-    sampler: Sampler
-    schedule: Schedule
-    fanout: Sequence[int]
-    nodes: np.ndarray
+    home: Store
+    sampling: Sampling
     epochs: int
     rank: int
     timers: Timers
 
-    @property
-    def steps_per_epoch(self) -> int:
-        return self.schedule.training_steps(self.nodes)
-
     def needs(self, epoch: int) -> Iterator[Needs]:
-        holders = self.shelves.home.holders
-        for step in self.schedule.training(self.nodes, epoch):
+        home = self.home
+        for step in self.sampling.steps(epoch):
             with self.timers.phase("enumerate"):
-                ids = self.sampler.sample(step.seeds[self.rank], self.fanout, step.key)[0].sources
-                far = {t: ids[t].compress(holders(t, ids[t]) >= 0) for t in self.shelves.tables}
+                ids = self.sampling.inputs(step, self.rank)
+                far = {t: ids[t].compress(home.holders(t, ids[t]) >= 0) for t in home.shapes}
             yield far
 
 
@@ -47,5 +38,5 @@ class Future:
 class ScheduledPolicy(Protocol):
     """A policy whose contents follow the schedule. It holds features only."""
 
-    def open(self, future: Future, peers: Peers) -> FeatureCache:
-        """Collective."""
+    def open(self, future: Future, budget_bytes: int, peers: Peers) -> Store:
+        """A cache around `future.home`. Collective."""

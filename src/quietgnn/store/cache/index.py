@@ -1,7 +1,10 @@
 """Finds a row's slot in a cache, in memory that grows with the cache and not with the graph."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from quietgnn.comm.bus import Bus
 from quietgnn.kernels.ids import find, id_dtype
 
 _KEYS_PER_BUCKET = 4
@@ -31,6 +34,13 @@ class SortedIndex:
         if len(self.keys) == 0:
             return np.full(len(ids), -1)
         return find(self.keys, self._bounds, self._shift, ids)
+
+    def on(self, bus: Bus) -> tuple[Tensor, Tensor, int]:
+        """As the kernel `lookup` takes it."""
+        keys, bounds = (
+            bus.to_device(torch.from_numpy(x), "blocks") for x in (self.keys, self._bounds)
+        )
+        return keys, bounds, self._shift
 
     def ids(self, slots: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.keys[slots].astype(np.int64)

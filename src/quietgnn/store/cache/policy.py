@@ -13,7 +13,6 @@ from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
 from quietgnn.store.cache.index import index_bytes_per_row
 from quietgnn.store.cache.profile import Profile
-from quietgnn.store.layout import EmbeddingLayout
 
 
 class RowClass(Enum):
@@ -47,6 +46,13 @@ class Table(NamedTuple):
 
 Contents = Mapping[Table, np.ndarray]
 """The distinct node ids held of each table, over all ranks. Node v's owner is rank v mod ranks."""
+
+
+class EmbeddingLayout(NamedTuple):
+    """The learned tables that can be cached."""
+
+    num_nodes: Mapping[str, int]
+    width: int
 
 
 class LinkSpeeds(NamedTuple):
@@ -87,9 +93,7 @@ class Problem(ProblemAliases):
 
     def slot_bytes(self, shelf: Table) -> int:
         """What one row takes from the budget of each rank that holds it."""
-        is_feature = shelf.row_class is RowClass.FEATURES
-        rows = self.graph.num_nodes[shelf.node_type] if is_feature else self.layout.num_rows
-        return self.row_bytes(shelf) + index_bytes_per_row(rows)
+        return self.row_bytes(shelf) + index_bytes_per_row(self.graph.num_nodes[shelf.node_type])
 
     def bytes_by_rank(self, contents: Contents) -> np.ndarray:
         used = np.zeros(self.ranks, np.int64)

@@ -1,7 +1,8 @@
 """How often each row is read and updated, counted by sampling the run's own first epochs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,9 @@ import numpy as np
 
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, map_array
 from quietgnn.graph.graph import Graph
-from quietgnn.sampling.block import Sampler
-from quietgnn.sampling.prefetch import prefetched
-from quietgnn.sampling.schedule import Schedule, Step
+from quietgnn.sampling.batches import Sampling
+from quietgnn.sampling.prefetch import Prefetcher
+from quietgnn.sampling.schedule import Step
 from quietgnn.tracking.console import Console
 
 FORMAT = 1
@@ -41,9 +42,7 @@ class Profiler:
     """Makes the profile when it is first asked for, and keeps it in `work_dir`."""
 
     graph: Graph
-    sampler: Sampler
-    schedule: Schedule
-    fanout: Sequence[int]
+    sampling: Sampling
     epochs: int
     work_dir: Path
     console: Console
@@ -52,7 +51,8 @@ class Profiler:
 
     @cached_property
     def profile(self) -> Profile:
-        sampling = [type(self.sampler).__name__, self.schedule.key, list(self.fanout), self.rank]
+        own = self.sampling
+        sampling = [type(own.sampler).__name__, own.schedule.key, list(own.fanout), self.rank]
         inputs = [FORMAT, self.graph.key, self.graph.target.split_name, sampling, self.epochs]
         folder = artifact_path(self.work_dir, "profiles", self.graph.label, inputs)
         if not folder.exists():
@@ -62,19 +62,20 @@ class Profiler:
             {name: map_array(folder / f"{kind}_{i}.npy") for i, name in enumerate(types)}
             for kind in ("reads", "updates")
         )
-        steps = self.schedule.training_steps(self.graph.split.train)
-        return Profile(self.epochs, steps, reads, updates)
+        return Profile(self.epochs, own.steps_per_epoch, reads, updates)
 
     def _count(self, folder: Path) -> Manifest:
-        types = self.graph.hops(len(self.fanout))[0].sources
+        types = self.graph.hops(len(self.sampling.fanout))[0].sources
         reads = {name: np.zeros(self.graph.num_nodes[name], np.int32) for name in types}
         updates = {name: np.zeros_like(counts) for name, counts in reads.items()}
-        nodes = self.graph.split.train
-        steps = (step for n in range(self.epochs) for step in self.schedule.training(nodes, n))
-        total = self.epochs * self.schedule.training_steps(nodes)
+        steps = (step for n in range(self.epochs) for step in self.sampling.steps(n))
+        total = self.epochs * self.sampling.steps_per_epoch
         # For a joint profile the machine's other ranks are waiting, so their cores are free.
         threads = min(os.cpu_count() or 1, _MOST_THREADS) if self.rank is None else 1
-        with prefetched(self._inputs, steps, threads, threads) as sampled:
+        with (
+            closing(Prefetcher(threads, threads)) as pool,
+            pool.map(self._inputs, steps) as sampled,
+        ):
             for batches in self.console.track(sampled, "Profiling", total):
                 for name in batches[0]:
                     for sources in batches:
@@ -87,5 +88,5 @@ class Profiler:
         return {"types": list(reads), "epochs": self.epochs}
 
     def _inputs(self, step: Step) -> list[Mapping[str, np.ndarray]]:
-        seeds = step.seeds if self.rank is None else [step.seeds[self.rank]]
-        return [self.sampler.sample(own, self.fanout, step.key)[0].sources for own in seeds]
+        ranks = range(len(step.seeds)) if self.rank is None else [self.rank]
+        return [self.sampling.inputs(step, rank) for rank in ranks]

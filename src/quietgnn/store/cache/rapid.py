@@ -11,19 +11,19 @@ from contextlib import contextmanager
 import numpy as np
 
 from quietgnn.comm.peers import Peers
-from quietgnn.store.cache.fixed import FixedCache, Held
+from quietgnn.store.cache.fixed import Cache, Held, slot_bytes
 from quietgnn.store.cache.future import Future
 
 
 class Rapid:
-    def open(self, future: Future, peers: Peers) -> "DoubleBuffer":
-        return DoubleBuffer(future, peers.branch())
+    def open(self, future: Future, budget_bytes: int, peers: Peers) -> "DoubleBuffer":
+        return DoubleBuffer(future, budget_bytes, peers.branch())
 
 
 def hot_set(
     uses: Mapping[str, np.ndarray],
     held: Mapping[str, np.ndarray],
-    slot_bytes: Mapping[str, int],
+    row_costs: Mapping[str, int],
     budget_bytes: int,
 ) -> dict[str, np.ndarray]:
     """The rows that save most fetches, given how many batches use each and which are `held`.
@@ -39,17 +39,17 @@ def hot_set(
         ranks.append(2 * counts[ids] - is_new)  # By fetches saved, and then by uses.
     lengths = list(map(len, candidates.values()))
     order = np.argsort(-np.concatenate(ranks), kind="stable")
-    sizes = np.repeat([slot_bytes[name] for name in candidates], lengths)
+    sizes = np.repeat([row_costs[name] for name in candidates], lengths)
     taken = np.zeros(len(order), bool)
     taken[order[sizes[order].cumsum() <= budget_bytes]] = True
     parts = np.split(taken, np.cumsum(lengths, dtype=int))
     return {name: ids[own] for (name, ids), own in zip(candidates.items(), parts, strict=False)}
 
 
-class DoubleBuffer(FixedCache):
-    def __init__(self, future: Future, peers: Peers) -> None:
+class DoubleBuffer(Cache):
+    def __init__(self, future: Future, budget_bytes: int, peers: Peers) -> None:
         """`peers` is a channel for the background thread alone."""
-        super().__init__(future.shelves)
+        super().__init__(future.home, budget_bytes)
         self._future, self._peers = future, peers
         self._ready_for: int | None = None
 
@@ -57,7 +57,7 @@ class DoubleBuffer(FixedCache):
     def epoch(self, number: int, first: int = 0) -> Iterator[None]:
         abandon = threading.Event()
         if self._ready_for != number:
-            self.install(self._build_for(number, abandon))
+            self.held = self._build_for(number, abandon)
             self._ready_for = number
         if number + 1 >= self._future.epochs:
             yield
@@ -67,23 +67,22 @@ class DoubleBuffer(FixedCache):
             try:
                 yield
                 with self._future.timers.phase("wait"):
-                    self.install(coming.result())
+                    self.held = coming.result()
                 self._ready_for = number + 1
             finally:
                 abandon.set()
 
-    def history(self) -> dict[str, np.ndarray]:
-        held = {f"ids/{name}": index.ids() for name, index in self.indexes.items()}
+    def state_dict(self) -> dict[str, np.ndarray]:
+        held = {f"ids/{name}": own.ids.ids() for name, own in self.held.items()}
         return {**held, "ready_for": np.array(-1 if self._ready_for is None else self._ready_for)}
 
-    def recall(self, history: Mapping[str, np.ndarray], epoch: int) -> None:
-        held = {t: history[f"ids/{t}"] for t in self.shelves.tables if f"ids/{t}" in history}
-        self.install(self.build(held, self._peers))
-        self._ready_for = int(history["ready_for"])
+    def load_state_dict(self, state: Mapping[str, np.ndarray], epoch: int) -> None:
+        held = {t: state[f"ids/{t}"] for t in self.shapes if f"ids/{t}" in state}
+        self.held = self.build(held, self._peers)
+        self._ready_for = int(state["ready_for"])
 
-    def _build_for(self, epoch: int, abandon: threading.Event) -> Held:
-        shelves = self.shelves
-        uses = {name: np.zeros(len(table), np.int32) for name, table in shelves.tables.items()}
+    def _build_for(self, epoch: int, abandon: threading.Event) -> dict[str, Held]:
+        uses = {name: np.zeros(shape.rows, np.int32) for name, shape in self.shapes.items()}
         for needs in self._future.needs(epoch):
             if abandon.is_set():
                 raise CancelledError
@@ -91,8 +90,8 @@ class DoubleBuffer(FixedCache):
                 uses[name][ids] += 1
         for counts in uses.values():  # For the histogram: rows by uses, up to each power of two.
             for power, rows in enumerate(np.bincount(np.frexp(counts[counts > 0] - 1)[1]).tolist()):
-                shelves.bus.ledger.count(f"features/used/{2**power}", rows)
-        held = {name: index.ids() for name, index in self.indexes.items()}
-        sizes = {name: shelves.slot_bytes(name) for name in uses}
-        with shelves.bus.ahead():
-            return self.build(hot_set(uses, held, sizes, shelves.budget_bytes // 2), self._peers)
+                self.bus.ledger.count(f"features/used/{2**power}", rows)
+        held = {name: own.ids.ids() for name, own in self.held.items()}
+        sizes = {name: slot_bytes(shape) for name, shape in self.shapes.items()}
+        with self.bus.ahead():
+            return self.build(hot_set(uses, held, sizes, self.budget_bytes // 2), self._peers)

@@ -1,48 +1,40 @@
 """What a model says of every node of the predicted type, in the user's ids and names."""
 
-from contextlib import closing
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
+from torch import Tensor
 
-from quietgnn.graph.artifacts import replacing, save_chunks
+from quietgnn.comm.peers import Peers
+from quietgnn.graph.artifacts import replacing
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Target
 from quietgnn.tracking.csv_files import write_csv
-from quietgnn.training.evaluation import Evaluator
 
 _SEPARATOR = "|"
 _TEXT_WEIGHT = 32  # As text, a score takes the memory of this many numbers.
 
 
-def write_predictions(evaluator: Evaluator, user_ids: pd.Index, path: Path) -> None:
-    """Collective. Rank 0 writes, and the file appears only when whole."""
-    target, peers = evaluator.objective.target, evaluator.runtime.peers
+def write_classes(
+    target: Target,
+    user_ids: pd.Index,
+    batches: Iterable[tuple[Tensor, ...]],
+    path: Path,
+    peers: Peers,
+) -> None:
+    """Each batch has this rank's nodes, their classes and the scores of those. Collective."""
     shape = target.labels.shape if peers.rank == 0 else (0, *target.labels.shape[1:])
     predicted, scores = np.empty(shape, target.labels.dtype), np.empty(shape, np.float32)
-    with closing(evaluator.infer(np.arange(len(target.labels)), "Predicting")) as batches:
-        for nodes, logits in batches:
-            parts = (torch.tensor(nodes), *evaluator.objective.decide(logits))
-            ids, *decided = (peers.gather(part, "control").numpy() for part in parts)
-            predicted[ids], scores[ids] = decided
+    for parts in batches:
+        ids, *decided = (peers.gather(part, "control").numpy() for part in parts)
+        predicted[ids], scores[ids] = decided
     if peers.rank == 0:
         with replacing(path) as draft:
             for run in row_chunks(len(scores), _TEXT_WEIGHT * scores[0].size):
                 table = _table(target, user_ids[run].to_numpy(), predicted[run], scores[run])
                 write_csv(table, draft, append=run.start > 0)
-
-
-def write_representations(evaluator: Evaluator, path: Path) -> None:
-    """A row for each row of the predictions, in their order. For a process on its own."""
-    count, bus = len(evaluator.objective.target.labels), evaluator.runtime.bus
-    batches = evaluator.infer(np.arange(count), "Representing", evaluator.algorithm.represent)
-    with closing(batches), replacing(path) as draft:
-        chunks = (bus.to_host(hidden, "control").numpy() for _, hidden in batches)
-        first = next(chunks)
-        save_chunks(draft, (count, first.shape[1]), first.dtype, chain([first], chunks))
 
 
 def _table(

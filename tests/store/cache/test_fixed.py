@@ -10,11 +10,11 @@ from quietgnn.comm.ledger import Traffic
 from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
 from quietgnn.kernels.aggregate import gather
-from quietgnn.kernels.rows import Rows
+from quietgnn.store.base import Access, Request
 from quietgnn.store.cache.budget import Budget
+from quietgnn.store.cache.fixed import Cache
 from quietgnn.store.cache.index import SortedIndex, index_bytes_per_row
-from quietgnn.store.cache.table import CachedTable
-from quietgnn.store.host import HostTable
+from quietgnn.store.host import HostStore
 from tests.support.graphs import cpu_runtime
 
 
@@ -34,34 +34,54 @@ def test_the_index_finds_exactly_its_keys_within_its_stated_size(rows, count, se
     assert index.nbytes <= len(keys) * index_bytes_per_row(rows)
 
 
+def cache_of(data, held, inner=None):
+    home = inner or HostStore({"t": data}, cpu_runtime(Peers()).bus, "features")
+    cache = Cache(home, data.nbytes)
+    cache.held = cache.build({"t": held}, Peers())
+    return cache
+
+
+def read(store, ids):
+    plan = store.plan({"t": Request.of(torch.from_numpy(ids))}, Access.READ, Peers())
+    return gather(store.fetch(plan, Peers())["t"])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int8])
 @pytest.mark.parametrize("width", [3, 128, 768])
 @pytest.mark.parametrize("held", [0, 1, 10, 50])
-def test_reads_are_exact_and_only_misses_are_charged(width, held):
-    rng, peers, data = np.random.default_rng(held), Peers(), torch.randn(50, width)
+def test_reads_are_exact_and_only_misses_are_charged(dtype, width, held):
+    rng, data = np.random.default_rng(held), (9 * torch.randn(50, width)).to(dtype)
     cached, wanted = rng.permutation(50)[:held], rng.permutation(50)[:30]
-    table = CachedTable(cached, HostTable(data, cpu_runtime(peers).bus, "features"))
-    expected = data[wanted]
-    data[cached] = torch.nan  # A hit must not read the host.
-    lookup = table.plan(wanted)
-    assert torch.equal(gather(Rows(table.fetch(lookup), torch.tensor(lookup.index))), expected)
+    cache, expected = cache_of(data, cached), data[wanted].float()
+    data[cached] = 99  # A hit must not read the host.
+    assert torch.equal(read(cache, wanted), expected)
     moved = held + len(set(wanted) - set(cached))
-    assert Traffic(peers.ledger.read()).bytes["host"]["features"] == 4 * width * moved
+    assert Traffic(cache.bus.ledger.read()).bytes["host"]["features"] == data[:1].nbytes * moved
+
+
+def test_a_cache_around_a_cache_passes_on_only_its_misses():
+    data = torch.randn(50, 3)
+    outer, expected = cache_of(data, np.arange(20), cache_of(data, np.arange(10, 30))), data.clone()
+    data[:30] = torch.nan
+    assert torch.equal(read(outer, np.arange(50)), expected)
+    assert Traffic(outer.bus.ledger.read()).hit_rates == {"features": 0.6}
 
 
 def test_fills_and_flushes_copy_a_piece_at_a_time(monkeypatch):
-    monkeypatch.setattr("quietgnn.store.cache.table._PIECE_BYTES", 7 * 4 * 3)
+    monkeypatch.setattr("quietgnn.store.cache.fixed._PIECE_BYTES", 160)
     data, cached = torch.randn(50, 3), np.arange(0, 50, 2)
-    home, before = HostTable(data, cpu_runtime(Peers()).bus, "embeddings"), data.clone()
-    home.copy, home.store = mock.Mock(wraps=home.copy), mock.Mock(wraps=home.store)
-    table = CachedTable(cached, home)
+    home, before = HostStore({"t": data}, cpu_runtime(Peers()).bus, "embeddings"), data.clone()
+    home.fetch, home.put = mock.Mock(wraps=home.fetch), mock.Mock(wraps=home.put)
+    cache = cache_of(data, cached, home)
     data[cached] = torch.nan
-    table.flush()
+    cache.flush()
     assert torch.equal(data, before)
     data += 1
-    table.refill()
-    assert torch.equal(table.fetch(table.plan(cached))[-1], before[cached] + 1)
-    sizes = [[len(call.args[0]) for call in own.call_args_list] for own in (home.copy, home.store)]
-    assert sizes == [[7, 7, 7, 4] * 2, [7, 7, 7, 4]]
+    cache.reload(Peers())
+    filled = [call.args[0].requests["t"].wanted for call in home.fetch.call_args_list]
+    assert filled == [7, 6, 6, 6] * 2
+    assert [len(call.args[1]) for call in home.put.call_args_list] == [7, 6, 6, 6]
+    assert torch.equal(read(cache, cached), before[cached] + 1)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,36 @@
+"""Finding rows in a cache."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.kernels.ids import find
+from quietgnn.kernels.jit import kernel
+
+
+def lookup(keys: Tensor, bounds: Tensor, shift: int, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    slots = find(keys.numpy(), bounds.numpy(), shift, ids.numpy())
+    missed, counts = _strike(ids.numpy(), slots)
+    return torch.from_numpy(slots), torch.from_numpy(missed), torch.from_numpy(counts)
+
+
+def overlay(index: Tensor, slots: Tensor, start: int) -> Tensor:
+    return torch.from_numpy(_overlay(index.numpy(), slots.numpy(), start))
+
+
+@kernel
+def _strike(ids: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    missed, hits, misses = np.empty_like(ids), 0, 0
+    for i in range(len(ids)):
+        missed[i] = ids[i] if slots[i] < 0 else -1
+        hits += slots[i] >= 0
+        misses += missed[i] >= 0
+    return missed, np.array([hits, misses])
+
+
+@kernel
+def _overlay(index: np.ndarray, slots: np.ndarray, start: int) -> np.ndarray:
+    out = index.astype(np.int64)
+    for i in range(len(slots)):
+        out[i] = out[i] if slots[i] < 0 else start + slots[i]
+    return out

@@ -1,0 +1,198 @@
+"""The one interface of features, embeddings and optimizer state.
+
+A home is a store that has the rows. A cache is a store around another.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.comm.bus import Bus
+from quietgnn.comm.ledger import Count
+from quietgnn.comm.peers import Peers
+from quietgnn.kernels.rows import Rows
+
+
+class TableShape(NamedTuple):
+    rows: int
+    width: int
+    dtype: torch.dtype = torch.float32
+
+    @classmethod
+    def of(cls, table: Tensor) -> "TableShape":
+        return cls(len(table), table.shape[1], table.dtype)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.dtype.itemsize
+
+
+class Means(NamedTuple):
+    """Weighted means that owners take on a rank's behalf. Each one's members have one owner."""
+
+    offsets: np.ndarray
+    members: np.ndarray
+    """Mean i is over `members[offsets[i]:offsets[i + 1]]`."""
+    weights: np.ndarray | None = None
+    """One for each member, summing to 1 within a mean. Without them, members weigh the same."""
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+
+NO_MEANS = Means(np.zeros(1, np.int64), np.empty(0, np.int64))
+
+
+class Request(NamedTuple):
+    """What a rank needs of one table."""
+
+    ids: Tensor
+    """Distinct, int64, and on the device. A cache puts -1 in place of the rows that it has."""
+    wanted: Count
+    """How many are not -1."""
+    means: Means = NO_MEANS
+
+    @classmethod
+    def of(cls, ids: Tensor, means: Means = NO_MEANS) -> "Request":
+        return cls(ids, len(ids), means)
+
+    def on_host(self, bus: Bus) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the ids that are wanted, and those ids."""
+        ids = bus.read_back(self.ids)
+        places = np.flatnonzero(ids >= 0)
+        return places, ids[places]
+
+
+Requests = Mapping[str, Request]
+"""By node type. All ranks name the same types, in the same order."""
+
+
+class Access(Enum):
+    TRAIN = auto()
+    """The inputs of the next training step, which a cache may follow."""
+    READ = auto()
+    UPDATE = auto()
+    """Rows of this rank's own, which it will change and `write`."""
+    FILL = auto()
+    """Rows for a cache. They count as neither hits nor misses."""
+
+
+class Plan(Protocol):
+    def traffic(self) -> Counter[str]:
+        """The bytes that carrying it out will move, by the ledger's link/purpose.
+
+        They are those that this rank's request causes, so only their sum over the ranks is the
+        ledger's. `rounds` is the number of transfers that it waits for.
+        """
+
+
+class Store(ABC):
+    """A method that is given `peers` is collective over them. No two threads share such peers."""
+
+    shapes: Mapping[str, TableShape]
+    """Of the whole tables, by node type."""
+    bus: Bus
+    purpose: str
+    """What the ledger calls its rows."""
+
+    @abstractmethod
+    def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
+        """For each row, who would send it over the link, or -1 if it is, or will stay, here."""
+
+    @abstractmethod
+    def plan(self, requests: Requests, access: Access, peers: Peers) -> Plan:
+        """Decide where each row comes from. Only ids travel, so it can run far ahead."""
+
+    @abstractmethod
+    def fetch(self, plan: Any, peers: Peers) -> dict[str, Rows]:
+        """A row for each id, and then one for each mean. They are valid at once, until `release`.
+
+        Plans are fetched in the order in which they were made.
+        """
+
+    def release(self, plan: Any) -> None:  # noqa: B027
+        """The rows of this plan, and of all before it, will not be read again."""
+
+    @property
+    def home(self) -> "Store":
+        return self
+
+    @property
+    def stored_bytes(self) -> int:
+        """Of the rows that a home has on this rank."""
+        return sum(shape.rows * shape.row_bytes for shape in self.shapes.values())
+
+    def fetches_ahead(self, peers: Peers) -> bool:
+        """Whether a background thread may fetch while the step uses `peers`."""
+        return True
+
+    # Only a store of learned rows needs the next four.
+
+    def write(self, plan: Any, rows: Mapping[str, Rows], peers: Peers) -> None:
+        """Make it last that the fetched `rows` of an update have been changed where they lie."""
+        raise NotImplementedError
+
+    def put(self, name: str, ids: np.ndarray, rows: Tensor) -> None:
+        """Overwrite rows at home."""
+        raise NotImplementedError
+
+    def flush(self) -> None:  # noqa: B027
+        """Bring this rank's own rows up to date in host memory."""
+
+    def reload(self, peers: Peers) -> None:  # noqa: B027
+        """Every rank has rewritten its own rows in host memory. Make all copies follow."""
+
+    # And only a cache that follows the schedule needs these.
+
+    def epoch(self, number: int, first: int = 0) -> AbstractContextManager[None]:
+        """Surrounds an epoch of training, from its step `first` on. Collective."""
+        return nullcontext()
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """What earlier epochs have left, as it was when the current or the next one began."""
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray], epoch: int) -> None:  # noqa: B027
+        """Go back to that, at the start of `epoch`. Collective."""
+
+
+class Wrapper(Store):
+    """A store around another, which gets all that it does not serve itself."""
+
+    def __init__(self, inner: Store) -> None:
+        self.inner = inner
+        self.shapes, self.bus, self.purpose = inner.shapes, inner.bus, inner.purpose
+
+    @property
+    def home(self) -> Store:
+        return self.inner.home
+
+    def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
+        return self.inner.holders(name, ids, access)
+
+    def fetches_ahead(self, peers: Peers) -> bool:
+        return self.inner.fetches_ahead(peers)
+
+    def put(self, name: str, ids: np.ndarray, rows: Tensor) -> None:
+        self.inner.put(name, ids, rows)
+
+    def flush(self) -> None:
+        self.inner.flush()
+
+    def reload(self, peers: Peers) -> None:
+        self.inner.reload(peers)
+
+
+def spread(size: int, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """An index with `values` at `places`, and -1 for the rows that a cache will fill in."""
+    index = np.full(size, -1, np.int64)
+    index[places] = values
+    return index

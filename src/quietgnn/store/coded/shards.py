@@ -1,0 +1,143 @@
+"""The home of `parallel=coded`: overlapping shards, and XORed packets between them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quietgnn.comm.bus import Bus
+from quietgnn.comm.peers import Message, Peers
+from quietgnn.graph.partition import Partition
+from quietgnn.kernels.rows import Rows
+from quietgnn.store import requests as wire
+from quietgnn.store.base import Access, Requests
+from quietgnn.store.coded.packets import Packets, decode, encode, plan_packets
+from quietgnn.store.shards import Shards
+from quietgnn.tracking.timers import Timers
+
+
+class Delivery(NamedTuple):
+    """Of one type in one step."""
+
+    packets: Packets
+    positions: np.ndarray
+    """Of the demands in this rank's shard. Meaningless for those that it does not store."""
+    local: np.ndarray
+    """The rows of its shard that this rank reads."""
+    places: np.ndarray
+    """Where those, and then the rows that it decodes, stand in its request."""
+    size: int
+
+
+@dataclass(frozen=True)
+class CodedPlan:
+    store: "CodedStore"
+    deliveries: Mapping[str, Delivery]
+    access: Access
+
+    def traffic(self) -> Counter[str]:
+        traffic, store = Counter(rounds=int(bool(self.deliveries))), self.store
+        for name, own in self.deliveries.items():
+            sent = own.packets.bytes_between(store.rank, store.partition.parts)[0]
+            traffic["peer/features"] += sum(sent)
+            traffic["multicast/features"] += own.packets.multicast_bytes(store.rank)
+            traffic["host/features"] += len(own.places) * store.shapes[name].row_bytes
+            traffic["host/blocks"] += 4 * own.size
+        return traffic
+
+
+class CodedStore(Shards):
+    """Packets are coded on the host, so they go by Gloo."""
+
+    def __init__(
+        self,
+        shards: Mapping[str, Tensor],
+        masks: Mapping[str, np.ndarray],
+        partition: Partition,
+        rank: int,
+        scheme: str | None,
+        bus: Bus,
+        timers: Timers,
+    ) -> None:
+        """`masks` have who stores each row. With no `scheme`, owners send every row plainly."""
+        super().__init__(shards, partition, rank, bus, "features")
+        self._masks, self._scheme, self._timers = masks, scheme, timers
+        self._stored = {name: np.flatnonzero(own >> rank & 1) for name, own in masks.items()}
+
+    def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
+        stored = self._masks[name][ids] >> self.rank & 1
+        return np.where(stored, -1, self.partition.owners[name][ids])
+
+    def plan(self, requests: Requests, access: Access, peers: Peers) -> CodedPlan:
+        wanted = {name: request.on_host(self.bus) for name, request in requests.items()}
+        far = {name: self.holders(name, ids) >= 0 for name, (_, ids) in wanted.items()}
+        demands = self._announce({t: np.sort(wanted[t][1][far[t]]) for t in wanted}, peers)
+        deliveries = {}
+        with self._timers.phase("pair"):
+            for name, (places, ids) in wanted.items():
+                packets, positions, arriving = self._pair(name, demands[name])
+                here, there = ~far[name], np.flatnonzero(far[name])
+                there = there[np.argsort(ids[there])][np.argsort(np.argsort(arriving))]
+                local = np.searchsorted(self._stored[name], ids[here])
+                order = np.concatenate([places[here], places[there]])
+                size = len(requests[name].ids)
+                deliveries[name] = Delivery(packets, positions, local, order, size)
+        return CodedPlan(self, deliveries, access)
+
+    def fetch(self, plan: CodedPlan, peers: Peers) -> dict[str, Rows]:
+        with self._timers.phase("encode"):
+            messages = [self._encode(name, own, peers) for name, own in plan.deliveries.items()]
+        fetched = {}
+        arrived = peers.exchange(messages, "features")
+        for (name, own), data in zip(plan.deliveries.items(), arrived, strict=True):
+            with self._timers.phase("decode"):
+                raw = decode(
+                    own.packets, self.rank, self._raw(name), own.positions, data.numpy()[:, 0]
+                )
+            rows = torch.from_numpy(raw.view(self.shards[name].numpy().dtype))
+            peers.ledger.count("features/padding_bytes", len(data) - rows.nbytes)
+            fetched[name] = self._assemble(
+                name, own.local, (rows,), own.places, own.size, plan.access
+            )
+        return fetched
+
+    def _raw(self, name: str) -> np.ndarray:
+        return self.shards[name].numpy().view(np.uint8)
+
+    def _announce(self, own: Mapping[str, np.ndarray], peers: Peers) -> dict[str, list[np.ndarray]]:
+        """Each rank's demands: all if rows are coded, and else those that this rank owns."""
+        ranks, owners = range(peers.size), self.partition.owners
+        going = {
+            name: [
+                ids if self._scheme or rank == self.rank else ids[owners[name][ids] == rank]
+                for rank in ranks
+            ]
+            for name, ids in own.items()
+        }
+        listeners = [self.rank] if self._scheme else [rank for rank in ranks if rank != self.rank]
+        for rank in listeners if own else ():
+            message = wire.encode([wire.OwnerRequest.of(ids[rank]) for ids in going.values()])
+            peers.ledger.record("multicast", "ids", len(message))
+        return wire.swap_ids(going, peers)
+
+    def _pair(self, name: str, demands: list[np.ndarray]) -> tuple[Packets, np.ndarray, np.ndarray]:
+        """The packets, their demands' positions, and this rank's demands as they are decoded."""
+        ids = np.concatenate(demands)
+        receivers = np.repeat(np.arange(len(demands)), list(map(len, demands)))
+        masks, owners = (
+            x[name][ids].astype(np.int64) for x in (self._masks, self.partition.owners)
+        )
+        row_bytes = self.shapes[name].row_bytes
+        packets = plan_packets(self._scheme, receivers, masks, owners, len(demands), row_bytes)
+        own = packets.order[receivers[packets.order] == self.rank]
+        return packets, np.searchsorted(self._stored[name], ids)[packets.order], ids[own]
+
+    def _encode(self, name: str, own: Delivery, peers: Peers) -> Message:
+        data = encode(own.packets, self.rank, self._raw(name), own.positions)
+        peers.ledger.record("multicast", "features", own.packets.multicast_bytes(self.rank))
+        counts = own.packets.bytes_between(self.rank, peers.size)
+        return Message(torch.from_numpy(data)[:, None], *counts)

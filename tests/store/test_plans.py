@@ -1,0 +1,83 @@
+"""What every store promises: a plan says what will move, and fetched rows are valid at once."""
+
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+from quietgnn.job.build import make_graph, make_runtime, make_trainer
+from quietgnn.kernels.aggregate import gather
+from quietgnn.store.base import Access
+
+
+def _loader(peers, config):
+    runtime = make_runtime(config, peers, torch.device("cpu"))
+    return make_trainer(config, make_graph(config, runtime), runtime).loader
+
+
+def _planned_and_moved(peers, config, machines):
+    with mock.patch.dict("os.environ", GROUP_RANK=str(peers.rank % machines)):
+        loader, planned, moved = _loader(peers, config), Counter(), Counter()
+    with loader.features.epoch(0):
+        for step in loader.sampling.steps(0):
+            batch = loader.plan(step, Access.TRAIN)
+            planned += batch.traffic()
+            before = peers.ledger.read()
+            loader.features.fetch(batch.features, peers)
+            batch.rows |= loader.embeddings.fetch(batch.embeddings)
+            loader.step(batch)
+            loader.features.release(batch.features)
+            moved += peers.ledger.read() - before
+    return planned, moved
+
+
+@pytest.mark.parametrize(
+    ("options", "machines"),
+    [
+        ("cache=miss_penalty", 1),
+        ("cache=miss_penalty", 2),
+        ("cache=heta reduction.dtype=int8", 2),
+        ("cache=lookahead", 1),
+        ("parallel=partitioned cache=lookahead parallel.pushdown=true model=gcn", 1),
+        ("parallel=partitioned cache=rapid parallel.pushdown=true reduction.dtype=float16", 1),
+        ("parallel=coded cache=degree", 1),
+        ("parallel=coded parallel.scheme=designed", 1),
+    ],
+)
+def test_the_plans_add_up_to_the_ledger_to_the_byte(ranks, configure, options, machines):
+    config = configure(*options.split(), "cache.budget=10%", "train.epochs=1")
+    parts = zip(*ranks(3, _planned_and_moved, config, machines), strict=True)
+    planned, moved = (sum(own, Counter()) for own in parts)
+    links = "peer/", "host/", "multicast/"
+    assert planned["peer/gradients"] > 0 and planned["host/features"] > 0
+    assert {k: n for k, n in planned.items() if k != "rounds"} == {
+        key: size for key, size in moved.items() if key.startswith(links)
+    }
+
+
+@pytest.mark.parametrize("held", [1, 3, 50])
+def test_lookaheads_rows_are_right_from_their_fetch_to_their_release(ranks, configure, held):
+    config = configure("cache=lookahead", "cache.budget=2%", "train.batch_size=8")
+    assert ranks(1, _hold_batches, config, held)[0] > 100
+
+
+def _hold_batches(peers, config, held):
+    def check(batch, rows):
+        for name, own in rows.items():
+            ids = batch.blocks[0].sources[name].numpy()
+            assert np.array_equal(
+                gather(own), loader.sampling.sampler.topology.graph.features[name][ids]
+            )
+
+    loader, waiting = _loader(peers, config), []
+    with loader.features.epoch(0):
+        for step in loader.sampling.steps(0):
+            batch = loader.plan(step, Access.TRAIN)
+            waiting.append((batch, loader.features.fetch(batch.features, peers)))
+            check(*waiting[-1])
+            if len(waiting) > held:
+                check(*waiting[0])
+                loader.features.release(waiting.pop(0)[0].features)
+    return peers.ledger.read()["hits/features"]
