@@ -101,7 +101,7 @@ def _state(peers, config, root, save):
         checkpoints.save(0)
     else:
         checkpoints.resume()
-    dense = {**trainer.algorithm.model.state_dict(), **trainer.optimizer.state()}
+    dense = {**trainer.algorithm.model.state_dict(), **trainer.optimizer.state_dict()}
     rows = {
         (name, node): row.numpy()
         for name, own in trainer.loader.owned().items()

@@ -245,12 +245,17 @@ class Peers:
         if self.size == 1:
             return [rows]
         counts = counts or self.swap_counts([len(rows)] * self.size)
-        parts = [
-            rows if rank == self.rank else rows.new_empty(count, *rows.shape[1:])
-            for rank, count in enumerate(counts)
-        ]
-        transfers = [self.start_broadcast(part, rank, purpose) for rank, part in enumerate(parts)]
-        return [transfer.wait() for transfer in transfers]
+        if len(set(counts)) == 1 and rows.numel():
+            parts = [torch.empty_like(rows) for _ in counts]
+            with watching():
+                dist.all_gather(parts, rows, self._group)
+            self.ledger.record("peer", purpose, (self.size - 1) * rows.nbytes, self.size - 1)
+            return parts
+        # Gloo's own takes only equal parts, and padding them would send more.
+        sending, receiving = [len(rows)] * self.size, list(counts)
+        sending[self.rank] = receiving[self.rank] = 0
+        arrived = self.all_to_all(torch.cat([rows] * (self.size - 1)), sending, receiving, purpose)
+        return [rows if k == self.rank else own for k, own in enumerate(arrived.split(receiving))]
 
     def gather(self, rows: Tensor, purpose: str) -> Tensor:
         """On rank 0, every rank's rows in rank order. Elsewhere, no rows."""

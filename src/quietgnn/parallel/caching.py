@@ -114,9 +114,11 @@ def _choose_together(
     peers = setup.runtime.peers
     # Rank 0 alone chooses, since choosing takes memory in proportion to the graph.
     chosen, contents = choose(policy, problem) if peers.rank == 0 else {}, {}
-    for table in problem.tables():
-        ids = np.array(chosen.get(table, []), id_dtype(setup.graph.num_nodes[table.node_type]))
-        contents[table] = peers.all_gather(torch.from_numpy(ids), "ids")[0].long().numpy()
+    counts = peers.share([len(chosen.get(table, ())) for table in problem.tables()])[0]
+    for table, count in zip(problem.tables(), counts, strict=True):
+        kind = id_dtype(setup.graph.num_nodes[table.node_type])
+        ids = torch.from_numpy(np.array(chosen.get(table, np.zeros(count, kind)), kind))
+        contents[table] = peers.start_broadcast(ids, 0, "ids").wait().long().numpy()
     return contents, report_contents(problem, contents, setup.runtime.console)
 
 

@@ -127,7 +127,7 @@ class Checkpoints:
         trainer, runtime = self._trainer, self._trainer.runtime
         parts = {
             "model": trainer.model.state_dict(),
-            "adam": trainer.optimizer.state(),
+            "adam": trainer.optimizer.state_dict(),
             "best": trainer.best.dense if trainer.best else {},
         }
         tensors = {
@@ -157,7 +157,7 @@ class Checkpoints:
     def _load(self, checkpoint: Checkpoint) -> None:
         trainer = self._trainer
         trainer.model.load_state_dict(checkpoint.dense("model"))
-        trainer.optimizer.load(checkpoint.dense("adam"))
+        trainer.optimizer.load_state_dict(checkpoint.dense("adam"))
         trainer.best = Snapshot(best, {}) if (best := checkpoint.dense("best")) else None
         with trainer.loader.rewriting() as owned:
             for name, own in owned.items():

@@ -1,4 +1,4 @@
-"""Adam on the parameters that every rank holds a copy of."""
+"""The parameters that every rank holds a copy of: one all-reduce, and torch's Adam."""
 
 import math
 from collections.abc import Mapping
@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.comm.peers import Peers
-from quietgnn.kernels.constants import BETA1, BETA2, EPSILON
 from quietgnn.parallel.algorithm import EXTRA_WORDS
+
+_MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
+"""Torch's names, by those in a checkpoint."""
 
 
 class DenseOptimizer:
@@ -18,16 +20,15 @@ class DenseOptimizer:
     """
 
     def __init__(self, model: nn.Module, lr: float, weight_decay: float, peers: Peers) -> None:
-        self._parameters = dict(model.named_parameters())
-        self._lr, self._weight_decay, self._peers = lr, weight_decay, peers
-        self._sizes = [parameter.numel() for parameter in self._parameters.values()]
-        like = next(model.parameters()).detach()
-        self._flat = like.new_zeros(sum(self._sizes) + EXTRA_WORDS)
-        self._gradients = self._flat[:-EXTRA_WORDS]
-        for name, gradient in self._by_name(self._gradients).items():
-            self._parameters[name].grad = gradient
-        self._moments = {key: like.new_zeros(sum(self._sizes)) for key in ("mean", "square")}
-        self._steps = 0
+        self._peers = peers
+        self._parameters = {name: x for name, x in model.named_parameters() if x.requires_grad}
+        parameters = list(self._parameters.values())
+        sizes = [parameter.numel() for parameter in parameters]
+        self._flat = parameters[0].new_zeros(sum(sizes) + EXTRA_WORDS)
+        for parameter, part in zip(parameters, self._flat[:-EXTRA_WORDS].split(sizes), strict=True):
+            parameter.grad = part.view_as(parameter)
+        fused = self._flat.device.type in ("cpu", "cuda")
+        self._adam = torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=fused)
 
     def synchronize(self, loss: Tensor, stopping: bool) -> tuple[float, bool]:
         """Sum the gradients and `loss` over the ranks. The sum is NaN if either is not finite.
@@ -38,38 +39,27 @@ class DenseOptimizer:
         if stopping:
             self._flat[-2].fill_(1)
         self._peers.all_reduce(self._flat, "gradients")
-        total = self._flat[-1].item() if self._flat.sum().isfinite() else math.nan
-        return total, self._flat[-2].item() > 0
+        stops, total, check = torch.cat([self._flat[-2:], self._flat.sum()[None]]).cpu().tolist()
+        return total if math.isfinite(check) else math.nan, stops > 0
 
-    @torch.no_grad()
     def step(self) -> None:
-        """As `torch.optim.Adam`, which takes two seconds to import on every rank."""
-        gradients, (mean, square) = self._gradients, self._moments.values()
-        pairs = [(own, own.grad) for own in self._parameters.values() if own.grad is not None]
-        for parameter, gradient in pairs if self._weight_decay else ():
-            gradient.add_(parameter, alpha=self._weight_decay)
-        self._steps += 1
-        mean.lerp_(gradients, 1 - BETA1)
-        square.mul_(BETA2).addcmul_(gradients, gradients, value=1 - BETA2)
-        correction = math.sqrt(1 - BETA2**self._steps)
-        # The gradients' buffer becomes the update.
-        gradients.copy_(square).sqrt_().add_(EPSILON * correction).reciprocal_().mul_(mean)
-        gradients.mul_(self._lr * correction / (1 - BETA1**self._steps))
-        for parameter, update in pairs:
-            parameter.sub_(update)
+        self._adam.step()
         self._flat.zero_()
 
-    def state(self) -> dict[str, Tensor]:
-        """`steps`, and views named as in `mean/layers.0.bias`."""
-        views = ((key, self._by_name(flat)) for key, flat in self._moments.items())
-        moments = {f"{key}/{name}": x for key, own in views for name, x in own.items()}
-        return {"steps": torch.tensor(self._steps), **moments}
+    def state_dict(self) -> dict[str, Tensor]:
+        """`steps`, and moments named as in `mean/layers.0.bias`."""
+        states = {name: self._adam.state.get(x, {}) for name, x in self._parameters.items()}
+        moments = {
+            f"{ours}/{name}": own[theirs] if own else torch.zeros_like(self._parameters[name])
+            for ours, theirs in _MOMENTS.items()
+            for name, own in states.items()
+        }
+        return {"steps": torch.tensor(int(next(iter(states.values())).get("step", 0))), **moments}
 
-    def load(self, state: Mapping[str, Tensor]) -> None:
-        for name, values in self.state().items():
-            values.copy_(state[name])
-        self._steps = int(state["steps"])
-
-    def _by_name(self, flat: Tensor) -> dict[str, Tensor]:
-        parts = zip(self._parameters.items(), flat.split(self._sizes), strict=True)
-        return {name: part.view_as(parameter) for (name, parameter), part in parts}
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        by_number = {
+            number: {"step": state["steps"].float()}
+            | {theirs: state[f"{ours}/{name}"] for ours, theirs in _MOMENTS.items()}
+            for number, name in enumerate(self._parameters)
+        }
+        self._adam.load_state_dict({**self._adam.state_dict(), "state": by_number})
