@@ -1,7 +1,7 @@
 # Every key, with its default, is in src/quietgnn/config/schema.py.
 # A group may override those above it, and what is typed wins over all.
 defaults:
-  - schema
+  - quietgnn_schema
   - _self_
   - model: rgcn
   - reduction: none

@@ -12,8 +12,10 @@ from quietgnn.errors import QuietGNNError
 
 if TYPE_CHECKING:
     from quietgnn.api import (
+        Batch,
         Candidates,
         Graph,
+        Loader,
         Problem,
         RowClass,
         Run,
@@ -29,8 +31,10 @@ if TYPE_CHECKING:
     from quietgnn.compat import Offer
 
 __all__ = [
+    "Batch",
     "Candidates",
     "Graph",
+    "Loader",
     "Offer",
     "Problem",
     "QuietGNNError",

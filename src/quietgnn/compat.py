@@ -19,6 +19,7 @@ def added_keys(rgat: bool) -> dict[str, Any]:
     """Config keys that a saved run may lack, with the values that do what it did."""
     return {
         "model.self_term": not rgat,
+        "model.module": None,
         "train.kernels": "auto",
         "train.precision": "float32",
     }

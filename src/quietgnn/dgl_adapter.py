@@ -19,7 +19,7 @@ def import_dgl() -> ModuleType:
         import dgl
     except (ImportError, OSError) as error:
         raise QuietGNNError(
-            f"dataset=dgl and train.sampler=dgl need DGL, which failed to load: {error}. "
+            f"This needs DGL, which failed to load: {error}. "
             "Install dgl==1.1.3 on Python 3.11, or dgl==2.1.0 on Python 3.12."
         ) from error
     return dgl

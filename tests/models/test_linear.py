@@ -16,7 +16,7 @@ from tests.support.oracles import assert_equals_oracle, call, dgl_block, for_mod
 def test_rgcn_equals_dgls_relgraphconv(dgl, graph, shape):
     def oracle(layer, block, rows):
         starts = dict(zip(rows, np.cumsum([0, *map(len, rows.values())]), strict=False))
-        edges = [(r, block.edges[r]) for r in layer.relations]
+        edges = [(r, block.edges[r]) for r in layer.hop.relations]
         sources = torch.cat([e.sources + starts[r.source] for r, e in edges]).long()
         targets = torch.cat([e.targets() + starts[r.target] for r, e in edges])
         kinds = torch.cat([torch.full((len(e.sources),), i) for i, (_, e) in enumerate(edges)])

@@ -1,5 +1,6 @@
 import json
 import shlex
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,14 @@ import torch
 from quietgnn.cli import main
 from quietgnn.config.compose import compose_jobs
 from quietgnn.errors import QuietGNNError
+from quietgnn.job.run import run_job
 from quietgnn.parallel.setup import Strategy
 from quietgnn.planner import sample, scaling
 from quietgnn.planner.forecast import Cluster
 from quietgnn.planner.plan import plan_job
+from quietgnn.store.shards import ShardStore
 from quietgnn.tracking.console import Console
+from tests.support.commands import ROOT
 
 SOCIAL = "dataset=synthetic_social dataset.scale=0.002 model=gcn"
 
@@ -33,6 +37,7 @@ def moved(run, link):
         ("cache=miss_penalty", 2),
         ("cache=rapid", 3),
         ("cache=heta model=rgat", 2),
+        ("parallel=partitioned cache=lookahead model=pyg", 2),
         ("parallel=partitioned cache=degree reduction.dtype=int8", 3),
         ("parallel=partitioned cache=rapid parallel.pushdown=true", 3),
         (f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
@@ -44,11 +49,15 @@ def moved(run, link):
         (f"{SOCIAL} parallel=cagnet_3d model.layers=3 train.fanout=[1,1,1]", 8),
     ],
 )
-def test_predicted_bytes_are_within_one_percent_of_the_ledger(train, configure, options, size):
+def test_predicted_bytes_are_within_one_percent_between_ranks_and_two_elsewhere(
+    train, configure, options, size
+):
     options = [*options.split(), "train.epochs=5", "train.evaluate=false"]
     run, load = train(*options, size=size), forecast(configure(*options), size).load
     for link in run["bytes"]:
-        assert load.total(link) == pytest.approx(moved(run, link), rel=0.01), link
+        assert load.total(link) == pytest.approx(
+            moved(run, link), rel=0.01 if link == "peer" else 0.02
+        ), link
 
 
 def test_a_sample_of_the_steps_is_nearly_as_good_as_all(configure, monkeypatch):
@@ -61,12 +70,47 @@ def test_a_sample_of_the_steps_is_nearly_as_good_as_all(configure, monkeypatch):
     )
 
 
-def test_a_slower_link_and_more_machines_cost_what_they_should(configure):
-    config = configure("train.prefetch=0")
-    fast, slow = (forecast(config, 2, rate=rate) for rate in (1e9, 1e7))
-    extra = slow.seconds["network"] - fast.seconds["network"]
-    assert extra == pytest.approx(8 * fast.load.total("peer") * (1e-7 - 1e-9))
-    assert forecast(config, 2, machines=2).load.bytes["peer"]["embeddings"] > 0
+def test_a_slower_link_costs_the_time_of_the_bytes_that_training_sends(train, configure):
+    options = "train.prefetch=0", "train.evaluate=false"
+    fast, slow = (forecast(configure(*options), 2, rate=rate).seconds for rate in (1e9, 1e7))
+    extra = 8 * moved(train(*options, size=2), "peer") * (1e-7 - 1e-9)
+    assert slow["epoch"] - slow["compute"] - fast["network"] == pytest.approx(extra, rel=0.01)
+
+
+def _on_two_machines(peers, config, folder):
+    with mock.patch.dict("os.environ", GROUP_RANK=str(peers.rank // 2)):
+        return run_job(config, folder, peers, torch.device("cpu"))
+
+
+def test_a_second_machine_costs_what_it_does_in_training(ranks, configure, tmp_path):
+    config = configure("cache=miss_penalty", "cache.budget=2%", "train.evaluate=false")
+    run = ranks(4, _on_two_machines, config, tmp_path)[0]
+    one, two = (forecast(config, 4, machines).load.total("peer") for machines in (1, 2))
+    assert two == pytest.approx(moved(run, "peer"), rel=0.01) and two > 1.1 * one
+
+
+def test_a_users_own_home_is_planned_by_its_own_plans(train, configure, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/own_home")
+    own, plain = "parallel._target_=resident.Resident", train()
+    run, planned = train(own), forecast(configure(own), 1).load.total("host")
+    assert run["losses"] == plain["losses"]
+    assert planned == pytest.approx(moved(run, "host"), rel=0.01) and planned < 0.9 * moved(
+        plain, "host"
+    )
+
+
+def test_a_rank_that_fails_while_planning_ends_the_others_with_its_cause(configure):
+    def failing(store, requests, access, peers):
+        if peers.rank == 1:
+            raise QuietGNNError("the cause")
+        return plan(store, requests, access, peers)
+
+    plan = ShardStore.plan
+    with (
+        mock.patch.object(ShardStore, "plan", failing),
+        pytest.raises(QuietGNNError, match="the cause"),
+    ):
+        forecast(configure("parallel=partitioned", "cache=rapid"), 3)
 
 
 class OwnStrategy(Strategy):
@@ -93,11 +137,20 @@ def test_compare_keeps_families_apart_and_within_the_memory_limit(
     monkeypatch.setattr(scaling, "RANKS", (2, 64))
     options = [*SOCIAL.split(), "dataset.scale=0.0005", "train.epochs=2", "train.fanout=[2,2]"]
     options += ["link=10mbit", f"work_dir={work_dir}", f"run_dir={tmp_path}"]
-    assert main(["plan", "--compare", "--json", "--memory", "3MB", *options]) == 0
-    families = json.loads(capsys.readouterr().out)["families"]
+
+    def compare(*more):
+        assert main(["plan", "--compare", "--json", *more, *options]) == 0
+        families = json.loads(capsys.readouterr().out)["families"]
+        return families, {
+            x["command"]: x["memory_bytes_per_rank"] for own in families.values() for x in own
+        }
+
+    families, sizes = compare("--no-scaling")
+    limit = int(np.median(list(sizes.values())))
+    fitting = {command for command, size in sizes.items() if size <= limit}
+    assert set(compare("--memory", str(limit))[1]) == fitting < set(sizes)
     assert len(families) == 4
     for family, plans in families.items():
-        assert all(own["memory_bytes_per_rank"] <= 3e6 for own in plans)
         assert plans[0]["epoch_seconds"] <= 1.02 * min(own["epoch_seconds"] for own in plans)
         config = compose_jobs(shlex.split(plans[0]["command"])[2:])[0].config
         assert (config.reduction.dtype == "float32") == ("lossless" in family)

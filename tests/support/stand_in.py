@@ -1,9 +1,14 @@
 """A device that computes on the CPU but behaves like a GPU where it matters to our code.
 
 Its tensors have no NumPy view and no address, and an operation that mixes them with the host's
-raises, as on CUDA. Installing it cannot be undone, so it runs in worker processes.
+raises, as on CUDA. So does a use on the main stream of what a side stream made, unless that stream
+has been waited for and the tensor recorded.
+
+Installing it cannot be undone, so it runs in worker processes.
 """
 
+import threading
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -16,9 +21,49 @@ _NAME = "standin"
 _TRANSFERS = {aten.copy_.default, aten._to_copy.default}
 
 
+class Stream:
+    def __init__(self, device=None):
+        self.waits = 0
+
+    def synchronize(self):
+        self.waits += 1
+
+
+class _Current(threading.local):
+    stream = Stream()
+
+
+_MAIN, _current = _Current.stream, _Current()
+
+
+@contextmanager
+def _on_stream(stream):
+    before, _current.stream = _current.stream, stream
+    try:
+        yield
+    finally:
+        _current.stream = before
+
+
+class _Memory:
+    """What a tensor shares with its views."""
+
+    def __init__(self):
+        self.stream, self.waits, self.recorded = _current.stream, _current.stream.waits, False
+
+    def check(self, operation):
+        if _current.stream is _MAIN and self.stream is not _MAIN:
+            if self.stream.waits == self.waits:
+                raise RuntimeError(f"{operation} reads what a side stream may still be writing")
+            if not self.recorded:
+                raise RuntimeError(
+                    f"{operation} reads a side stream's tensor, with no record_stream"
+                )
+
+
 class StandIn(torch.Tensor):
     @staticmethod
-    def __new__(cls, values):
+    def __new__(cls, values, memory=None):
         wrapper = torch.Tensor._make_wrapper_subclass(
             cls,
             values.shape,
@@ -27,8 +72,14 @@ class StandIn(torch.Tensor):
             dtype=values.dtype,
             device=torch.device(_NAME, 0),
         )
-        wrapper.held = values
+        wrapper.held, wrapper.memory = values, memory or _Memory()
         return wrapper
+
+    def __init__(self, *_):
+        pass
+
+    def record_stream(self, stream):
+        self.memory.recorded |= stream is _MAIN
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
@@ -47,6 +98,10 @@ def _run(operation, arguments, options):
     tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor)]
     if operation not in _TRANSFERS and any(not isinstance(x, StandIn) and x.ndim for x in tensors):
         raise RuntimeError(f"{operation} mixes tensors of the host and of the device")
+    for x in tensors if not operation.is_view else ():
+        if isinstance(x, StandIn):
+            x.memory.check(operation)
+    shared = getattr(tensors[0], "memory", None) if operation.is_view else None
     leaving = getattr(options.get("device"), "type", None) == "cpu"
     given = {id(getattr(x, "held", x)): x for x in tensors}
 
@@ -58,7 +113,9 @@ def _run(operation, arguments, options):
     def wrap(x):
         if leaving or not isinstance(x, torch.Tensor):
             return x
-        return given[id(x)] if id(x) in given and operation._schema.is_mutable else StandIn(x)
+        return (
+            given[id(x)] if id(x) in given and operation._schema.is_mutable else StandIn(x, shared)
+        )
 
     out = tree_map(wrap, operation(*tree_map(unwrap, arguments), **tree_map(unwrap, options)))
     if torch.Tag.inplace_view in operation.tags:  # The wrapper's shape must follow.
@@ -69,6 +126,9 @@ def _run(operation, arguments, options):
 @cache
 def _library():
     _setup_privateuseone_for_python_backend(_NAME)
+    module = getattr(torch, _NAME)
+    module.Stream, module.stream, module.device = Stream, _on_stream, nullcontext
+    module.current_stream = lambda device: _current.stream
     library = torch.library.Library("aten", "IMPL")
     factories = [aten.empty.memory_format, aten.empty_strided.default, aten.eye.default]
     for operation in [*factories, aten.arange.default, aten.arange.start, aten.arange.start_step]:

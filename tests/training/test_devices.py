@@ -3,11 +3,15 @@
 Ranks talk by NCCL if each has a GPU, and else share them over Gloo.
 """
 
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 import torch
 
+from quietgnn.comm.bus import Bus
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.run import run_job
 from tests.support.stand_in import StandIn, stand_in_device
@@ -43,6 +47,22 @@ def _mix(peers):
     return (on_device + 1).cpu().tolist()
 
 
+def _across_streams(peers):
+    bus = Bus(stand_in_device(), peers.ledger)
+    with bus.ahead():
+        sent = bus.to_device(torch.ones(3), "blocks")
+        unrecorded = (sent + 1)[1:]
+        with pytest.raises(RuntimeError, match="still be writing"), ThreadPoolExecutor(1) as main:
+            main.submit(sent.sum).result()
+    with pytest.raises(RuntimeError, match="no record_stream"):
+        unrecorded.sum()
+    return (sent.sum() + bus.for_compute(unrecorded).sum()).item()
+
+
+def test_the_stand_in_refuses_a_side_streams_tensor_that_is_unfinished_or_unrecorded(ranks):
+    assert ranks(1, _across_streams, device="stand-in") == [7]
+
+
 def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
     assert ranks(1, _mix, device="stand-in") == [[2, 2, 2]]
 
@@ -56,7 +76,7 @@ def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
         (f"model=gcn reduction.dtype=float16 {CACHED}", 1),
         ("model=sage cache=heta cache.host_gb_per_second=6", 2),
         (f"model=rgat reduction=meta reduction.dtype=int8 {CACHED}", 2),
-        ("model=hgt", 2),
+        ("model=hgt train.sampler=subgraph", 2),
         ("cache=lookahead reduction.dtype=int8", 1),
         ("parallel=partitioned parallel.pushdown=true cache=lookahead model=gcn", 2),
         ("parallel=partitioned parallel.pushdown=true cache=rapid reduction.dtype=int8", 2),
@@ -73,9 +93,62 @@ def test_a_device_learns_and_moves_what_the_cpu_does(train, device, options, siz
     host, there = on_both(train, device, options, size)
     assert device != "cuda" or bodies(there) == {"triton"}
     for ours, theirs in zip(host["epochs"], there["epochs"], strict=True):
-        for purpose in ("features", "embeddings", "optimizer"):
-            assert ours["bytes"]["host"][purpose] == theirs["bytes"]["host"][purpose]
         assert ours["bytes"]["peer"] == theirs["bytes"]["peer"]
+        assert ours["bytes"]["host"]["features"] == theirs["bytes"]["host"]["features"]
+        # Sharded embeddings go to the device once, and stay there.
+        for purpose in ("embeddings", "optimizer"):
+            if not re.search("partitioned|coded", options):
+                assert ours["bytes"]["host"][purpose] == theirs["bytes"]["host"][purpose]
+            elif theirs is there["epochs"][-1]:
+                assert theirs["bytes"]["host"][purpose] == 0
+
+
+def _as_by_nccl(peers, config, folder, room):
+    """Gloo carries the tensors. It notes where they lie, and which threads use the job's group."""
+    seen, start = set(), peers.start_all_to_all
+
+    def noting(rows, sending, receiving, purpose):
+        seen.add((purpose, rows.device.type, threading.current_thread() is threading.main_thread()))
+        return start(rows, sending, receiving, purpose)
+
+    with (
+        mock.patch.multiple(peers, nccl=True, start_all_to_all=noting),
+        mock.patch.object(Bus, "has_room", return_value=room),
+    ):
+        return run_job(config, folder, peers, stand_in_device()), seen
+
+
+@pytest.mark.parametrize(("cache", "room"), [("lookahead", True), ("rapid", False)])
+def test_with_nccl_rows_go_between_devices_on_one_thread(
+    train, ranks, configure, tmp_path, cache, room
+):
+    options = "parallel=partitioned", "parallel.pushdown=true", f"cache={cache}", "train.epochs=2"
+    config = configure(*options, dataset="awkward")
+    summary, seen = ranks(2, _as_by_nccl, config, tmp_path, room, device="stand-in")[0]
+    losses = train(*options, size=2, dataset="awkward")["losses"]
+    assert [epoch["loss"] for epoch in summary["epochs"]] == pytest.approx(losses, rel=1e-3)
+    assert {own for own in seen if own[0] != "control"} == {
+        ("features", "standin", True),
+        ("embeddings", "standin", True),
+        ("gradients", "standin" if room else "cpu", True),
+    }
+
+
+def _sampled_from_pinned_edges(peers, config, folder):
+    with mock.patch.object(Bus, "has_room", return_value=False):
+        return _pinning_on_the_stand_in(peers, config, folder)
+
+
+def test_a_device_samples_from_its_own_edges_or_pinned_ones(train, ranks, configure, tmp_path):
+    options = "train.epochs=1", "train.evaluate=false", "train.fanout=[8,8]"
+    pinned = ranks(1, _sampled_from_pinned_edges, configure(*options), tmp_path, device="stand-in")[
+        0
+    ]
+    resident, on_host = (train(*options, device=name) for name in ("stand-in", "cpu"))
+    assert pinned["epochs"][0]["loss"] == resident["losses"][0]
+    assert resident["losses"] == pytest.approx(on_host["losses"], rel=1e-4)
+    assert all("sample_neighbors" in run["kernels"]["standin"] for run in (pinned, resident))
+    assert pinned["epochs"][0]["bytes"]["host"]["blocks"] > 4 * 300 * 8  # Each seed's edges.
 
 
 def _pinning_on_the_stand_in(peers, config, folder):

@@ -23,7 +23,8 @@ AXES = {
     "dataset": ["small", "awkward", "directed"],
     "parallel": [*SAMPLED, *LAYOUTS],
     "ranks": [1, 2, 3, 4],
-    "model": ["rgcn", "rgat", "hgt", "sage", "gcn"],
+    "model": ["rgcn", "rgat", "hgt", "sage", "gcn", "pyg"],
+    "train.sampler": ["native", "subgraph"],
     "model.self_term": [True, False],
     "cache": ["none", "miss_penalty", "heta", "degree", "rapid", "lookahead"],
     "cache.budget": ["3%", "25%", "1GB"],
@@ -62,7 +63,10 @@ def draw(rng, fixed):
     case["parallel.pushdown"] &= case["parallel"] == "partitioned"
     case |= fixed
     case["parallel.sparse"] &= case["parallel"] in ("cagnet_1d", "cagnet_15d")
-    unfit = case["parallel.pushdown"] and case["model"] in ("rgat", "hgt")
+    if case["model"] == "pyg":
+        case |= {"train.sampler": "subgraph", "train.precision": "float32"}
+    unfit = case["parallel.pushdown"] and case["model"] in ("rgat", "hgt", "pyg")
+    unfit |= (case["model"], case["dataset"]) == ("pyg", "awkward")  # Too much for to_hetero.
     return draw(rng, fixed) if unfit or refused(case) else case
 
 

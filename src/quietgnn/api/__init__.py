@@ -1,13 +1,17 @@
 """The Python entry points, and what a cache policy from outside the package needs."""
 
+from quietgnn.api.batch import Batch
 from quietgnn.api.graphs import Graph, from_arrays, from_dgl, from_pandas, from_pyg
+from quietgnn.api.loader import Loader
 from quietgnn.api.runs import Run, train
 from quietgnn.store.cache.knapsack import Candidates, fill
 from quietgnn.store.cache.policy import Problem, RowClass, Table
 
 __all__ = [
+    "Batch",
     "Candidates",
     "Graph",
+    "Loader",
     "Problem",
     "RowClass",
     "Run",

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from quietgnn.api.graphs import Graph
+from quietgnn.api.jobs import compose_one
 from quietgnn.comm.peers import Peers, launched
-from quietgnn.config.compose import compose_jobs
-from quietgnn.config.overrides import quoted
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import choose_folders, remove_if_unused
 from quietgnn.job.predict import predict
@@ -64,14 +63,7 @@ def train(graph: Graph | str, *overrides: str, config_dir: str | Path | None = N
     """Train on a graph, or on a dataset by name. `overrides` are those of the command line."""
     if launched():
         raise QuietGNNError("quietgnn.train starts its own workers. Use ranks=N, and no launcher.")
-    if isinstance(graph, Graph):
-        chosen = ["dataset=prepared", f"dataset.path={quoted(graph.path)}"]
-        chosen.append(f"work_dir={quoted(graph.path.parents[1])}")
-    else:
-        chosen = [f"dataset={graph}"]
-    jobs = compose_jobs([*chosen, *overrides], config_dir=Path(config_dir) if config_dir else None)
-    if len(jobs) > 1:
-        raise QuietGNNError("quietgnn.train runs one job. Call it once for each of a sweep's.")
+    jobs = [compose_one(graph, overrides, config_dir)]
     settle_ranks(jobs, Peers())
     (folder,) = choose_folders(jobs)
     (failure,) = run_jobs([(jobs[0], folder)], Peers())

@@ -7,6 +7,7 @@ cases: once for each distinct row.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,9 +42,11 @@ class Bus:
         self._cuda = device.type == "cuda"
         self._pinning, self._sharers = pinning and not self.in_place, sharers
         self._views = WeakTensorKeyDictionary()
+        self._streams: Any = None if self.in_place else torch.get_device_module(device)
+        if self._streams:
+            self._compute_stream = self._streams.current_stream(device)
+            self._side_stream = self._streams.Stream(device)
         if self._cuda:
-            self._compute_stream = torch.cuda.current_stream(device)
-            self._copy_stream = torch.cuda.Stream(device)
             torch.cuda.reset_peak_memory_stats(device)
 
     def pin(self, tables: Iterable[Tensor], writable: bool = False, copies: int = 1) -> None:
@@ -64,7 +67,7 @@ class Bus:
 
     def for_compute(self, tensor: Tensor) -> Tensor:
         """Keeps the memory of a tensor made in `ahead` from reuse while the step still reads it."""
-        if self._cuda:
+        if self._streams:
             tensor.record_stream(self._compute_stream)
         return tensor
 
@@ -73,7 +76,7 @@ class Bus:
             return self.for_compute(tensor)
         self.ledger.record("host", purpose, tensor.nbytes)
         if not self._cuda:
-            return tensor.to(self.device)
+            return self.for_compute(tensor.to(self.device))
         # Torch pools pinned memory, and reuses a buffer only once its copy has finished.
         return self.for_compute(tensor.pin_memory().to(self.device, non_blocking=True))
 
@@ -133,13 +136,13 @@ class Bus:
 
     @contextmanager
     def ahead(self) -> Iterator[None]:
-        """Copies made inside overlap the device's compute, and are complete on leaving."""
-        if not self._cuda:
+        """Work queued inside overlaps the step's, and is complete on leaving."""
+        if not self._streams:
             yield
             return
-        with torch.cuda.device(self.device), torch.cuda.stream(self._copy_stream):
+        with self._streams.device(self.device), self._streams.stream(self._side_stream):
             yield
-        self._copy_stream.synchronize()
+        self._side_stream.synchronize()
 
     def free_bytes(self) -> int | None:
         """The device memory that this process could still take. None on CPU."""
@@ -159,5 +162,5 @@ class Bus:
 
     def synchronize(self) -> None:
         """Wait for the device work that the calling thread has queued."""
-        if self._cuda:
-            torch.cuda.current_stream(self.device).synchronize()
+        if self._streams:
+            self._streams.current_stream(self.device).synchronize()

@@ -9,9 +9,10 @@ import math
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from quietgnn.errors import QuietGNNError
 COUNT_BYTES = 8
 """What `swap_counts`, and so a barrier, sends to each peer."""
 _GLOO_SEGMENT_BYTES = 1 << 20
+_joins = count()
 
 
 class Message(NamedTuple):
@@ -280,28 +282,43 @@ def launched() -> bool:
 
 
 @contextmanager
-def join_world(timeout_seconds: float) -> Iterator[Peers]:
-    """All the launcher's ranks. Join once in a process's life: a second time hangs."""
-    if not launched() or int(os.environ["WORLD_SIZE"]) == 1:
+def join_world(timeout_seconds: float, even_alone: bool = False) -> Iterator[Peers]:
+    """The ranks of torch's default group, or else the launcher's, which have one until leaving.
+
+    A launcher's only rank gets a group too if `even_alone`.
+    """
+    wanted = launched() and (even_alone or int(os.environ["WORLD_SIZE"]) > 1)
+    if not wanted and not dist.is_initialized():
         yield Peers()
         return
     timeout = timedelta(seconds=timeout_seconds)
+    with nullcontext() if dist.is_initialized() else _default_group(timeout):
+        # Parts of torch keep the default group alive to the very end. If its threads still hold
+        # a tensor then, the process aborts on exit. So we send nothing on that group.
+        with watching():
+            world = Peers(dist.new_group(timeout=timeout, backend="gloo"))
+        try:
+            yield world
+        except PeerLostError as error:
+            raise QuietGNNError(error.explained()) from None
+        finally:
+            dist.destroy_process_group(world._group)
+            world._group = None
+
+
+@contextmanager
+def _default_group(timeout: timedelta) -> Iterator[None]:
     choose_interface(os.environ)
     with watching():
         store, rank, size = next(rendezvous("env://", timeout=timeout))
-        restartable = os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
-        token = fresh_token(store, rank, size, timeout_seconds) if restartable else "quietgnn"
+        token = f"quietgnn{next(_joins)}"  # The launcher's store keeps every earlier group's keys.
+        if os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") != "0":
+            token = fresh_token(store, rank, size, timeout.total_seconds())
         store = dist.PrefixStore(token, store)  # type: ignore[attr-defined]
         dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
-        # Parts of torch keep the default group alive to the very end. If its threads still hold
-        # a tensor then, the process aborts on exit. So nothing is ever sent on that group.
-        world = Peers(dist.new_group(timeout=timeout))
     liveness.append(Liveness(store, rank, size))
     try:
-        yield world
-    except PeerLostError as error:
-        raise QuietGNNError(error.explained()) from None
+        yield
     finally:
         liveness.clear()
-        world._group = None
         dist.destroy_process_group()

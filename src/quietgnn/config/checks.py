@@ -12,6 +12,7 @@ from quietgnn.fullgraph.cagnet import ONE_TYPE_ONLY
 from quietgnn.graph.partition import PARTITIONERS
 from quietgnn.kernels.backend import KERNELS, PRECISIONS, Selection
 from quietgnn.models.gcn import GCN
+from quietgnn.models.pyg import PyG
 from quietgnn.reduction.encoding import DTYPES
 from quietgnn.store.cache.budget import Budget
 from quietgnn.tasks.metrics import METRICS
@@ -40,6 +41,7 @@ _CHOICES = {
 _OPTION_KEYS = {
     "dataset.path": "Remove it.",
     "dataset.scale": "Remove it.",
+    "model.module": "Type model=pyg, or remove it.",
     "reduction.level": "Type reduction=meta, or remove it.",
     "reduction.ratio": "Type reduction=auto, or remove it.",
     "cache.prefer": "Type cache=miss_penalty, or remove it.",
@@ -169,6 +171,8 @@ def _check_combination(config: Config) -> None:
             f"dataset={config.dataset.name} makes up its labels, so no accuracy would mean "
             "anything. Type train.evaluate=false."
         )
+    if issubclass(target(model), PyG):
+        _check_pyg(config)
     if config.parallel.pushdown and not target(model).linear:
         raise QuietGNNError(
             f"parallel.pushdown needs a first layer that sums, and model={model.name} weighs each "
@@ -179,6 +183,35 @@ def _check_combination(config: Config) -> None:
             f"model={model.name} splits model.hidden={model.hidden} among model.heads="
             f"{model.heads}. Type model.hidden={model.hidden + -model.hidden % model.heads}."
         )
+
+
+def _check_pyg(config: Config) -> None:
+    chosen, module = f"model={config.model.name}", config.model.module
+    if not isinstance(module, dict) or "_target_" not in module:
+        raise QuietGNNError(
+            f"{chosen} needs a class, as in model.module._target_=torch_geometric.nn.GAT."
+        )
+    if config.train.sampler != "subgraph":
+        raise QuietGNNError(
+            f"{chosen} takes one subgraph, and train.sampler={config.train.sampler} gives a block "
+            "for each layer. Type train.sampler=subgraph."
+        )
+    asked = {
+        "parallel.pushdown": (
+            config.parallel.pushdown,
+            "hands the first layer means in place of rows",
+        ),
+        "train.precision": (
+            config.train.precision != "float32",
+            "is that of QuietGNN's own products",
+        ),
+    }
+    for key, (used, reason) in asked.items():
+        if used:
+            raise QuietGNNError(
+                f"{key} {reason}, and {chosen} has layers of its own. Type model=rgcn, sage or "
+                f"gcn, or remove {key}."
+            )
 
 
 def _check_full_graph(config: Config) -> None:

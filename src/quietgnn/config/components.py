@@ -6,6 +6,9 @@ from dataclasses import asdict
 from pkgutil import resolve_name
 from typing import Any
 
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
 from quietgnn.config.schema import Component
 from quietgnn.errors import QuietGNNError
 
@@ -25,7 +28,21 @@ def build(section: Component, *arguments: Any) -> Any:
         return None
     accepted = parameters(section)
     keys = {k: v for k, v in asdict(section).items() if k in accepted and v is not None}
-    return target(section)(*arguments, **keys)
+    return target(section)(*arguments, **{k: _factory(v) for k, v in keys.items()})
+
+
+def _factory(value: Any) -> Any:
+    """A key that names a class of its own becomes a function that makes it."""
+    if not isinstance(value, dict) or "_target_" not in value:
+        return value
+    try:
+        return instantiate(value, _partial_=True, _convert_="all")
+    except InstantiationException as error:
+        cause = error.__cause__ or error
+        raise QuietGNNError(
+            f"{value['_target_']} did not load: {' '.join(str(cause).split())} PyG comes with pip "
+            "install torch-geometric, and --config-dir makes a folder's modules importable."
+        ) from error
 
 
 def target(section: Component) -> Any:

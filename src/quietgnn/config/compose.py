@@ -13,20 +13,24 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException
 from hydra.types import RunMode
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from quietgnn.config.checks import check_config, settle_depth
 from quietgnn.config.components import has_optional_self_term
-from quietgnn.config.overrides import expand, parse
+from quietgnn.config.overrides import OPEN_SECTION, expand, parse
 from quietgnn.config.schema import Config
 from quietgnn.config.study import Study, study_sweeps
 from quietgnn.errors import QuietGNNError
 from quietgnn.shipped import shipped
 
 GROUPS = ("model", "reduction", "dataset", "parallel", "cache", "experiment")
+_PER_JOB = (GlobalHydra, JobRuntime, VersionBase)
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,13 @@ class _Composer:
         tree = deepcopy(self._compose((*self._search, *options), False))
         for own in (own for own in overrides if own not in options):
             try:
-                OmegaConf.update(tree, keys[own], self.parse(own).value(), merge=False)
+                OmegaConf.update(
+                    tree,
+                    keys[own],
+                    self.parse(own).value(),
+                    merge=False,
+                    force_add=own.startswith(OPEN_SECTION),
+                )
             except OmegaConfBaseException as error:
                 raise QuietGNNError(f"{own}: {str(error).splitlines()[0]}.") from error
         config = OmegaConf.to_object(tree)
@@ -139,10 +149,16 @@ class _Composer:
 
 @cache
 def _compose(overrides: tuple[str, ...], with_hydra: bool) -> DictConfig:
-    ConfigStore.instance().store(name="schema", node=Config)
-    GlobalHydra.instance().clear()
-    with hydra.initialize_config_dir(str(shipped("conf")), version_base="1.3"):
-        return hydra.compose("config", list(overrides), return_hydra_config=with_hydra)
+    """The caller may be a Hydra application itself, so Hydra's state is put back."""
+    ConfigStore.instance().store(name="quietgnn_schema", node=Config)
+    callers = Singleton._instances
+    Singleton._instances = {kind: own for kind, own in callers.items() if kind not in _PER_JOB}
+    try:
+        with hydra.initialize_config_dir(str(shipped("conf")), version_base="1.3"):
+            return hydra.compose("config", list(overrides), return_hydra_config=with_hydra)
+    finally:
+        made = {kind: own for kind, own in Singleton._instances.items() if kind not in _PER_JOB}
+        Singleton._instances = made | callers
 
 
 def _explain(error: BaseException) -> str:

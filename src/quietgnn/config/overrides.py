@@ -16,6 +16,8 @@ from quietgnn.errors import QuietGNNError, suggestion
 MOST_NESTING = 8
 MOST_CHARACTERS = 100_000
 MOST_JOBS = 10_000
+OPEN_SECTION = "model.module."
+"""Its keys are a user's class's arguments, which the schema cannot know."""
 _PATH_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror")
 _LIST_KEYS = ("train.fanout", "train.eval_fanout", "reduction.level")
 
@@ -64,7 +66,7 @@ def parse(argument: str, groups: Mapping[str, Sequence[str]]) -> Override:
         _check_is_list(override, value)
     elif key.startswith("hydra."):
         raise QuietGNNError(f"{key} has no effect here. A run's folder is set by run_dir.")
-    elif key not in config_keys():
+    elif key not in config_keys() and not key.startswith(OPEN_SECTION):
         valid = [name for name in (*config_keys(), *groups) if "_target_" not in name]
         in_section = [name for name in valid if name.endswith(f".{key.split('.')[-1]}")]
         hint = f"Did you mean {' or '.join(in_section)}?" if in_section else suggestion(key, valid)

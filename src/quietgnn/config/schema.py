@@ -54,6 +54,8 @@ class ModelConfig(Component):
     """Attention heads, in rgat and hgt. They share model.hidden evenly."""
     self_term: bool = True
     """Whether rgat's layers add a node's own row. Other models always do."""
+    module: Any = None
+    """pyg's module: its class in model.module._target_, and any arguments beside that."""
 
 
 @dataclass

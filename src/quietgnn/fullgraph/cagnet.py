@@ -138,7 +138,7 @@ class CAGNET(Strategy):
 
 
 def _require_one_type(graph: Graph) -> None:
-    if len(graph.num_nodes) != 1 or len(graph.adjacency) != 1 or graph.featureless:
+    if not graph.homogeneous or graph.featureless:
         raise QuietGNNError(
             f"This graph has {len(graph.num_nodes)} node type(s), {len(graph.featureless)} "
             f"without features, and {len(graph.adjacency)} relation(s). {ONE_TYPE_ONLY}"

@@ -105,6 +105,14 @@ class Graph(GraphAliases):
         return self.key.split("-")[0]
 
     @property
+    def homogeneous(self) -> bool:
+        return len(self.num_nodes) == len(self.adjacency) == 1
+
+    def input_widths(self, embedding_dim: int) -> dict[str, int]:
+        widths = {name: rows.shape[1] for name, rows in self.features.items()}
+        return {name: widths.get(name, embedding_dim) for name in self.num_nodes}
+
+    @property
     def featureless(self) -> list[str]:
         return [name for name in self.num_nodes if name not in self.features]
 

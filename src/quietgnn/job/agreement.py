@@ -10,19 +10,24 @@ from quietgnn import __version__
 from quietgnn.comm.agreement import agree
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import Job
+from quietgnn.config.schema import Config
 from quietgnn.graph.graph import Graph
 from quietgnn.tracking.wandb_writer import flatten
 
 _LOCAL_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror")
+_ADVICE = f"Give all the same command. Only {', '.join(_LOCAL_KEYS)} may differ."
 _PROBED_ROWS, _PROBED_COLUMNS, _PROBE_TOLERANCE = 4, 16, 0.03
 
 
 def agree_on_jobs(world: Peers, jobs: Sequence[Job]) -> None:
-    advice = f"Give all the same command. Only {', '.join(_LOCAL_KEYS)} may differ."
-    agree(world, {"the version": __version__, "the number of jobs": len(jobs)}, advice)
+    agree(world, {"the version": __version__, "the number of jobs": len(jobs)}, _ADVICE)
     for job in jobs:
-        keys = flatten(asdict(job.config), ".")
-        agree(world, {k: v for k, v in keys.items() if k not in _LOCAL_KEYS}, advice)
+        agree_on_config(world, job.config)
+
+
+def agree_on_config(world: Peers, config: Config) -> None:
+    keys = flatten(asdict(config), ".")
+    agree(world, {k: v for k, v in keys.items() if k not in _LOCAL_KEYS}, _ADVICE)
 
 
 def data_facts(graph: Graph) -> dict[str, Any]:

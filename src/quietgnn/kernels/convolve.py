@@ -130,6 +130,9 @@ class _Convolve(torch.autograd.Function):
                 if (sink := sinks[term.source]) is not None:
                     at_sums = matmul(gradient, stack[column : column + len(term.matrix)].T)
                     for edges in term.edges:
-                        backend(device).scatter(sink, edges, at_sums)
+                        if edges.identity:
+                            sink[: len(at_sums)].add_(at_sums)
+                        else:
+                            backend(device).scatter(sink, edges, at_sums)
         at_stacks = [matmul(own.T, gradient) for own, gradient in zip(sums, gradients, strict=True)]
         return None, None, None, *at_stacks, *sinks.values()

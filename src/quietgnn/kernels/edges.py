@@ -28,12 +28,14 @@ class Edges:
     sources: Tensor
     weights: Tensor | None = None
     """One float32 an edge. Without them, a target takes the mean of its sources."""
+    identity: bool = False
+    """Whether they are known to copy the first rows, and do no more."""
 
     @classmethod
     def loops(cls, count: int, device: torch.device, weights: Tensor | None = None) -> "Edges":
         """An edge from each of the first `count` rows to itself."""
         offsets = torch.arange(count + 1, dtype=torch.int32, device=device)
-        return cls(offsets, offsets[:-1], weights)
+        return cls(offsets, offsets[:-1], weights, identity=weights is None)
 
     @property
     def num_targets(self) -> int:

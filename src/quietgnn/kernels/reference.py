@@ -186,7 +186,7 @@ def _floyd(
     if len(node_keys := draw_each(key, nodes[crowded])):
         chosen, spare = nodes.new_empty(len(node_keys), fanout), degrees[crowded] - fanout
         for j in range(fanout):
-            pick = (draw_each(node_keys, nodes.new_tensor(j)) >> 31) * (spare + j + 1) >> 32
+            pick = (draw_each(node_keys, nodes.new_full((), j)) >> 31) * (spare + j + 1) >> 32
             chosen[:, j] = torch.where((chosen[:, :j] == pick[:, None]).any(1), spare + j, pick)
         positions[crowded[owner]] = chosen.flatten()
     return offsets.int(), indices[starts[owner] + positions].long()

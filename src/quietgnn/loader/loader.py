@@ -75,9 +75,8 @@ class Loader(BatchSource):
         replayed = steps[:first] if first and self.cache_state() else []
         self._prefetcher.finish()
         with self.features.epoch(epoch, first - len(replayed)):
-            for batch in map(partial(self._prepare, Access.TRAIN), replayed):
-                self._catch_up(batch)  # The cache goes through these steps again.
-                self.features.release(batch.features)
+            with self._batches(replayed, Access.TRAIN) as batches:
+                deque(batches.items, 0)  # The cache goes through these steps again.
             with self._batches(steps[first:], Access.TRAIN) as batches:
                 yield batches
 
@@ -133,6 +132,7 @@ class Loader(BatchSource):
 
     @contextmanager
     def _batches(self, steps: Sequence[Step], access: Access) -> Iterator[Batches]:
+        self.runtime.bus.synchronize()  # The side stream reads what the set-up has written.
         with self._prefetcher.map(partial(self._prepare, access), steps) as prepared:
             if self._prefetcher.depth:
                 prepared = self.runtime.timers.each("wait", prepared)
@@ -177,15 +177,16 @@ class Loader(BatchSource):
             self._fetch_features(self._unfetched.popleft(), self.runtime.peers)
 
     def _fetch_features(self, batch: SampledBatch, peers: Peers) -> None:
+        keep = self.runtime.bus.for_compute
         with self.runtime.timers.phase("fetch"):
             for name, rows in self.features.fetch(batch.features, peers).items():
-                batch.rows[name] = self._dense(name, rows) if self._extras.dense else rows
-                self.runtime.bus.for_compute(batch.rows[name].index)
+                own = self._dense(name, rows) if self._extras.dense else rows
+                batch.rows[name] = Rows(tuple(map(keep, own.buffers)), keep(own.index))
             if self._extras.dense:
                 self.features.release(batch.features)
 
     def _dense(self, name: str, rows: Rows) -> Rows:
-        matrix = self.runtime.bus.for_compute(gather(rows))
+        matrix = gather(rows)
         if name in self._decodings:
             matrix.mul_(self._decodings[name][0]).add_(self._decodings[name][1])
         return Rows.tracking(matrix)

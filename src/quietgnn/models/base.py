@@ -120,10 +120,7 @@ class Model(Network):
         self.shape = shape
         self.node_type = graph.target.node_type
         hops, classes = graph.hops(shape.layers), shape.outputs
-        widths = {
-            name: graph.features[name].shape[1] if name in graph.features else shape.embedding_dim
-            for name in hops[0].sources
-        }
+        widths = {t: graph.input_widths(shape.embedding_dim)[t] for t in hops[0].sources}
         mapping = len(widths) > 1 or self.needs_hidden_inputs
         self.mapped_types = [
             name

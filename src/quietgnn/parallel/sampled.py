@@ -49,8 +49,10 @@ class Sampled(Strategy):
     def loader(
         self, setup: Setup, extras: Extras, chosen: Contents | None = None
     ) -> tuple[Loader, dict[str, Any]]:
-        """And the summary's part on its cache, whose rows may be `chosen` already. Collective."""
-        setup = self.scheduled(setup)
+        """And the summary's part on its cache, whose rows may be `chosen` already. Collective.
+
+        `setup` has been `scheduled`.
+        """
         home = self.features(setup, setup.runtime.peers.rank)
         features, contents, details = open_cache(setup, home, self.shares_rows, chosen)
         learned = self.embeddings(setup, contents) if setup.read_types(featured=False) else None
@@ -63,6 +65,7 @@ class Sampled(Strategy):
                 outputs = model.outputs(batch.blocks, batch.rows, batch.key, batch.sums)
             return outputs.hidden if hidden else outputs.logits
 
+        setup = self.scheduled(setup)
         loader, details = self.loader(setup, model.extras())
-        details |= self.describe(self.scheduled(setup))
+        details |= self.describe(setup)
         return Algorithm(loader, model, forward, setup.runtime.peers, details)

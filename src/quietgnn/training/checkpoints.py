@@ -131,7 +131,7 @@ class Checkpoints:
             "best": trainer.best.dense if trainer.best else {},
         }
         tensors = {
-            f"{part}/{name}": runtime.bus.to_host(values, "control")
+            f"{part}/{name}": runtime.bus.to_host(values, "control").clone()  # Weights may be tied.
             for part, own in parts.items()
             for name, values in own.items()
         }

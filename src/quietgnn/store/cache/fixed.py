@@ -79,9 +79,10 @@ class Cache(Wrapper):
         hits, misses = {}, dict(requests)
         for name, held in self.held.items():
             if request := requests.get(name):
-                slots, ids, counts = backend(self.bus.device).lookup(*held.keys, request.ids)
-                hits[name] = Hits(held.rows, self.bus.for_compute(slots), counts[0])
-                misses[name] = Request(self.bus.for_compute(ids), counts[1], request.means)
+                found = backend(self.bus.device).lookup(*held.keys, request.ids)
+                slots, ids, counts = map(self.bus.for_compute, found)
+                hits[name] = Hits(held.rows, slots, counts[0])
+                misses[name] = Request(ids, counts[1], request.means)
         return CachePlan(self.inner.plan(misses, access, peers), access, hits)
 
     def fetch(self, plan: CachePlan, peers: Peers) -> dict[str, Rows]:

@@ -1,0 +1,2 @@
+_target_: resident.Resident
+name: resident

@@ -1,0 +1,26 @@
+"""The job that a Python call's arguments mean."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from quietgnn.api.graphs import Graph
+from quietgnn.config.compose import Job, compose_jobs
+from quietgnn.config.overrides import quoted
+from quietgnn.errors import QuietGNNError
+
+
+def compose_one(graph: Graph | str, overrides: Sequence[str], config_dir: str | Path | None) -> Job:
+    if isinstance(graph, Graph):
+        chosen = ["dataset=prepared", f"dataset.path={quoted(graph.path)}"]
+        chosen.append(f"work_dir={quoted(graph.path.parents[1])}")
+    elif isinstance(graph, str):
+        chosen = [f"dataset={graph}"]
+    else:
+        raise QuietGNNError(
+            f"Give a dataset's name or a quietgnn.Graph, and not a {type(graph).__name__}. Make "
+            "one with quietgnn.from_pyg, from_dgl, from_pandas or from_arrays."
+        )
+    jobs = compose_jobs([*chosen, *overrides], config_dir=Path(config_dir) if config_dir else None)
+    if len(jobs) > 1:
+        raise QuietGNNError("A call runs one job. Make one for each of a sweep's.")
+    return jobs[0]

@@ -1,0 +1,140 @@
+"""`quietgnn.Loader`: batches for a model and a training loop of the user's own."""
+
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakSet
+
+import torch
+from torch import Tensor
+
+from quietgnn.api.batch import Batch
+from quietgnn.api.graphs import Graph
+from quietgnn.api.jobs import compose_one
+from quietgnn.comm.peers import join_world
+from quietgnn.errors import QuietGNNError
+from quietgnn.job.loading import open_loader
+from quietgnn.loader import pyg
+from quietgnn.loader.state import load_rows, rows_state
+
+_SPLITS = {"train": "train", "validation": "validation", "test": "test", "all": None}
+_DEFAULTS = "train.sampler=subgraph", f"train.epochs={10**6}"
+"""The caches plan for any number of epochs, unless the user says how many."""
+
+
+class Pass:
+    """An iterator over one epoch's batches, with a length. It may be left at any point."""
+
+    def __init__(self, batches: Generator[Batch], length: int) -> None:
+        self._batches, self._length = batches, length
+        self._ended: str | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __next__(self) -> Batch:
+        if self._ended:
+            raise QuietGNNError(f"These batches cannot go on, as {self._ended}.")
+        return next(self._batches)
+
+    def _end(self, reason: str) -> None:
+        self._ended = reason
+        self._batches.close()
+
+
+class Loader:
+    """Sampled batches of a graph, or of a dataset by name, through QuietGNN's stores and caches.
+
+    `overrides` are those of the command line. With several ranks, all make the same calls.
+    """
+
+    def __init__(
+        self, graph: Graph | str, *overrides: str, config_dir: str | Path | None = None
+    ) -> None:
+        config = compose_one(graph, [*_DEFAULTS, *overrides], config_dir).config
+        with ExitStack() as stack:
+            world = stack.enter_context(join_world(config.train.timeout_seconds, even_alone=True))
+            self._setup, self._loader = stack.enter_context(open_loader(config, world))
+            self._open: ExitStack | None = stack.pop_all()
+        self._passes, self._training = WeakSet[Pass](), WeakSet[Pass]()
+        graph_, runtime = self._setup.graph, self._setup.runtime
+        self.device: torch.device = runtime.bus.device
+        """Where the batches are."""
+        self.widths: dict[str, int] = graph_.input_widths(config.model.embedding_dim)
+        """Of each node type's input rows."""
+        self.num_classes: int = self._setup.task.outputs
+        self.metadata = pyg.metadata(graph_)
+        """The node types and the relations, as PyG's `to_hetero` takes them."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        if self._open is not None:
+            stack, self._open = self._open, None
+            for batches in list(self._passes):
+                stack.callback(batches._end, "their loader is closed")
+            stack.__exit__(*failure)
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+    @property
+    def bytes(self) -> dict[str, dict[str, int]]:
+        """What this rank has moved so far, by link and purpose."""
+        ledger = self._setup.runtime.peers.ledger
+        return ledger.total([ledger.read()]).bytes
+
+    def batches(self, split: str = "train", epoch: int = 0) -> Pass:
+        """Of train, validation, test, or all nodes. `epoch` shuffles and samples training anew."""
+        self._require_open()
+        if split not in _SPLITS:
+            raise QuietGNNError(f"There is no split '{split}'. Use {', '.join(_SPLITS)}.")
+        if epoch < 0:
+            raise QuietGNNError(f"Epochs are counted from 0, so there is no epoch {epoch}.")
+        sampling, seeds = self._setup.sampling, self._setup.task.seeds(_SPLITS[split])
+        if split == "train":
+            for earlier in list(self._training):  # A cache follows one epoch at a time.
+                earlier._end("a later epoch of training has been asked for")
+            source, length = self._loader.training(epoch), sampling.steps_per_epoch
+        else:
+            source, length = (
+                self._loader.evaluation(seeds),
+                len(sampling.schedule.evaluation(seeds)),
+            )
+
+        def generate() -> Generator[Batch]:
+            # A break is no failure: all ranks finish what they have begun together.
+            with source as batches, suppress(GeneratorExit):
+                for batch in batches.items:
+                    yield Batch(batch, self._setup, split == "train")
+
+        batches = Pass(generate(), length)
+        for kept in (self._passes, *[self._training] * (split == "train")):
+            kept.add(batches)
+        return batches
+
+    def step(self, batch: Batch) -> None:
+        """After the backward pass, update the learned rows by the ranks' mean gradient."""
+        self._require_open()
+        if not batch._training:
+            raise QuietGNNError("Only a batch of the split 'train' can be learned from.")
+        self._loader.step(batch._batch, 1 / self._setup.ranks)
+
+    def state_dict(self, sharded: bool = False) -> dict[str, Tensor]:
+        """Copies of the learned rows and of Adam's state: all, or if `sharded` this rank's."""
+        self._require_open()
+        return rows_state(self._loader, self._setup.runtime.peers, sharded)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """It may come from any number of ranks, if it has all the rows that this one owns."""
+        self._require_open()
+        load_rows(self._loader, self._setup.runtime.peers, state)
+
+    def _require_open(self) -> None:
+        if self._open is None:
+            raise QuietGNNError("This loader is closed.")
