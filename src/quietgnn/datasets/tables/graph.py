@@ -88,7 +88,8 @@ class Tables(Dataset):
             said = f"{name}: {len(own.ids):,} nodes, ids in '{own.sheet.columns[own.id_column]}'"
             training = np.arange(len(own.ids))
             if name == target.node_type and own.label_column is not None and not self.fitted:
-                said += f", {len(target.labelled()):,} labels in '{own.sheet.columns[own.label_column]}'"
+                column = own.sheet.columns[own.label_column]
+                said += f", {len(target.labelled()):,} labels in '{column}'"
                 training = _training_nodes(target, self.split)
             writer.notes.append(said + own.sheet.saved_as)
             parts = self._column_parts(writer, own, own.rows[training], meta)
