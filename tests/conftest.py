@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -44,6 +45,10 @@ DATASETS = {
     ],
     "as typed": [],
 }
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would walk all that torch and the others have imported.
 
 
 def pytest_runtest_setup(item):

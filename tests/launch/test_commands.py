@@ -3,10 +3,10 @@
 import json
 import os
 import pty
-import subprocess
+import select
 
 from quietgnn.cli import main
-from tests.support.commands import ENVIRONMENT, PYTHON, TINY, launcher_script, run, torchrun
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, Forked, run, torchrun, under_torchrun
 
 
 def losses(folder):
@@ -14,8 +14,7 @@ def losses(folder):
 
 
 def test_a_late_rank_shares_the_one_folder_and_each_job_equals_its_solo_run(tmp_path, train):
-    script = launcher_script(tmp_path, "time.sleep(2 * rank)")
-    done = run([*torchrun(2, script), "-m", *TINY, "model=rgcn,gcn,sage"], tmp_path)
+    done = under_torchrun(2, tmp_path, "time.sleep(2 * rank)", "-m", *TINY, "model=rgcn,gcn,sage")
     assert done.returncode == 0, done.stderr
     (folder,) = (tmp_path / "runs").iterdir()
     assert {p.name for p in (folder / "0").iterdir()} == {
@@ -45,10 +44,8 @@ NativeSampler.sample = failing
 
 
 def test_jobs_that_fail_on_one_rank_or_on_all_do_not_stop_the_others(tmp_path):
-    script = launcher_script(tmp_path, FAIL_ON_RANK_ONE)
-    done = run(
-        [*torchrun(2, script), "-m", *TINY, "train.lr=0.01,1e30,0.02", "run_dir=out"], tmp_path
-    )
+    sweep = "-m", *TINY, "train.lr=0.01,1e30,0.02", "run_dir=out"
+    done = under_torchrun(2, tmp_path, FAIL_ON_RANK_ONE, *sweep)
     assert done.returncode != 0
     assert done.stderr.count("LookupError: the sampler broke") == done.stderr.count("NaN") == 1
     assert "Job 0 failed" in done.stderr and "Job 1 failed" in done.stderr
@@ -65,15 +62,14 @@ def test_a_misspelt_option_refuses_the_whole_sweep_once(tmp_path):
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     reader, terminal = pty.openpty()
     environment = {**ENVIRONMENT, "TERM": "xterm"}
-    with subprocess.Popen(
-        [*PYTHON, *TINY], cwd=tmp_path, env=environment, stdout=terminal
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        while b"Saved in" not in shown:
-            shown += os.read(reader, 4096)
+    process = Forked([*PYTHON, *TINY], tmp_path, environment, os.ttyname(terminal))
+    shown = os.read(reader, 4096) if select.select([reader], [], [], 60)[0] else b""
+    os.close(terminal)  # The command has it open by now, so its end is the end of the output.
+    while b"Saved in" not in shown:
+        shown += os.read(reader, 4096)
+    done = process.finish()
     os.close(reader)
-    assert process.returncode == 0 and "━" in shown.decode()
+    assert done.returncode == 0 and "━" in shown.decode()
 
 
 def test_errors_are_one_line_and_lose_nothing(tmp_path, capsys, monkeypatch):

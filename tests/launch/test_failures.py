@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 
 from quietgnn.cli import main
 from quietgnn.tracking.wandb_reader import read_epochs
-from tests.support.commands import ENVIRONMENT, PYTHON, TINY, launcher_script, run, torchrun
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, under_torchrun
 
 ENDLESS = [*TINY, "train.epochs=100000", "train.prefetch=4", "run_dir=out"]
 
@@ -44,9 +45,10 @@ def training(command, folder, epochs=1):
 
 
 def workers(process):
+    """By rank."""
     family = psutil.Process(process.pid).children()
-    found = [own for own in family if "quietgnn.launch.worker" in own.cmdline()]
-    return sorted(found, key=lambda own: own.environ()["RANK"])
+    (server,) = (own for own in family if "quietgnn.launch.worker" in own.cmdline())
+    return sorted(server.children(), key=psutil.Process.name)
 
 
 def resumed_losses(train, folder, size):
@@ -88,14 +90,19 @@ def test_after_sigkill_no_worker_is_left_and_the_epochs_can_be_plotted(train, tm
 
 
 def test_a_killed_and_a_stuck_rank_are_named_first_and_fail_only_their_jobs(tmp_path):
-    sweep = ["-m", *ENDLESS, "ranks=2", "train.timeout_seconds=10", "seed=0,1"]
+    sweep = ["-m", *ENDLESS, "ranks=2", "train.timeout_seconds=10", "seed=0,1,2"]
     with training([*PYTHON, *sweep, "wandb.mode=disabled"], tmp_path) as process:
         workers(process)[1].kill()
         assert any(line.startswith("Job 1") for line in process.stdout)
         assert any(line.startswith("Epoch") for line in process.stdout)
         workers(process)[1].suspend()
-        _, errors = process.communicate(timeout=36)  # Torch would give the stuck one 30 s more.
-    killed, stuck, *_ = errors.splitlines()
+        start = time.monotonic()
+        assert any(line.startswith("Job 2") for line in process.stdout)
+        assert time.monotonic() - start < 36
+        workers(process)[0].parent().kill()
+        _, errors = process.communicate(timeout=10)  # The workers hold its pipes till they end.
+    killed, stuck, orphaned, *_ = errors.splitlines()
+    assert orphaned == "Error: The workers' parent process was killed by SIGKILL."
     assert process.returncode == 1 and killed.endswith("Rank 1 was killed by SIGKILL.")
     assert stuck.startswith("Error: Lost contact with rank 1, which did not answer")
 
@@ -112,8 +119,7 @@ Trainer.step = dying
 
 
 def test_under_max_restarts_the_job_resumes_by_itself(train, tmp_path):
-    *launcher, script = torchrun(2, launcher_script(tmp_path, DIE_ONCE))
-    done = run([*launcher, "--max-restarts=1", script, *TINY], tmp_path)
+    done = under_torchrun(2, tmp_path, DIE_ONCE, *TINY, options=["--max-restarts=1"])
     assert done.returncode == 0, done.stderr
     (path,) = tmp_path.glob("runs/*/summary.json")
     summary, whole = json.loads(path.read_text()), train(*TINY, size=2, dataset="as typed")
@@ -133,6 +139,6 @@ sweep.run_job, sweep._NCCL_GRACE_SECONDS = run_job, 0.5
 
 
 def test_under_nccl_a_failed_rank_gives_its_cause_and_does_not_wait_for_the_stuck(tmp_path):
-    done = run([*torchrun(2, launcher_script(tmp_path, STUCK_IN_NCCL)), *TINY], tmp_path)
+    done = under_torchrun(2, tmp_path, STUCK_IN_NCCL, *TINY)
     errors = [line for line in done.stderr.splitlines() if line.startswith("Error")]
     assert done.returncode == 1 and errors[0] == "Error: Rank 1: the cause"

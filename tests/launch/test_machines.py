@@ -15,7 +15,15 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.job.agreement import agree_on_data
 from quietgnn.job.build import select_device
 from quietgnn.launch.slurm import adopt_slurm, first_host
-from tests.support.commands import ENVIRONMENT, PYTHON, TINY, TRAIN
+from tests.support.commands import (
+    ENVIRONMENT,
+    FORK_RANKS,
+    PYTHON,
+    TINY,
+    TRAIN,
+    Forked,
+    launcher_script,
+)
 from tests.support.graphs import Awkward
 
 # Starts the second machine in a namespace inside the first's, and joins the two by a cable.
@@ -32,19 +40,25 @@ first=$?; wait $!; exit $((first + $?))
 """
 
 
-def on_two_machines(folder, first, second):
+IMPORTED_TORCHRUN = "import quietgnn.launch.train, torch.distributed.run as run; run.main()"
+
+
+def on_two_machines(folder, first, second, forking=False):
     environment = dict(ENVIRONMENT)
+    start, script = ["-m", "torch.distributed.run"], TRAIN
+    if forking:
+        start, script = ["-c", IMPORTED_TORCHRUN, *FORK_RANKS], str(launcher_script(folder, ""))
     (folder / "ready").unlink(missing_ok=True)
     for node, (name, options) in enumerate({"first": first, "second": second}.items()):
         (folder / name).mkdir(exist_ok=True)
         launcher = (
             f"--nnodes=2 --node-rank={node} --nproc-per-node={2 - node} --master-addr=10.9.0.1"
         )
-        command = [sys.executable, "-m", "torch.distributed.run", *launcher.split(), TRAIN]
+        command = [sys.executable, *start, *launcher.split(), script]
         environment[name.upper()] = shlex.join([*command, *TINY, "run_dir=out", *options])
-    script = ["unshare", "-rnp", "--mount-proc", "--kill-child", "sh", "-c", TWO_MACHINES]
+    both = ["unshare", "-rnp", "--mount-proc", "--kill-child", "sh", "-c", TWO_MACHINES]
     return subprocess.run(
-        script, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
+        both, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
     )
 
 
@@ -53,7 +67,7 @@ def test_two_machines_without_shared_files_train_and_resume_as_one_does(
 ):
     options = ["cache=miss_penalty", "reduction=meta_32_8", "wandb.mode=disabled"]
     sweep = ["-m", "parallel=data,partitioned", "resume=true", *options]
-    first = on_two_machines(tmp_path, *[[*sweep, "train.epochs=1"]] * 2)
+    first = on_two_machines(tmp_path, *[[*sweep, "train.epochs=1"]] * 2, forking=True)
     assert first.returncode == 0, first.stderr
     done = on_two_machines(tmp_path, sweep, [*sweep, "work_dir=elsewhere"])
     assert done.returncode == 0, done.stderr
@@ -73,18 +87,15 @@ def slurm(rank, **more):
 
 def under_srun(folder, *options_by_task):
     tasks = [
-        subprocess.Popen(
+        Forked(
             [*PYTHON, *TINY, "run_dir=out", "wandb.mode=disabled", *options],
-            cwd=folder,
-            env=ENVIRONMENT | slurm(rank, STEP_ID=0, STEP_NODELIST="localhost"),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
+            folder,
+            ENVIRONMENT | slurm(rank, STEP_ID=0, STEP_NODELIST="localhost"),
         )
         for rank, options in enumerate(options_by_task)
     ]
     try:
-        return [(task.communicate(timeout=240)[1], task.returncode) for task in tasks]
+        return [(done.stderr, done.returncode) for done in map(Forked.finish, tasks)]
     finally:
         for task in tasks:
             task.kill()

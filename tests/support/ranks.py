@@ -1,19 +1,16 @@
 """Groups of real worker processes, started once and shared by many tests."""
 
-import multiprocessing
 import os
 import traceback
+from multiprocessing import Pipe
 
 import torch
 from torch.distributed import TCPStore
 
 from quietgnn.comm.peers import Peers, join_world
+from tests.support.commands import fork
 
 TIMEOUT_SECONDS = 120
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    ["torch._dynamo", "scipy.stats", "quietgnn.launch.train", "wandb", "tests.support.warm"]
-)
 
 
 class Ranks:
@@ -44,10 +41,8 @@ class _Group:
         self._store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
         self._pipes, self._processes = [], []
         for rank in range(size):
-            ours, theirs = _CONTEXT.Pipe()
-            arguments = (rank, size, self._store.port, theirs, device)
-            process = _CONTEXT.Process(target=_serve, args=arguments)
-            process.start()
+            ours, theirs = Pipe()
+            process = fork(_serve, rank, size, self._store.port, theirs, device)
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)

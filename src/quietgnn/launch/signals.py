@@ -4,12 +4,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from typing import Any, Self
 
 from quietgnn.job.stopping import StopRequest
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ECHO_SECONDS = 1.0
 """A launcher passes on the Ctrl-C that its workers may have had already."""
 _WATCH_SECONDS = 0.2
@@ -30,7 +29,7 @@ class Signals(StopRequest):
 
     def defer(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            self._before = {number: signal.signal(number, self._note) for number in _SIGNALS}
+            self._before = {number: signal.signal(number, self._note) for number in SIGNALS}
 
     def release(self) -> None:
         while self._before:
@@ -43,13 +42,12 @@ class Signals(StopRequest):
             raise KeyboardInterrupt
 
 
-def end_with_parent(parent: int, tidy: Callable[[], None] = lambda: None) -> None:
-    """Elastic workers have sessions of their own, so a killed launcher would leave them running."""
+def end_with_parent(parent: int) -> None:
+    """Workers are not in their launcher's session, so killing it would leave them running."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(_WATCH_SECONDS)
-        tidy()
         os._exit(1)
 
     threading.Thread(target=watch, name="quietgnn-parent", daemon=True).start()

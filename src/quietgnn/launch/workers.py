@@ -1,140 +1,163 @@
-"""`ranks=N`: starts N workers through torch's elastic launcher, as torchrun would."""
+"""`ranks=N`: has a fork server start N workers, with the variables that torchrun would set."""
 
-import json
-import logging
-import math
 import os
-import pickle
 import signal
+import subprocess
 import sys
-import tempfile
-import time
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.reduction import send_handle
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
-from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException
-from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+from torch.distributed import TCPStore
 
-from quietgnn.background import repeating
-from quietgnn.capacity import OUT_OF_MEMORY, memory_kills
 from quietgnn.config.compose import Job
 from quietgnn.errors import Interrupted
 from quietgnn.launch.shaping import shaped_link
+from quietgnn.launch.signals import Signals
 from quietgnn.tracking.console import Console
 from quietgnn.units import parse_rate
 
 Work = Sequence[tuple[Job, Path]]
 
-_WATCH_SECONDS, _GRACE_SECONDS = 0.2, 2.0
-_ELASTIC_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-"""The launcher takes these over, and does not give them back."""
+STREAMS = (1, 2)
+"""Standard output and error, which workers get as the launcher has them at the time."""
+_SHAPED_PORT = 29500
+"""Nothing else listens in a namespace of our own."""
+
+
+class Request(NamedTuple):
+    """What a fork server is sent, before the `STREAMS`."""
+
+    work: Work
+    ranks: int
+    timeout_seconds: float
+    directory: Path
+    environment: dict[str, str]
+    """Added to the server's own."""
+
+
+class Ending(NamedTuple):
+    """The last answer. Each earlier one is why a job failed, or None."""
+
+    cause: str
 
 
 def run_on_workers(work: Work, ranks: int, link: str | None) -> list[str | None]:
     """Why each job failed, or None. If a worker dies, new ones take the jobs that are left."""
     failures: list[str | None] = []
-    timeout = max(job.config.train.timeout_seconds for job, _ in work)
+    prefix = shaped_link(parse_rate(link) or 0) if link and ranks > 1 else []
+    if link and ranks > 1 and not prefix:
+        Console().warn(f"The link is not shaped to {link}: that needs unshare, ip and tc.")
     while len(failures) < len(work):
-        with tempfile.TemporaryDirectory(prefix="quietgnn-") as name, _link(link, ranks) as prefix:
-            mailbox = Path(name)
-            (mailbox / "work").write_bytes(pickle.dumps((timeout, work[len(failures) :])))
-            (mailbox / "outcomes").touch()
-            cause = _launch(mailbox, ranks, timeout, prefix)
-            failures += map(json.loads, (mailbox / "outcomes").read_text().splitlines())
+        outcomes, cause = _launch(work[len(failures) :], ranks, prefix)
+        failures += outcomes
         if len(failures) < len(work):
             Console(work[len(failures)][0].number is not None).error(cause)
             failures.append(cause)
     return failures
 
 
-@contextmanager
-def _link(link: str | None, ranks: int) -> Iterator[list[str]]:
-    if link is None or ranks == 1:
-        yield []
-        return
-    with shaped_link(parse_rate(link) or 0) as prefix:
-        if not prefix:
-            Console().warn(f"The link is not shaped to {link}: that needs unshare, ip and tc.")
-        yield prefix
+def describe_exit(who: str, status: int | None) -> str:
+    if status and status < 0:
+        return f"{who} was killed by {signal.Signals(-status).name}."
+    return f"{who} ended with status {status}."
 
 
-def _launch(mailbox: Path, ranks: int, timeout_seconds: float, prefix: list[str]) -> str:
-    """Returns why the workers stopped, for the case that they stopped early."""
-    configure = partial(
-        LaunchConfig,
-        min_nodes=1,
-        max_nodes=1,
-        nproc_per_node=ranks,
-        run_id=uuid.uuid4().hex,
-        rdzv_backend="c10d",
-        rdzv_endpoint="localhost:0",
-        local_addr="localhost",
-        max_restarts=0,
-        logs_specs=DefaultLogsSpecs(log_dir=str(mailbox / "logs")),
-    )
-    kills = memory_kills()
-    for name in logging.root.manager.loggerDict:  # Each has a level of its own.
-        if name.startswith("torch.distributed.elastic"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
-    try:
-        with _worker_environment(ranks, timeout_seconds), _ending_stragglers(mailbox) as ended:
-            command = [*prefix, sys.executable, "-m", "quietgnn.launch.worker"]
-            elastic_launch(configure(), command[0])(*command[1:], str(mailbox), str(os.getpid()))
-    except ChildFailedError as error:
-        for rank, failure in sorted(error.failures.items()):
-            if failure.exitcode not in (-signal.SIGTERM, *range(256)) and failure.pid not in ended:
-                cause = f"Rank {rank} was killed by {failure.signal_name()}."
-                return f"{OUT_OF_MEMORY} {cause}" if memory_kills() > kills else cause
-        if said := sorted(mailbox.glob("lost-*"), key=lambda path: path.stat().st_mtime_ns):
-            return said[0].read_text()
-        rank, failure = error.get_first_failure()
-        return f"Rank {rank} ended with status {failure.exitcode}."
-    except SignalException as error:
-        raise Interrupted(error.sigval) from error
-    return "The workers stopped early."
+def _launch(work: Work, ranks: int, prefix: list[str]) -> tuple[list[str | None], str]:
+    """The outcomes, and why the workers stopped, for the case that they stopped early."""
+    # The store outlives any rank, so the others can tell which is gone. A shaped link's ranks
+    # cannot reach it, and their rank 0 hosts one.
+    store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    environment = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(_SHAPED_PORT if prefix else store.port),
+        "TORCHELASTIC_USE_AGENT_STORE": str(not prefix),
+        "WORLD_SIZE": str(ranks),
+        "LOCAL_WORLD_SIZE": str(ranks),
+        "GROUP_RANK": "0",
+    }
+    timeout = max(job.config.train.timeout_seconds for job, _ in work)
+    server = _Server.take(prefix, _server_environment(ranks))
+    return server.run(Request(work, ranks, timeout, Path.cwd(), environment))
 
 
-@contextmanager
-def _ending_stragglers(mailbox: Path) -> Iterator[set[int]]:
-    """Once a worker has given up on the rest, kills them: a stuck one would ignore SIGTERM."""
-    ended = set[int]()
-
-    def watch() -> None:
-        if any(
-            time.time() - own.stat().st_mtime > _GRACE_SECONDS for own in mailbox.glob("lost-*")
-        ):
-            for pid in (int(path.suffix[1:]) for path in mailbox.glob("worker.*")):
-                # It may be no child of ours any more. Its status is left for the launcher.
-                with suppress(OSError, AttributeError):
-                    if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
-                        ended.add(pid)
-                        os.kill(pid, signal.SIGKILL)
-
-    with repeating(watch, _WATCH_SECONDS):
-        yield ended
-
-
-@contextmanager
-def _worker_environment(ranks: int, timeout_seconds: float) -> Iterator[None]:
+def _server_environment(ranks: int) -> dict[str, str]:
     """Workers share the cores, and import what this process would."""
-    before = dict(os.environ)
-    handlers = {n: signal.getsignal(n) for n in _ELASTIC_SIGNALS}
-    paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
-    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
-    # A large checkpoint takes a while. Older versions of torch always wait 30 seconds.
-    os.environ["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = str(math.ceil(timeout_seconds))
-    os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # As `share_one_heap` does.
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // ranks)))
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-        for number, handler in handlers.items():
-            with suppress(ValueError, TypeError):  # Only the main thread has any.
-                signal.signal(number, handler)
+    return {
+        "MALLOC_ARENA_MAX": "1",  # As `share_one_heap` does.
+        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // ranks)),
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [Path(__file__).parents[2], *sys.path])),
+    }
+
+
+class _Server(Signals):
+    """A process of `worker`, and its workers. Signals are passed on to them."""
+
+    def __init__(self, prefix: list[str], environment: dict[str, str]) -> None:
+        super().__init__()
+        self._origin = os.getpid(), prefix, environment
+        self._connection, theirs = Pipe()
+        with theirs:
+            module = ["-P", "-m", "quietgnn.launch.worker", str(theirs.fileno())]
+            self._process = subprocess.Popen(
+                [*prefix, sys.executable, *module],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._end = weakref.finalize(self, _kill, self._process)
+
+    @classmethod
+    def take(cls, prefix: list[str], environment: dict[str, str]) -> "_Server":
+        """Libraries read variables as they are imported, so other values need another server."""
+        with suppress(IndexError):
+            server = _idle.pop()
+            same = server._origin == (os.getpid(), prefix, environment)
+            if same and server._process.poll() is None:
+                return server
+            server._end()
+        return cls(prefix, environment)
+
+    def run(self, request: Request) -> tuple[list[str | None], str]:
+        outcomes, answer = [], None
+        try:
+            self._connection.send(request)
+            for descriptor in STREAMS:
+                send_handle(self._connection, descriptor, self._process.pid)
+            self._connection.recv()  # The workers have started.
+            self.defer()
+            while not isinstance(answer := self._connection.recv(), Ending):
+                outcomes.append(answer)
+            cause = answer.cause
+        except (EOFError, ConnectionError):
+            cause = describe_exit("The workers' parent process", self._process.wait())
+        finally:
+            self.release()
+            if isinstance(answer, Ending) and not self.received:
+                _idle.append(self)
+            else:
+                self._end()
+        if self.received:
+            raise Interrupted(self.received)
+        return outcomes, cause
+
+    def _note(self, number: int, frame: object) -> None:
+        super()._note(number, frame)
+        self._connection.send(number)
+
+
+_idle: list[_Server] = []
+"""Kept for the next launch, until this process ends."""
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
