@@ -2,11 +2,12 @@
 
 import json
 import sys
+import time
 
 import psutil
 import pytest
 
-from tests.support.commands import ENVIRONMENT, TINY, Forked
+from tests.support.commands import ENVIRONMENT, TINY, TRAIN, Forked
 
 SPY = """
 import json, os, pathlib, sys
@@ -91,3 +92,21 @@ def test_jobs_share_one_server_until_a_variable_changes_and_none_is_left(program
 def test_workers_share_the_cores_and_start_with_imports_made_but_cuda_untouched(program):
     for seen in program[2][0]:
         assert (seen["OMP_NUM_THREADS"], seen["dynamo"], seen["cuda_asked"]) == ("2", True, False)
+
+
+def test_a_server_that_is_still_importing_ends_with_its_launcher(tmp_path):
+    (tmp_path / "torch.py").write_text(
+        "import os, time\nos.symlink(str(os.getpid()), 'importing')\ntime.sleep(60)"
+    )
+    (tmp_path / "program.py").write_text(
+        f"import runpy, sys\nsys.path.insert(0, '.')\nrunpy.run_path({TRAIN!r}, None, '__main__')"
+    )
+    launcher = Forked([sys.executable, "program.py", *TINY, "ranks=2"], tmp_path)
+    deadline = time.monotonic() + 60
+    while not (tmp_path / "importing").is_symlink() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    server = psutil.Process(int((tmp_path / "importing").readlink().name))
+    launcher.kill()
+    psutil.wait_procs([server], timeout=2)
+    assert not server.is_running() or server.status() == psutil.STATUS_ZOMBIE
+    launcher.finish()

@@ -11,7 +11,7 @@ from quietgnn.job.stopping import StopRequest
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ECHO_SECONDS = 1.0
 """A launcher passes on the Ctrl-C that its workers may have had already."""
-_WATCH_SECONDS = 0.2
+WATCH_SECONDS = 0.2
 
 
 class Signals(StopRequest):
@@ -47,7 +47,7 @@ def end_with_parent(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(_WATCH_SECONDS)
+            time.sleep(WATCH_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, name="quietgnn-parent", daemon=True).start()

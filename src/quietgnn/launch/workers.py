@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from torch.distributed import TCPStore
+import torch.distributed as dist
 
 from quietgnn.config.compose import Job
 from quietgnn.errors import Interrupted
@@ -72,7 +72,7 @@ def _launch(work: Work, ranks: int, prefix: list[str]) -> tuple[list[str | None]
     """The outcomes, and why the workers stopped, for the case that they stopped early."""
     # The store outlives any rank, so the others can tell which is gone. A shaped link's ranks
     # cannot reach it, and their rank 0 hosts one.
-    store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)  # type: ignore[attr-defined]
     environment = {
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(_SHAPED_PORT if prefix else store.port),
@@ -88,23 +88,25 @@ def _launch(work: Work, ranks: int, prefix: list[str]) -> tuple[list[str | None]
 
 def _server_environment(ranks: int) -> dict[str, str]:
     """Workers share the cores, and import what this process would."""
+    paths = [str(Path(__file__).parents[2]), *sys.path]
     return {
         "MALLOC_ARENA_MAX": "1",  # As `share_one_heap` does.
+        "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1",  # As torchrun does.
         "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // ranks)),
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [Path(__file__).parents[2], *sys.path])),
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths)),
     }
 
 
 class _Server(Signals):
-    """A process of `worker`, and its workers. Signals are passed on to them."""
+    """A fork server, and its workers. Signals are passed on to them."""
 
     def __init__(self, prefix: list[str], environment: dict[str, str]) -> None:
         super().__init__()
         self._origin = os.getpid(), prefix, environment
         self._connection, theirs = Pipe()
         with theirs:
-            module = ["-P", "-m", "quietgnn.launch.worker", str(theirs.fileno())]
+            module = ["-P", "-m", "quietgnn.launch.worker", str(theirs.fileno()), str(os.getpid())]
             self._process = subprocess.Popen(
                 [*prefix, sys.executable, *module],
                 env=environment,

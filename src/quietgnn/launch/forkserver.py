@@ -1,0 +1,128 @@
+"""Forks a launcher's workers from a process that has imported already, and watches them.
+
+It never computes: torch's threads, OpenMP and CUDA would not survive a fork.
+"""
+
+import atexit
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from multiprocessing.context import ForkProcess
+from multiprocessing.reduction import recv_handle
+from pathlib import Path
+
+from quietgnn.capacity import OUT_OF_MEMORY, memory_kills
+from quietgnn.comm.peers import join_world
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.signals import SIGNALS, end_with_parent
+from quietgnn.launch.sweep import attempt
+from quietgnn.launch.workers import STREAMS, Ending, Request, describe_exit
+
+_WATCH_SECONDS = 0.05
+_GRACE_SECONDS = 2.0
+"""Once a worker has given up on the rest, they have this long: a stuck one ignores SIGTERM."""
+
+
+def serve(launcher: Connection) -> None:
+    """Until the launcher hangs up, as its death does too."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # They are for the workers, who must save.
+    with suppress(EOFError, ConnectionError):
+        while True:
+            request = launcher.recv()
+            streams = [recv_handle(launcher) for _ in STREAMS]
+            workers = [_Worker(rank, request, streams, launcher) for rank in range(request.ranks)]
+            for descriptor in streams:
+                os.close(descriptor)
+            launcher.send(None)
+            launcher.send(Ending(_watch(workers, launcher, request.timeout_seconds)))
+            for worker in workers:
+                worker.close()
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+class _Worker(ForkProcess):
+    """Rank 0 reports each job's outcome. Any rank reports an `Ending` if it cannot go on."""
+
+    def __init__(
+        self, rank: int, request: Request, streams: Sequence[int], launcher: Connection
+    ) -> None:
+        super().__init__(name=f"Rank {rank}")
+        self._rank, self._request, self._streams, self._launcher = rank, request, streams, launcher
+        self._server = os.getpid()
+        self.reports, self._reporter = Pipe(duplex=False)
+        self.start()
+
+    def run(self) -> None:
+        self._launcher.close()
+        Path("/proc/self/comm").write_text(f"quietgnn-{self._rank}")  # Its name in ps and top.
+        for given, own in zip(self._streams, STREAMS, strict=True):
+            os.dup2(given, own)
+            os.close(given)
+        os.chdir(self._request.directory)
+        rank = str(self._rank)
+        os.environ.update(self._request.environment, RANK=rank, LOCAL_RANK=rank)
+        end_with_parent(self._server)
+        try:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+            self._work()
+        except QuietGNNError as error:
+            self._reporter.send(Ending(str(error)))
+            sys.exit(1)
+        except KeyboardInterrupt as error:
+            sys.exit(getattr(error, "status", 130))
+        finally:
+            atexit._run_exitfuncs()  # A fork skips them, and W&B ends its service in one.
+
+    def _work(self) -> None:
+        with join_world(self._request.timeout_seconds) as world:
+            for job, folder in self._request.work:
+                failure = attempt(job, folder, world)
+                if world.rank == 0:
+                    self._reporter.send(failure)
+            world.barrier()
+
+
+def _watch(workers: Sequence[_Worker], launcher: Connection, timeout_seconds: float) -> str:
+    """Passes on outcomes and signals until all have ended. Returns why, in case that was early."""
+    kills, deadline = memory_kills(), math.inf
+    running, failed, said = list(workers), list[_Worker](), list[str]()
+
+    def stop(number: int) -> None:
+        nonlocal deadline
+        deadline = min(deadline, time.monotonic() + timeout_seconds)  # Saving takes a while.
+        for worker in running:
+            if worker.pid and worker.exitcode is None:
+                os.kill(worker.pid, number)
+
+    while running:
+        wait([launcher, *(own.reports for own in running)], _WATCH_SECONDS)
+        for worker in running.copy():
+            if worker.exitcode is not None:
+                running.remove(worker)
+                if worker.exitcode:
+                    failed.append(worker)
+                    stop(signal.SIGTERM)
+            while worker.reports.poll():
+                if isinstance(report := worker.reports.recv(), Ending):
+                    said.append(report.cause)
+                    deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+                else:
+                    launcher.send(report)
+        if launcher.poll():
+            stop(launcher.recv())
+        while running and time.monotonic() > deadline:
+            running[-1].kill()
+            running.pop().join()
+
+    for worker in failed:
+        if worker.exitcode not in (-signal.SIGTERM, *range(256)):
+            cause = describe_exit(worker.name, worker.exitcode)
+            return f"{OUT_OF_MEMORY} {cause}" if memory_kills() > kills else cause
+    said += [describe_exit(worker.name, worker.exitcode) for worker in failed]
+    return said[0] if said else "The workers stopped early."
