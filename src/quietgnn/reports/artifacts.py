@@ -65,6 +65,7 @@ def make_artifact(script: Path, logs: Logs, folder: Path) -> Artifact:
         figure.suptitle(f"{title}\n{textwrap.fill(setting, width, max_lines=3)}", size="medium")
         (image := folder / "figures" / f"{script.stem}.png").parent.mkdir(exist_ok=True)
         figure.savefig(image, dpi=140)
+        figure.set_layout_engine("none")  # Laying it out again takes longer than drawing it.
         figure.savefig(image.with_suffix(".pdf"))
     claims = parts["claims"](table) if "claims" in parts else []
     return Artifact(script.stem, title, " ".join(caption.split()), setting, table, claims, image)
