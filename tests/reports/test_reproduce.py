@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,10 @@ from quietgnn.reports.tables import to_html, to_latex, to_markdown
 from quietgnn.reproduce.selection import Selection
 
 ARTIFACTS = Selection.parse("all", []).artifacts
+SHAPE_A_LINK = (
+    "PATH=$PATH:/usr/sbin:/sbin; command -v ip && "
+    "unshare -rn tc qdisc add dev lo root tbf rate 1gbit burst 256kb latency 100ms"
+)
 
 
 @pytest.fixture(scope="module")
@@ -168,13 +173,16 @@ def test_every_artifact_has_an_experiment_a_script_and_a_check():
 def test_the_plotted_numbers_are_the_runs(folder, jobs, name):
     study, arm, column, expected = CHECKS[name]
     own = [job for job in jobs if (job["study"], job["arm"]) == (study, arm)]
-    if name == "frontier_link" and not own[0]["shaped_bits_per_second"]:
-        pytest.skip("the link could not be shaped")
+    if name == "frontier_link":
+        if subprocess.run(SHAPE_A_LINK, shell=True, capture_output=True).returncode:
+            pytest.skip("this system does not let a link be shaped")
+        assert all(job["shaped_bits_per_second"] == 1e9 for job in own)
     table = pd.read_csv(folder / f"tables/{name}.csv")
     rows = table[table.get("arm", pd.Series(arm, table.index)) == arm]
     plotted = (rows.query(CHECKED_ROWS[name]) if name in CHECKED_ROWS else rows)[column]
     matches = np.isclose(plotted.to_numpy()[:, None], list(map(expected, own)))
     assert len(plotted) and matches.any(axis=1).all() and matches.any(axis=0).sum() >= len(plotted)
+    assert (plotted > 0).any(), "zeros would match whatever the script plots"
     assert table["status"].isna().all()
     kinds = [f"tables/{name}.md", f"tables/{name}.tex"]
     kinds += [] if "table" in name else [f"figures/{name}.png", f"figures/{name}.pdf"]
@@ -201,12 +209,30 @@ def test_the_logs_alone_give_the_same_tables_and_a_lost_run_is_a_gap(folder, tmp
     assert gap["status"] == "missing" and np.isnan(gap["multicast MB an epoch"])
 
 
-def test_a_second_run_skips_what_is_finished_and_other_settings_are_refused(folder, capsys):
-    command = ["reproduce", "coded_model", "scale=tiny", "device=cpu", f"run_dir={folder}"]
-    assert main([*command, "train.epochs=3"]) == 1
-    assert "another run_dir" in capsys.readouterr().err
+def test_a_second_run_skips_what_is_finished_and_other_settings_are_refused(
+    folder, work_dir, tmp_path, capsys
+):
+    command = ["reproduce", "coded_model", "scale=tiny", "device=cpu", f"work_dir={work_dir}"]
     selection = Selection.parse("coded", command[2:])
     assert all((folder / "jobs" / name / "summary.json").exists() for name in selection.jobs())
+    names = list(Selection.parse("coded_model", command[2:]).jobs())
+    for name in names:
+        shutil.copytree(folder / "jobs" / name, tmp_path / "jobs" / name, symlinks=True)
+    shutil.copy(folder / "reproduce.json", tmp_path)
+    command.append(f"run_dir={tmp_path}")
+
+    def written():
+        return {n: (tmp_path / "jobs" / n / "summary.json").stat().st_mtime_ns for n in names}
+
+    before = written()
+    assert main([*command, "train.epochs=3"]) == 1
+    assert "another run_dir" in capsys.readouterr().err
+    assert len(list(tmp_path.glob("jobs/*"))) == len(names) > 1
+
+    shutil.rmtree(tmp_path / "jobs" / names[0])
+    assert main(command) == 0
+    assert f"of which {len(names) - 1} are finished" in capsys.readouterr().out
+    assert [name for name, time in written().items() if time != before[name]] == names[:1]
 
 
 def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, capsys):
@@ -216,7 +242,8 @@ def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, caps
     assert table.loc["Serial", "status"] == "out of memory" and table["loss"].isna().all()
 
 
-def test_a_dry_run_lists_a_part_of_the_papers_jobs(tmp_path, capsys):
+def test_a_dry_run_lists_a_part_of_the_papers_jobs(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Where runs/ and work/ would be made.
     part = "datasets=[ogbn_mag]", "ranks=[4]", f"data_root={tmp_path}"
     assert main(["reproduce", "mecache_fig9", "scale=paper", *part, "--dry-run"]) == 0
     said = capsys.readouterr().out
@@ -226,6 +253,11 @@ def test_a_dry_run_lists_a_part_of_the_papers_jobs(tmp_path, capsys):
 def test_the_report_is_self_contained_and_verdicts_follow_the_figures(folder):
     page = (folder / "report.html").read_text()
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"} and "needs GPUs" in page
+    sources = re.findall(r'(?:src|href)="([^"]{0,22})', page)
+    assert sources == ["data:image/png;base64,"] * len(list(folder.glob("figures/*.png")))
+    claims = pd.read_csv(folder / "tables/claims.csv")["verdict"]
+    for name, verdict in (("holds", "holds"), ("fails", "does not hold")):
+        assert page.count(f'<tr class="{name}">') == (claims == verdict).sum() > 0
     verdicts = [at_least("", 2, ours, "{}", "").verdict for ours in (2, 1.9, np.nan)]
     assert verdicts == ["holds", "does not hold", "cannot be tested here: runs are missing"]
 
@@ -233,4 +265,5 @@ def test_the_report_is_self_contained_and_verdicts_follow_the_figures(folder):
 def test_names_stay_text():
     table = pd.DataFrame({"a_b": [r"<b>R&D</b> 5% \input{x} | [l](u)"]})
     assert "<b>" not in to_html(table) + to_markdown(table) and r"\| \[l\]" in to_markdown(table)
+    assert all("&lt;b&gt;R&amp;D&lt;/b&gt;" in form(table) for form in (to_html, to_markdown))
     assert r"R\&D" in to_latex(table) and r"5\% \textbackslash{}input\{x\}" in to_latex(table)
