@@ -45,6 +45,21 @@ DATASETS = {
     ],
     "as typed": [],
 }
+LONGEST_FIRST = ("tests/reports/", "tests/training/test_differential", "tests/launch/")
+"""Each test process takes the next file when it is free, so short ones should come last."""
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not item.nodeid.startswith(start) for start in LONGEST_FIRST])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call():
+    os.environ.pop("PYTEST_CURRENT_TEST", None)  # Or each test's workers need a new fork server.
+    return (yield)
+
+
+pytest_fixture_setup = pytest_pyfunc_call
 
 
 def pytest_collection_finish():

@@ -3,10 +3,10 @@ import sys
 
 import torch
 
-from benchmarks.kernel_bytes import Comparison, isolated
+from benchmarks.kernel_bytes import Comparison
 from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Message
-from tests.support.commands import ROOT, run
+from tests.support.commands import ROOT, Forked
 
 
 def _exchange(peers):
@@ -62,7 +62,8 @@ JOBS = {
 def test_the_ledger_agrees_with_the_kernel(namespaces, work_dir, tmp_path):
     common = f"train.epochs=3 train.predict=false wandb.mode=disabled work_dir={work_dir}"
     script = [sys.executable, "-m", "tests.support.kernel_counts", tmp_path / "counts"]
-    done = run([*isolated(), *script, *(f"{job} {common}" for job in JOBS.values())], ROOT)
+    jobs = [f"{job} {common}" for job in JOBS.values()]
+    done = Forked([*script, *jobs], ROOT, isolated=True).finish()
     assert done.returncode == 0, done.stderr
     for name, counts in zip(JOBS, json.loads((tmp_path / "counts").read_text()), strict=True):
         assert Comparison(*counts).agrees and counts[0] > 10**6, (name, counts)

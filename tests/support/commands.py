@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import multiprocessing.forkserver
 import os
 import runpy
@@ -20,6 +21,7 @@ TIMEOUT_SECONDS = 240
 FORK_RANKS = ["--run-path", "--start-method=fork"]
 """With these options torchrun forks its ranks, which then need not import."""
 
+_NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
@@ -31,9 +33,13 @@ _CONTEXT.set_forkserver_preload(
 
 def fork(function, *arguments):
     """A process that has made the imports and loaded the kernels already."""
-    with contextlib.chdir(ROOT):  # From elsewhere, the server skips what is in `tests`.
-        multiprocessing.forkserver.ensure_running()
-    process = _CONTEXT.Process(target=function, args=arguments)
+    if multiprocessing.parent_process():  # So has this one.
+        context = multiprocessing.get_context("fork")
+    else:
+        context = _CONTEXT
+        with contextlib.chdir(ROOT):  # From elsewhere, the server skips what is in `tests`.
+            multiprocessing.forkserver.ensure_running()
+    process = context.Process(target=function, args=arguments)
     process.start()
     return process
 
@@ -56,15 +62,18 @@ def run(command, folder):
 
 
 class Forked:
-    """`python script ...` or `python -m module ...`, where a fresh interpreter is not the point."""
+    """`python script ...` or `python -m module ...`, where a fresh interpreter is not the point.
 
-    def __init__(self, command, folder, environment=ENVIRONMENT, terminal=None):
+    If `isolated`, it has a loopback of its own.
+    """
+
+    def __init__(self, command, folder, environment=ENVIRONMENT, terminal=None, isolated=False):
         self._command, self._outputs = list(map(str, command)), tempfile.TemporaryDirectory()
         self._paths = [Path(self._outputs.name, name) for name in ("out", "err")]
         for path in self._paths:
             path.touch()
         streams = {1: terminal or self._paths[0], 2: self._paths[1]}
-        self._process = fork(_as_python, self._command[1:], folder, environment, streams)
+        self._process = fork(_as_python, self._command[1:], folder, environment, streams, isolated)
 
     def kill(self):
         self._process.kill()
@@ -79,7 +88,17 @@ class Forked:
         return subprocess.CompletedProcess(self._command, status, *said)
 
 
-def _as_python(arguments, folder, environment, streams):
+def _isolate():
+    """What `unshare -rn` does."""
+    user = os.getuid()
+    assert ctypes.CDLL(None).unshare(_NEW_USER | _NEW_NETWORK) == 0
+    Path("/proc/self/uid_map").write_text(f"0 {user} 1")
+    subprocess.run("PATH=$PATH:/usr/sbin:/sbin; ip link set lo up", shell=True, check=True)
+
+
+def _as_python(arguments, folder, environment, streams, isolated):
+    if isolated:
+        _isolate()
     for descriptor, path in streams.items():
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY), descriptor)
     os.chdir(folder)
@@ -88,7 +107,7 @@ def _as_python(arguments, folder, environment, streams):
     try:
         if arguments[0] == "-m":
             sys.argv = arguments[1:]
-            runpy.run_module(arguments[1], run_name="__main__")
+            runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
         else:
             sys.argv = arguments
             runpy.run_path(arguments[0], run_name="__main__")

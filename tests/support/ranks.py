@@ -2,6 +2,7 @@
 
 import os
 import traceback
+from contextlib import suppress
 from multiprocessing import Pipe
 
 import torch
@@ -60,6 +61,8 @@ class _Group:
 
     def close(self):
         for pipe in self._pipes:
+            with suppress(OSError):  # The rank has died.
+                pipe.send((None, ()))
             pipe.close()
         for process in self._processes:
             process.join(10)
@@ -83,6 +86,8 @@ def _serve(rank, size, port, pipe, device):
             try:
                 function, arguments = pipe.recv()
             except EOFError:
+                return
+            if function is None:  # Forks may hold the other end open.
                 return
             try:
                 with world.channel(device, TIMEOUT_SECONDS) as peers:
