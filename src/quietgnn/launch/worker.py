@@ -1,41 +1,31 @@
-"""One of the processes that `workers` starts. It talks to its parent through a private folder."""
+"""The command that `workers` starts. It makes the imports, and then is the fork server."""
 
-import json
+import gc
 import os
-import pickle
-import shutil
 import sys
-from contextlib import suppress
-from pathlib import Path
+from multiprocessing.connection import Connection
 
-from quietgnn.errors import QuietGNNError
-from quietgnn.launch.signals import end_with_parent
+from quietgnn.background import repeating
+from quietgnn.launch.signals import WATCH_SECONDS
 
 
-def serve(mailbox: Path, parent: int) -> int:
-    end_with_parent(parent, lambda: shutil.rmtree(mailbox, ignore_errors=True))
-    (mailbox / f"worker.{os.getpid()}").touch()
-    try:
-        # Only now, so that a worker whose parent dies during these long imports ends too.
-        from quietgnn.comm.peers import join_world
-        from quietgnn.launch.sweep import attempt
+def main(descriptor: int, launcher: int) -> None:
+    def end_if_orphaned() -> None:
+        if os.getppid() != launcher:
+            os._exit(1)
 
-        timeout, work = pickle.loads((mailbox / "work").read_bytes())
-        with join_world(timeout) as world:
-            for job, folder in work:
-                failure = attempt(job, folder, world)
-                if world.rank == 0:
-                    with (mailbox / "outcomes").open("a") as outcomes:
-                        print(json.dumps(failure), file=outcomes)
-            world.barrier()
-    except QuietGNNError as error:
-        with suppress(FileNotFoundError):  # The parent has died, and the folder is gone.
-            (mailbox / f"lost-{os.getpid()}").write_text(str(error))
-        return 1
-    except KeyboardInterrupt as error:
-        return getattr(error, "status", 130)
-    return 0
+    gc.disable()  # Imports make many objects and little garbage.
+    with repeating(end_if_orphaned, WATCH_SECONDS):  # This thread is gone before any fork.
+        import torch._dynamo  # noqa: F401  # torch.optim imports it at first use.
+        from numba.core.registry import cpu_target
+
+        from quietgnn.launch.forkserver import serve
+
+        cpu_target.target_context.refresh()  # The imports that the first kernel would make.
+    gc.freeze()  # So that no worker's collector copies these pages.
+    gc.enable()
+    serve(Connection(descriptor))
 
 
 if __name__ == "__main__":
-    sys.exit(serve(Path(sys.argv[1]), int(sys.argv[2])))
+    main(*map(int, sys.argv[1:]))
