@@ -138,9 +138,7 @@ def _started_with(mark: str) -> list[psutil.Process]:
 
 def _strike(fault: str, launcher: psutil.Process, rng: random.Random) -> None:
     family = launcher.children(recursive=True)
-    victim = rng.choice(
-        [own for own in family if "quietgnn.launch.worker" in own.cmdline()] or [launcher]
-    )
+    victim = rng.choice([own for own in family if own.name().startswith("quietgnn-")] or [launcher])
     if fault in ("SIGTERM", "Ctrl-C"):
         launcher.send_signal(signal.SIGTERM if fault == "SIGTERM" else signal.SIGINT)
     elif fault in ("pause", "freeze"):
