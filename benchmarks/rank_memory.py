@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.private_memory import watching
-from quietgnn.comm.peers import Peers, join_world
+from quietgnn.comm.peers import Peers
+from quietgnn.comm.world import join_world
 from quietgnn.config.compose import compose_jobs
 from quietgnn.config.schema import Config
 from quietgnn.job.build import make_graph, make_runtime, make_trainer

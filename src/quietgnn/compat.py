@@ -53,6 +53,11 @@ class GraphAliases:
         return self.target
 
 
+class WriterAliases:
+    def set_task(self: Any, *arguments: Any, **options: Any) -> None:
+        self.set_target(*arguments, **options)
+
+
 def old_name(name: str) -> Any:
     """A class that has been renamed."""
     if name == "Shelf":

@@ -8,7 +8,8 @@ from multiprocessing import Pipe
 import torch
 from torch.distributed import TCPStore
 
-from quietgnn.comm.peers import Peers, join_world
+from quietgnn.comm.peers import Peers
+from quietgnn.comm.world import join_world
 from tests.support.commands import fork
 
 TIMEOUT_SECONDS = 120

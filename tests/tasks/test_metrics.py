@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
 from quietgnn.comm.peers import Peers
-from quietgnn.datasets.splits import deal
+from quietgnn.datasets.splits import random_split
 from quietgnn.tasks.metrics import decision_scores, ranking_scores, tally
 from quietgnn.training.dense import DenseOptimizer
 
@@ -30,7 +30,9 @@ def test_scores_equal_scikit_learns(seed, classes, multi_label):
 
 def test_a_random_split_gives_each_set_its_share_of_a_rare_class():
     labels = (np.arange(1000) % 100 == 0).astype(int)
-    assert [labels[part].sum() for part in deal(np.arange(1000), 0.6, 0.8, labels=labels)] == [
+    assert [
+        labels[part].sum() for part in random_split(np.arange(1000), 0.6, 0.8, labels=labels)
+    ] == [
         6,
         2,
         2,

@@ -1,7 +1,7 @@
 """`quietgnn.Loader`: batches for a model and a training loop of the user's own."""
 
 from collections.abc import Generator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakSet
@@ -12,10 +12,11 @@ from torch import Tensor
 from quietgnn.api.batch import Batch
 from quietgnn.api.graphs import Graph
 from quietgnn.api.jobs import compose_one
-from quietgnn.comm.peers import join_world
+from quietgnn.comm.world import join_world
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.loading import open_loader
 from quietgnn.loader import pyg
+from quietgnn.loader.source import Batches
 from quietgnn.loader.state import load_rows, rows_state
 
 _SPLITS = {"train": "train", "validation": "validation", "test": "test", "all": None}
@@ -97,6 +98,7 @@ class Loader:
         if epoch < 0:
             raise QuietGNNError(f"Epochs are counted from 0, so there is no epoch {epoch}.")
         sampling, seeds = self._setup.sampling, self._setup.task.seeds(_SPLITS[split])
+        source: AbstractContextManager[Batches]
         if split == "train":
             for earlier in list(self._training):  # A cache follows one epoch at a time.
                 earlier._end("a later epoch of training has been asked for")

@@ -11,7 +11,8 @@ import pandas as pd
 
 from quietgnn.api.graphs import Graph
 from quietgnn.api.jobs import compose_one
-from quietgnn.comm.peers import Peers, launched
+from quietgnn.comm.peers import Peers
+from quietgnn.comm.world import launched
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import choose_folders, remove_if_unused
 from quietgnn.job.predict import predict

@@ -1,4 +1,4 @@
-"""The one module that calls `torch.distributed`. It records what each call sends.
+"""The one module that sends between ranks. It records what each call sends.
 
 Host tensors travel by Gloo. So do CUDA tensors if ranks share a GPU, and else they travel by NCCL.
 Every method is collective: all ranks call it, in the same order.
@@ -9,28 +9,22 @@ import math
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cached_property
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.rendezvous import rendezvous
 
-from quietgnn.comm.failures import PeerLostError, liveness, watching
-from quietgnn.comm.interface import choose_interface
+from quietgnn.comm.failures import liveness, watching
 from quietgnn.comm.ledger import Ledger
-from quietgnn.comm.liveness import Liveness, fresh_token
-from quietgnn.errors import QuietGNNError
 
 COUNT_BYTES = 8
 """What `swap_counts`, and so a barrier, sends to each peer."""
 _GLOO_SEGMENT_BYTES = 1 << 20
-_joins = count()
 
 
 class Message(NamedTuple):
@@ -99,8 +93,11 @@ class Peers:
             raise
         finally:
             for peers in (*job._branches, job):
-                dist.destroy_process_group(peers._group)
-                peers._group = None  # The sockets close with the last reference.
+                peers.close()
+
+    def close(self) -> None:
+        dist.destroy_process_group(self._group)
+        self._group = None  # The sockets close with the last reference.
 
     def branch(self) -> "Peers":
         """Connections for another thread's host tensors. They share this job's ledger and life."""
@@ -274,51 +271,3 @@ class Peers:
 def _gpu_name(device: torch.device) -> str:
     """The same for two ranks only if they use one GPU, however each of them numbers it."""
     return f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
-
-
-def launched() -> bool:
-    """Whether a launcher such as torchrun started this process as one of its ranks."""
-    return "RANK" in os.environ and "WORLD_SIZE" in os.environ
-
-
-@contextmanager
-def join_world(timeout_seconds: float, even_alone: bool = False) -> Iterator[Peers]:
-    """The ranks of torch's default group, or else the launcher's, which have one until leaving.
-
-    A launcher's only rank gets a group too if `even_alone`.
-    """
-    wanted = launched() and (even_alone or int(os.environ["WORLD_SIZE"]) > 1)
-    if not wanted and not dist.is_initialized():
-        yield Peers()
-        return
-    timeout = timedelta(seconds=timeout_seconds)
-    with nullcontext() if dist.is_initialized() else _default_group(timeout):
-        # Parts of torch keep the default group alive to the very end. If its threads still hold
-        # a tensor then, the process aborts on exit. So we send nothing on that group.
-        with watching():
-            world = Peers(dist.new_group(timeout=timeout, backend="gloo"))
-        try:
-            yield world
-        except PeerLostError as error:
-            raise QuietGNNError(error.explained()) from None
-        finally:
-            dist.destroy_process_group(world._group)
-            world._group = None
-
-
-@contextmanager
-def _default_group(timeout: timedelta) -> Iterator[None]:
-    choose_interface(os.environ)
-    with watching():
-        store, rank, size = next(rendezvous("env://", timeout=timeout))
-        token = f"quietgnn{next(_joins)}"  # The launcher's store keeps every earlier group's keys.
-        if os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") != "0":
-            token = fresh_token(store, rank, size, timeout.total_seconds())
-        store = dist.PrefixStore(token, store)  # type: ignore[attr-defined]
-        dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
-    liveness.append(Liveness(store, rank, size))
-    try:
-        yield
-    finally:
-        liveness.clear()
-        dist.destroy_process_group()

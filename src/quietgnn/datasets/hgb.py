@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quietgnn.datasets.base import Dataset, parsing, require_files
-from quietgnn.datasets.splits import deal
+from quietgnn.datasets.splits import random_split
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import UNLABELLED, Relation, Split
 from quietgnn.graph.writer import GraphWriter
@@ -140,7 +140,7 @@ def _write_task(
         given = np.where(given.any(1), given.argmax(1), UNLABELLED)
     labels = np.full((len(ids[target]), *given.shape[1:]), UNLABELLED)
     labels[np.concatenate([known, test])] = given
-    train, validation = deal(known, 0.8)
+    train, validation = random_split(known, 0.8)
     split = Split(train, validation, test)
     writer.set_target(target, labels, list(class_names.values()), split)
 

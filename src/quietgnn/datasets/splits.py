@@ -14,7 +14,7 @@ def choose_split(target: Target, kind: str | None) -> Target:
     """`kind` is `standard`, `full` or `random`. By default the first, if the data has one."""
     kind = kind or ("random" if target.split is None else "standard")
     if kind == "random":
-        split = Split(*deal(target.labelled(), 0.6, 0.8, labels=target.labels))
+        split = Split(*random_split(target.labelled(), 0.6, 0.8, labels=target.labels))
     elif target.split is None:
         raise QuietGNNError(
             f"dataset.split={kind} needs a standard split, and this data has none. "
@@ -44,11 +44,13 @@ def complete_split(
             raise QuietGNNError("There are validation or test nodes, but no training nodes.")
         return None
     if validation is None:
-        train, validation = deal(train, 0.8, labels=labels)
+        train, validation = random_split(train, 0.8, labels=labels)
     return Split(train, validation, train[:0] if test is None else test)
 
 
-def deal(nodes: np.ndarray, *cuts: float, labels: np.ndarray | None = None) -> list[np.ndarray]:
+def random_split(
+    nodes: np.ndarray, *cuts: float, labels: np.ndarray | None = None
+) -> list[np.ndarray]:
     """`nodes` in a fixed random order, cut at these fractions. Each part is sorted.
 
     With `labels` of one class a node, every class is cut at the same fractions.

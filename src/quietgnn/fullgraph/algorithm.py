@@ -66,7 +66,7 @@ class FullGraph(BatchSource):
                 if depth < len(self.layers) - 1:
                     key = derive_key(batch.key, depth, model.node_type)
                     block = relu_dropout(block, self._held_on_device, rate, key, own.start)
-        return columns.dealt(block.index_select(0, batch.rows), len(bias))
+        return columns.own_rows(block.index_select(0, batch.rows), len(bias))
 
     @cached_property
     def _held_on_device(self) -> Tensor:

@@ -63,8 +63,8 @@ class Columns:
             out[run] = flat.view(out[run].shape)
         return out
 
-    def dealt(self, block: Tensor, width: int) -> Tensor:
-        """This rank's share of the rows, as `even_split` deals them, whole and with gradient."""
+    def own_rows(self, block: Tensor, width: int) -> Tensor:
+        """This rank's share of the rows, as `even_split` cuts them, whole and with gradient."""
         if self._peers.size == 1:
             return block
         shares, widths = even_split(len(block), self._peers.size), self._widths(width)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from quietgnn.compat import WriterAliases
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph import artifacts
 from quietgnn.graph.artifacts import Manifest, checksum, fingerprint, release_pages, save_chunks
@@ -19,7 +20,7 @@ from quietgnn.kernels.ids import id_dtype
 from quietgnn.tracking.console import Console
 
 
-class GraphWriter:
+class GraphWriter(WriterAliases):
     """Add nodes before their relations. Arrays may be maps of files larger than memory."""
 
     def __init__(self, folder: Path, console: Console | None = None) -> None:

@@ -1,7 +1,7 @@
 """Sparse matrices, as the kernels take them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -28,7 +28,7 @@ class Edges:
     sources: Tensor
     weights: Tensor | None = None
     """One float32 an edge. Without them, a target takes the mean of its sources."""
-    identity: bool = False
+    identity: bool = field(default=False, kw_only=True)
     """Whether they are known to copy the first rows, and do no more."""
 
     @classmethod

@@ -18,7 +18,7 @@ from multiprocessing.reduction import recv_handle
 from pathlib import Path
 
 from quietgnn.capacity import OUT_OF_MEMORY, memory_kills
-from quietgnn.comm.peers import join_world
+from quietgnn.comm.world import join_world
 from quietgnn.errors import QuietGNNError
 from quietgnn.launch.signals import SIGNALS, end_with_parent
 from quietgnn.launch.sweep import attempt

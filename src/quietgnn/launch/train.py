@@ -6,7 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from quietgnn.comm.failures import PeerLostError
-from quietgnn.comm.peers import Peers, join_world, launched
+from quietgnn.comm.peers import Peers
+from quietgnn.comm.world import join_world, launched
 from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import TrainConfig

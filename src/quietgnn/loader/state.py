@@ -14,7 +14,7 @@ from quietgnn.store.embeddings import Owned
 
 def rows_state(loader: BatchSource, peers: Peers, sharded: bool) -> dict[str, Tensor]:
     """In order of id. Collective, unless `sharded`."""
-    state = {}
+    state: dict[str, Tensor] = {}
     for name, own in loader.owned().items():
         parts = [torch.from_numpy(own.ids), own.values.contiguous(), own.state.contiguous()]
         if not sharded:

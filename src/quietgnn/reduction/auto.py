@@ -42,15 +42,15 @@ class Auto:
                 f"for each of {', '.join(tables)}, it is {packing / costs.sum(0).max():.1f}."
             )
 
-        offers = []
+        candidates = []
         for number, (name, raw_width) in enumerate(zip(tables, raw_widths.tolist(), strict=True)):
             if usage[name].influence > 0:
                 most = min(raw_width, int(2 * raw_width / narrowing) + 1)
                 shares = request.store.spectrum(name, most).shares[1 : len(tables[name])]
                 bargains = usage[name].influence * shares / costs[number].sum()
-                offers += [(-bargain, number) for bargain in bargains if bargain > 0]
+                candidates += [(-bargain, number) for bargain in bargains if bargain > 0]
         widths = np.ones(len(tables), int)
-        for _, number in sorted(offers):
+        for _, number in sorted(candidates):
             if (costs[number] <= free).all():
                 free -= costs[number]
                 widths[number] += 1

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
 
-from quietgnn.comm.peers import launched
+from quietgnn.comm.world import launched
 from quietgnn.config.components import build
 from quietgnn.config.compose import Job
 from quietgnn.config.schema import Config

@@ -8,11 +8,11 @@ from quietgnn.store.cache.policy import Contents, Problem
 
 class Degree:
     def choose(self, problem: Problem) -> Contents:
-        offers = []
+        candidates = []
         for table in problem.tables():
             if table.row_class.replicated:
                 degrees = problem.graph.out_degrees(table.node_type).astype(float)
                 if table.node_type in problem.near:
                     degrees[problem.near[table.node_type]] = 0
-                offers.append(Candidates(table, np.arange(len(degrees)), degrees))
-        return fill(problem, offers)
+                candidates.append(Candidates(table, np.arange(len(degrees)), degrees))
+        return fill(problem, candidates)

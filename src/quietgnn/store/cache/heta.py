@@ -12,7 +12,7 @@ from quietgnn.store.cache.policy import Contents, Problem, RowClass, Table
 
 class Heta:
     def choose(self, problem: Problem) -> Contents:
-        offers = []
+        candidates = []
         for name in dict.fromkeys(table.node_type for table in problem.tables()):
             if name in problem.graph.features:
                 tables = [Table(RowClass.FEATURES, name)]
@@ -27,5 +27,5 @@ class Heta:
             # and passes on what a small type cannot use.
             taken = np.arange(1, len(hottest) + 1) * holders * sum(map(problem.slot_bytes, tables))
             priority = reads.sum(dtype=float) * penalty / taken
-            offers += [Candidates(table, hottest, priority) for table in tables]
-        return fill(problem, offers)
+            candidates += [Candidates(table, hottest, priority) for table in tables]
+        return fill(problem, candidates)

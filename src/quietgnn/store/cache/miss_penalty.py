@@ -21,31 +21,31 @@ class MissPenalty:
     """The letters of the classes that go first, whatever the costs say."""
 
     def choose(self, problem: Problem) -> Contents:
-        offers = [
+        candidates = [
             Candidates(
                 table, ids, rank * (_PREFERENCE if table.row_class.value[0] in self.prefer else 1)
             )
-            for table, ids, rank in self._offers(problem)
+            for table, ids, rank in self._candidates(problem)
         ]
-        return fill(problem, offers)
+        return fill(problem, candidates)
 
-    def _offers(self, problem: Problem) -> Iterator[Candidates]:
+    def _candidates(self, problem: Problem) -> Iterator[Candidates]:
         gain = exact_gain if self.costs == "exact" else published_gain
         for table in problem.tables():
             ids = np.flatnonzero(problem.profile.reads[table.node_type])
             if table.row_class is RowClass.EMBEDDINGS and gain is exact_gain:
-                yield from _embedding_offers(problem, table, ids)
+                yield from _embeddings(problem, table, ids)
             elif table.row_class is not RowClass.OWNED_EMBEDDINGS:
                 copies = problem.ranks if table.row_class.replicated else 1
                 size = copies * problem.slot_bytes(table)
                 yield Candidates(table, ids, gain(problem, table, ids) / size)
 
 
-def _embedding_offers(problem: Problem, everywhere: Table, ids: np.ndarray) -> Iterator[Candidates]:
+def _embeddings(problem: Problem, everywhere: Table, ids: np.ndarray) -> Iterator[Candidates]:
     """An embedding is held on its owner or on all ranks, and the second includes the first.
 
     So replicating is priced by what it adds, in gain and in bytes, to the owner's copy. Where
-    that is a better bargain than the owner's copy itself, the two are offered as one.
+    that is a better bargain than the owner's copy itself, the two are taken as one.
     """
     on_owner = Table(RowClass.OWNED_EMBEDDINGS, everywhere.node_type)
     size, ranks = problem.slot_bytes(everywhere), problem.ranks

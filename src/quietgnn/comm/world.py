@@ -1,0 +1,65 @@
+"""Joins the ranks that a launcher has started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from itertools import count
+
+import torch.distributed as dist
+from torch.distributed.rendezvous import rendezvous
+
+from quietgnn.comm.failures import PeerLostError, liveness, watching
+from quietgnn.comm.interface import choose_interface
+from quietgnn.comm.liveness import Liveness, fresh_token
+from quietgnn.comm.peers import Peers
+from quietgnn.errors import QuietGNNError
+
+_joins = count()
+
+
+def launched() -> bool:
+    """Whether a launcher such as torchrun started this process as one of its ranks."""
+    return "RANK" in os.environ and "WORLD_SIZE" in os.environ
+
+
+@contextmanager
+def join_world(timeout_seconds: float, even_alone: bool = False) -> Iterator[Peers]:
+    """The ranks of torch's default group, or else the launcher's, which have one until leaving.
+
+    A launcher's only rank gets a group too if `even_alone`.
+    """
+    wanted = launched() and (even_alone or int(os.environ["WORLD_SIZE"]) > 1)
+    if not wanted and not dist.is_initialized():
+        yield Peers()
+        return
+    timeout = timedelta(seconds=timeout_seconds)
+    with nullcontext() if dist.is_initialized() else _default_group(timeout):
+        # Parts of torch keep the default group alive to the very end. If its threads still hold
+        # a tensor then, the process aborts on exit. So we send nothing on that group.
+        with watching():
+            world = Peers(dist.new_group(timeout=timeout, backend="gloo"))
+        try:
+            yield world
+        except PeerLostError as error:
+            raise QuietGNNError(error.explained()) from None
+        finally:
+            world.close()
+
+
+@contextmanager
+def _default_group(timeout: timedelta) -> Iterator[None]:
+    choose_interface(os.environ)
+    with watching():
+        store, rank, size = next(rendezvous("env://", timeout=timeout))
+        token = f"quietgnn{next(_joins)}"  # The launcher's store keeps every earlier group's keys.
+        if os.getenv("TORCHELASTIC_MAX_RESTARTS", "0") != "0":
+            token = fresh_token(store, rank, size, timeout.total_seconds())
+        store = dist.PrefixStore(token, store)  # type: ignore[attr-defined]
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
+    liveness.append(Liveness(store, rank, size))
+    try:
+        yield
+    finally:
+        liveness.clear()
+        dist.destroy_process_group()
