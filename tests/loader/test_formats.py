@@ -101,6 +101,19 @@ def test_types_and_relations_out_of_reach_are_there_and_empty(work_dir):
     assert [own.shape[1] for own in data.edge_index_dict.values()] == [0, 3]
 
 
+def test_relations_get_names_that_to_hetero_can_take(work_dir):
+    pairs = [[0, 1], [1, 2]]
+    edges = {("a", name, "a"): pairs for name in ("x>y", "x.y", "x_y")}
+    graph = quietgnn.from_arrays(
+        edges, {"a": np.eye(9)}, {"a": [0, 1, 0] * 3}, reverse=False, work_dir=work_dir
+    )
+    with quietgnn.Loader(graph, "device=cpu") as loader:
+        data = next(loader.batches("all")).to_pyg()
+    assert [name for _, name, _ in data.edge_types] == ["x_y", "x_y2", "x_y22"]
+    model = to_hetero(GraphSAGE(9, 4, 2, 2), loader.metadata)
+    assert model(data.x_dict, data.edge_index_dict)["a"].shape == (9, 2)
+
+
 @pytest.mark.parametrize("sampler", ["subgraph", "native", "dgl"])
 def test_dgls_outputs_are_those_on_the_whole_graph(dgl, arguments, directed, sampler):
     layers = [dgl.nn.SAGEConv(5, 4, "mean"), dgl.nn.SAGEConv(4, 3, "mean")]

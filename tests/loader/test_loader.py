@@ -22,7 +22,7 @@ import quietgnn
 from quietgnn.config import compose
 from quietgnn.store.shards import ShardStore
 from tests.loader.test_formats import TypedSAGE
-from tests.support.commands import ROOT, run, torchrun
+from tests.support.commands import FORK_RANKS, ROOT, Forked, run, torchrun
 
 EXAMPLE = ROOT / "examples/own_model.py"
 
@@ -139,8 +139,9 @@ def test_learned_rows_saved_on_two_ranks_load_on_any_number(ranks, arguments):
     cached = "cache=miss_penalty", "cache.budget=100%"
     saved = ranks(2, _saved, arguments(*cached), None)[1]
     assert saved["user.state"][:, -1].max() == 2  # Steps, so they came out of the cache.
+    shuffled = {key: x[::-1].copy() for key, x in saved.items()}  # As merged shards are, unsorted.
     for size, options in ((1, cached), (3, ["parallel=partitioned"])):
-        np.testing.assert_equal(ranks(size, _saved, arguments(*options), saved)[-1], saved)
+        np.testing.assert_equal(ranks(size, _saved, arguments(*options), shuffled)[-1], saved)
 
 
 def _surroundings(peers, arguments):
@@ -223,6 +224,32 @@ def test_a_misuse_is_named_and_changes_nothing(arguments):
     for misuse in (loader.batches, lambda: next(later)):
         with pytest.raises(quietgnn.QuietGNNError, match="closed"):
             misuse()
+
+
+def test_loaders_share_the_group_that_one_made_and_need_no_closing(arguments, tmp_path):
+    (script := tmp_path / "script.py").write_text(_OVERLAPPING)
+    options = arguments("parallel=partitioned", "cache=lookahead")
+    done = Forked([*torchrun(2, script, *FORK_RANKS), *options], tmp_path).finish()
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert done.stdout.count("[True, False]") == 2
+
+
+_OVERLAPPING = """
+import atexit, sys, torch, quietgnn
+first, second = (quietgnn.Loader(*sys.argv[1:]) for _ in range(2))
+first.close()
+with torch.inference_mode():
+    list(second.batches())
+for batch in second.batches("train", 1):
+    second.step(batch)
+grouped = [torch.distributed.is_initialized()]
+second.close()
+print([*grouped, torch.distributed.is_initialized()], flush=True)
+left_open = quietgnn.Loader(*sys.argv[1:])
+list(left_open.batches())
+torch.distributed.barrier()
+atexit._run_exitfuncs()
+"""
 
 
 def figures(output):

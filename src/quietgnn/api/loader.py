@@ -4,7 +4,7 @@ from collections.abc import Generator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import torch
 from torch import Tensor
@@ -60,7 +60,9 @@ class Loader:
         with ExitStack() as stack:
             world = stack.enter_context(join_world(config.train.timeout_seconds, even_alone=True))
             self._setup, self._loader = stack.enter_context(open_loader(config, world))
-            self._open: ExitStack | None = stack.pop_all()
+            self._stack = stack.pop_all()
+        # One that is never closed lets go in the same order, but waits for no other rank.
+        self._unclosed = finalize(self, self._stack.__exit__, GeneratorExit, GeneratorExit(), None)
         self._passes, self._training = WeakSet[Pass](), WeakSet[Pass]()
         graph_, runtime = self._setup.graph, self._setup.runtime
         self.device: torch.device = runtime.bus.device
@@ -75,11 +77,10 @@ class Loader:
         return self
 
     def __exit__(self, *failure: Any) -> None:
-        if self._open is not None:
-            stack, self._open = self._open, None
+        if self._unclosed.detach():
             for batches in list(self._passes):
-                stack.callback(batches._end, "their loader is closed")
-            stack.__exit__(*failure)
+                self._stack.callback(batches._end, "their loader is closed")
+            self._stack.__exit__(*failure)
 
     def close(self) -> None:
         self.__exit__(None, None, None)
@@ -138,5 +139,5 @@ class Loader:
         load_rows(self._loader, self._setup.runtime.peers, state)
 
     def _require_open(self) -> None:
-        if self._open is None:
+        if not self._unclosed.alive:
             raise QuietGNNError("This loader is closed.")

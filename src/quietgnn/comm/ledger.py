@@ -64,6 +64,8 @@ class Ledger:
     def _settle(self) -> None:
         if self._deferred:
             keys, numbers, sizes = zip(*self._deferred, strict=True)
+            if numbers[0].is_cuda:  # Another stream may still be counting.
+                torch.cuda.synchronize(numbers[0].device)
             for key, number, each in zip(
                 keys, torch.stack(numbers).cpu().tolist(), sizes, strict=True
             ):

@@ -96,7 +96,8 @@ class Peers:
                 peers.close()
 
     def close(self) -> None:
-        dist.destroy_process_group(self._group)
+        if dist.is_initialized():  # Else a caller has destroyed all groups already.
+            dist.destroy_process_group(self._group)
         self._group = None  # The sockets close with the last reference.
 
     def branch(self) -> "Peers":

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import count
 
@@ -16,6 +16,8 @@ from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
 
 _joins = count()
+_ours, _users = ExitStack(), list[object]()
+"""The default group if we have made it, and an entry for each world that is open."""
 
 
 def launched() -> bool:
@@ -34,7 +36,7 @@ def join_world(timeout_seconds: float, even_alone: bool = False) -> Iterator[Pee
         yield Peers()
         return
     timeout = timedelta(seconds=timeout_seconds)
-    with nullcontext() if dist.is_initialized() else _default_group(timeout):
+    with _shared_default_group(timeout):
         # Parts of torch keep the default group alive to the very end. If its threads still hold
         # a tensor then, the process aborts on exit. So we send nothing on that group.
         with watching():
@@ -45,6 +47,20 @@ def join_world(timeout_seconds: float, even_alone: bool = False) -> Iterator[Pee
             raise QuietGNNError(error.explained()) from None
         finally:
             world.close()
+
+
+@contextmanager
+def _shared_default_group(timeout: timedelta) -> Iterator[None]:
+    """Destroying it takes all other groups along, so that is left to the last world to close."""
+    if not dist.is_initialized():
+        _ours.enter_context(_default_group(timeout))
+    _users.append(None)
+    try:
+        yield
+    finally:
+        _users.pop()
+        if not _users:
+            _ours.close()
 
 
 @contextmanager

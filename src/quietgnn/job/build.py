@@ -46,7 +46,8 @@ _SAMPLERS: dict[str, Callable[[Graph, Bus | None], Sampler]] = {
 def select_device(choice: str) -> torch.device:
     """`auto` is a GPU of this rank's own, or else the CPU. With `cuda`, ranks may share one."""
     gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
-    number = int(os.environ.get("LOCAL_RANK", 0))
+    callers = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    number = int(os.environ.get("LOCAL_RANK", callers))
     needed = int(os.environ.get("LOCAL_WORLD_SIZE", number + 1))
     if gpus == 1 and "LOCAL_WORLD_SIZE" not in os.environ:
         number, needed = 0, 1  # Slurm can show each task its own GPU alone.

@@ -1,5 +1,6 @@
 """A batch as PyG takes it: one subgraph, with every type and relation, even if empty."""
 
+import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from itertools import pairwise
@@ -25,7 +26,14 @@ def import_pyg() -> Any:
 
 
 def metadata(graph: Graph) -> tuple[list[str], list[EdgeType]]:
-    return list(graph.num_nodes), [(r.source, r.name, r.target) for r in graph.adjacency]
+    """In a relation's name, what `to_hetero` cannot take becomes an underscore."""
+    relations: list[EdgeType] = []
+    for source, name, target in graph.adjacency:
+        name = re.sub(r"[^\w -]", "_", name)
+        while (source, name, target) in relations:
+            name += "2"
+        relations.append((source, name, target))
+    return list(graph.num_nodes), relations
 
 
 def inputs(widths: Mapping[str, int], rows: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -37,7 +45,8 @@ def inputs(widths: Mapping[str, int], rows: Mapping[str, Tensor]) -> dict[str, T
 def edge_indexes(graph: Graph, subgraph: Block) -> dict[EdgeType, Tensor]:
     none = subgraph.sources[graph.target.node_type].new_zeros(2, 0)
     found = {r: torch.stack([x.sources.long(), x.targets()]) for r, x in subgraph.edges.items()}
-    return {(r.source, r.name, r.target): found.get(r, none) for r in graph.adjacency}
+    named = zip(metadata(graph)[1], graph.adjacency, strict=True)
+    return {name: found.get(relation, none) for name, relation in named}
 
 
 def to_data(graph: Graph, blocks: Sequence[Block], x: Mapping[str, Tensor], y: Tensor) -> Any:

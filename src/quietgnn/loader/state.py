@@ -30,7 +30,8 @@ def load_rows(loader: BatchSource, peers: Peers, state: Mapping[str, Tensor]) ->
         raise QuietGNNError(f"The state_dict does not fit this loader: {fault}.")
     with loader.rewriting() as owned:
         for name, own in owned.items():
-            places = torch.from_numpy(np.searchsorted(state[f"{name}.ids"].cpu().numpy(), own.ids))
+            ids, order = state[f"{name}.ids"].cpu().sort()
+            places = order[torch.searchsorted(ids, torch.from_numpy(own.ids))]
             own.values.copy_(state[f"{name}.values"][places])
             own.state.copy_(state[f"{name}.state"][places])
 

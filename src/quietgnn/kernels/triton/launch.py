@@ -54,7 +54,8 @@ def launch(
         return
     rows = max(1, TILE_ELEMENTS[device.type] // row_elements)
     if device.type == "cuda":
-        function[-(-count // rows), repeats](count, *arguments, **constants, ROWS=rows)
+        with torch.cuda.device(device):  # Triton takes the thread's, which in a new one is card 0.
+            function[-(-count // rows), repeats](count, *arguments, **constants, ROWS=rows)
     else:
         rows = min(rows, padded(count))
         _interpret(

@@ -117,6 +117,7 @@ class Cache(Wrapper):
     def read(self, name: str, slots: np.ndarray) -> Tensor:
         return self.held[name].rows.index_select(0, self.bus.send_index(slots))
 
+    @torch.inference_mode(False)
     def allocate(self, name: str, rows: int) -> Tensor:
         width, dtype = 0 if self.bus.dry else self.shapes[name].width, self.shapes[name].dtype
         return self.bus.for_compute(torch.empty(rows, width, dtype=dtype, device=self.bus.device))
