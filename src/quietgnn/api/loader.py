@@ -64,13 +64,13 @@ class Loader:
         # One that is never closed lets go in the same order, but waits for no other rank.
         self._unclosed = finalize(self, self._stack.__exit__, GeneratorExit, GeneratorExit(), None)
         self._passes, self._training = WeakSet[Pass](), WeakSet[Pass]()
-        graph_, runtime = self._setup.graph, self._setup.runtime
+        prepared, runtime = self._setup.graph, self._setup.runtime
         self.device: torch.device = runtime.bus.device
         """Where the batches are."""
-        self.widths: dict[str, int] = graph_.input_widths(config.model.embedding_dim)
+        self.widths: dict[str, int] = prepared.input_widths(config.model.embedding_dim)
         """Of each node type's input rows."""
         self.num_classes: int = self._setup.task.outputs
-        self.metadata = pyg.metadata(graph_)
+        self.metadata = pyg.metadata(prepared)
         """The node types and the relations, as PyG's `to_hetero` takes them."""
 
     def __enter__(self) -> Self:
@@ -105,10 +105,8 @@ class Loader:
                 earlier._end("a later epoch of training has been asked for")
             source, length = self._loader.training(epoch), sampling.steps_per_epoch
         else:
-            source, length = (
-                self._loader.evaluation(seeds),
-                len(sampling.schedule.evaluation(seeds)),
-            )
+            source = self._loader.evaluation(seeds)
+            length = len(sampling.schedule.evaluation(seeds))
 
         def generate() -> Generator[Batch]:
             # A break is no failure: all ranks finish what they have begun together.
@@ -117,8 +115,9 @@ class Loader:
                     yield Batch(batch, self._setup, split == "train")
 
         batches = Pass(generate(), length)
-        for kept in (self._passes, *[self._training] * (split == "train")):
-            kept.add(batches)
+        self._passes.add(batches)
+        if split == "train":
+            self._training.add(batches)
         return batches
 
     def step(self, batch: Batch) -> None:

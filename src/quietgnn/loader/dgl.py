@@ -7,6 +7,7 @@ from torch import Tensor
 
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.graph.graph import Graph
+from quietgnn.loader.pyg import metadata
 from quietgnn.sampling.block import Block
 
 
@@ -24,8 +25,8 @@ def to_blocks(
 
 def _convert(graph: Graph, block: Block, names: Mapping[str, str]) -> Any:
     dgl, none, edges = import_dgl(), block.sources[graph.target.node_type][:0], {}
-    for r in graph.adjacency:
-        key = names[r.source], "_E" if graph.homogeneous else r.name, names[r.target]
+    for r, (_, name, _) in zip(graph.adjacency, metadata(graph)[1], strict=True):
+        key = names[r.source], "_E" if graph.homogeneous else name, names[r.target]
         own = block.edges.get(r)
         edges[key] = (own.sources.long(), own.targets()) if own else (none, none)
     sides = [{names[t]: own.get(t, none) for t in names} for own in (block.sources, block.targets)]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from quietgnn.graph.graph import Relation
+from quietgnn.kernels.convolve import Sum
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.topology import Topology
 
@@ -14,6 +15,9 @@ class Aggregation(NamedTuple):
     relations: Sequence[Relation]
     totals: bool
     """Whether it needs the sum of the weights too."""
+
+    def over(self, block: Block) -> Sum:
+        return Sum(self.relations[0].source, list(map(block.edges_of, self.relations)), self.totals)
 
 
 class Extras(NamedTuple):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from quietgnn.comm.peers import Peers
 from quietgnn.kernels.aggregate import gather
-from quietgnn.kernels.convolve import Sum, sum_ahead
+from quietgnn.kernels.convolve import sum_ahead
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Extras
 from quietgnn.loader.source import Batches, BatchSource
@@ -41,9 +41,8 @@ class SampledBatch:
 
     def traffic(self) -> Counter[str]:
         """What is left to move once the batch is planned."""
-        return self.features.traffic() + (
-            self.embeddings.traffic() if self.embeddings else Counter()
-        )
+        plans = self.features, self.embeddings
+        return sum((own.traffic() for own in plans if own is not None), Counter())
 
 
 class Loader(BatchSource):
@@ -149,14 +148,7 @@ class Loader(BatchSource):
             self._fetch_features(batch, self._ahead)
         if sums and self._prefetcher.depth and bus.in_place and not self.embeddings:
             with self.runtime.timers.phase("forward"):
-                edges = batch.blocks[0].edges_of
-                terms = [
-                    [
-                        Sum(x.relations[0].source, list(map(edges, x.relations)), x.totals)
-                        for x in own
-                    ]
-                    for own in sums
-                ]
+                terms = [[own.over(batch.blocks[0]) for own in target] for target in sums]
                 batch.sums = sum_ahead(batch.rows, terms)
         return batch
 
