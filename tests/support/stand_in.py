@@ -13,7 +13,6 @@ from functools import cache
 
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 aten = torch.ops.aten
@@ -94,8 +93,19 @@ class StandIn(torch.Tensor):
         return _run(operation, arguments, options or {})
 
 
+def _each(function, value):
+    """Torch's `tree_map` would take most of the time."""
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)([_each(function, x) for x in value])
+    if isinstance(value, dict):
+        return {key: _each(function, x) for key, x in value.items()}
+    return function(value)
+
+
 def _run(operation, arguments, options):
-    tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor)]
+    leaves = []
+    _each(leaves.append, (arguments, options))
+    tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
     if operation not in _TRANSFERS and any(not isinstance(x, StandIn) and x.ndim for x in tensors):
         raise RuntimeError(f"{operation} mixes tensors of the host and of the device")
     for x in tensors if not operation.is_view else ():
@@ -117,7 +127,7 @@ def _run(operation, arguments, options):
             given[id(x)] if id(x) in given and operation._schema.is_mutable else StandIn(x, shared)
         )
 
-    out = tree_map(wrap, operation(*tree_map(unwrap, arguments), **tree_map(unwrap, options)))
+    out = _each(wrap, operation(*_each(unwrap, arguments), **_each(unwrap, options)))
     if torch.Tag.inplace_view in operation.tags:  # The wrapper's shape must follow.
         return return_and_correct_aliasing(operation, arguments, options, out)
     return out
