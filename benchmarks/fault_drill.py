@@ -16,14 +16,14 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from quietgnn.config.compose import compose_jobs
-from quietgnn.launch.workers import run_on_workers
+from quietgnn.launch.workers import Workers
 from quietgnn.training.checkpoint_files import Checkpoint, read_manifest
 
 _SOCIAL = "dataset=synthetic_social dataset.scale=0.02 model=gcn"
@@ -197,7 +197,9 @@ def resume_all(drills: Sequence[Drill]) -> None:
         for drill in own:
             (job,) = compose_jobs([*_COMMON, *drill.job.split(), f"work_dir={drill.folder}/work"])
             work.append((replace(job, quiet=True), drill.folder / "run"))
-        for drill, failure in zip(own, run_on_workers(work, ranks, None), strict=True):
+        with closing(Workers()) as workers:
+            failures = [workers.run(*each) for each in work]
+        for drill, failure in zip(own, failures, strict=True):
             if (
                 failure
                 or "Warning: " + str(drill.folder) in (drill.folder / "run/output.txt").read_text()

@@ -67,7 +67,9 @@ class Network(nn.Module):
             sizes = [hidden] * len(hops) + [classes]
             self.layers = nn.ModuleList(map(RGCNLayer, hops, sizes, sizes[1:]))
         elif config.model.name == "rgat":
-            self.layers = nn.ModuleList(RGATLayer(hop, hidden, config.model.heads) for hop in hops)
+            self.layers = nn.ModuleList(
+                RGATLayer(hop, hidden, config.model.own["heads"]) for hop in hops
+            )
             self.classifier = nn.Sequential(nn.ReLU(), self.dropout, nn.Linear(hidden, classes))
         else:
             sys.exit("The DGL arm has model=rgcn and model=rgat.")

@@ -13,7 +13,7 @@ import pandas as pd
 
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
-from quietgnn.launch.train import run_jobs
+from quietgnn.launch.runner import Runner, settle_ranks
 from quietgnn.tracking.wandb_reader import read_epochs
 
 
@@ -45,6 +45,8 @@ def run_each(jobs: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
             )
             for n, own in enumerate(jobs)
         ]
-        if failure := next(filter(None, run_jobs(work, Peers())), None):
-            sys.exit(failure)
+        settle_ranks([job for job, _ in work], Peers())
+        with Runner(Peers()) as runner:
+            if failure := next(filter(None, (runner.run(*own) for own in work)), None):
+                sys.exit(failure)
         return [json.loads((folder / "summary.json").read_text()) for _, folder in work]

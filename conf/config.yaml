@@ -1,8 +1,11 @@
-# Every key, with its default, is in src/quietgnn/config/schema.py.
+# The keys that every job has, with their defaults, are in src/quietgnn/config/schema.py.
 # A group may override those above it, and what is typed wins over all.
 defaults:
   - quietgnn_schema
+  - quietgnn_hydra
   - _self_
+  - optimizer: adam
+  - scheduler: none
   - model: rgcn
   - reduction: none
   - dataset: synthetic
@@ -11,3 +14,9 @@ defaults:
   - experiment: null
 
 data_root: ${oc.env:QUIETGNN_DATA,data}
+wandb:
+  mode: ${oc.env:WANDB_MODE,offline}
+  project: ${oc.env:WANDB_PROJECT,quietgnn}
+  entity: ${oc.env:WANDB_ENTITY,null}
+  group: ${oc.env:WANDB_RUN_GROUP,null}
+  id: ${oc.env:WANDB_RUN_ID,null}

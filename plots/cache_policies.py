@@ -8,23 +8,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from quietgnn.reports import Logs, NoRunsError, bars, cells, differing, plot_command
+from quietgnn.reports.labels import in_order, named_by, settings
 
 
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs(None)
     if runs["cache.name"].nunique() < 2:
         raise NoRunsError("These runs all have the same cache.")
-    runs = runs.assign(setting=differing(runs, ["cache.name"]), arm=runs["cache.name"])
-    return cells(
-        runs,
-        ["setting", "arm"],
-        {
-            "host MB an epoch": runs["host MB"],
-            "peer MB an epoch": runs["peer MB"],
-            "seconds an epoch": runs["seconds"],
-        },
-        "seconds an epoch",
-    )
+    own = [key for key in settings(runs) if key.startswith("cache.") and key != "cache.budget"]
+    arm = runs["cache.name"] + " " + named_by(runs, (key for key in own if key != "cache.name"))
+    runs = runs.assign(setting=differing(runs, own), arm=in_order(arm.str.strip()))
+    values = {
+        "host MB an epoch": runs["host MB"],
+        "peer MB an epoch": runs["peer MB"],
+        "seconds an epoch": runs["seconds"],
+    }
+    return cells(runs, ["setting", "arm"], values, list(values), across=None)
 
 
 def draw(table: pd.DataFrame) -> Figure:

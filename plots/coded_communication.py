@@ -1,8 +1,8 @@
 """Coded sampling: feature bytes
 
-Random parts. Both schemes are our reconstruction, and Designed is conventional coding with 2
-copies. Multicast counts a packet once. The wire counts it for each receiver, so coding cannot
-lower that.
+Random parts, unless only others were run. Both schemes are our reconstruction, and Designed is
+conventional coding with 2 copies. Multicast counts a packet once. The wire counts it for each
+receiver, so coding cannot lower that.
 """
 
 import pandas as pd
@@ -16,7 +16,8 @@ THEIRS = {"Cora": ("Cora", 0.406), "PubMed": ("PubMed", 0.355), "large": ("Taoba
 
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs("coded", ARMS)
-    runs = runs[runs["parallel.partitioner"] == "random"]
+    if (random := runs["parallel.partitioner"] == "random").any():
+        runs = runs[random]
     values = {
         "multicast MB an epoch": runs["multicast feature MB"],
         "wire MB an epoch": column(runs, "bytes/peer/features") / 1e6,

@@ -1,28 +1,33 @@
 """Your runs, side by side
 
-Each is named by the settings that tell it from the others. Bytes and seconds are measured, and
-runs that differ only in the seed are averaged.
+Each is named by the settings that tell it from the others. The metric is the one that picked
+the model. Bytes and seconds are measured, and runs that differ only in the seed are averaged.
 """
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from quietgnn.reports import Logs, bars, cells, column, differing, plot_command
+from quietgnn.reports import Logs, bars, cells, column, differing, leading_metrics, plot_command
 
 
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs(None)
     values = {
-        "test accuracy %": 100 * column(runs, "result/test_accuracy"),
+        **{
+            f"test {name} %": 100 * column(runs, f"result/test_{key}")
+            for key, name in leading_metrics(runs).items()
+        },
         "peer MB an epoch": runs["peer MB"],
         "host MB an epoch": runs["host MB"],
         "seconds an epoch": runs["seconds"],
     }
-    return cells(runs.assign(run=differing(runs)), ["run"], values, "test accuracy %")
+    return cells(runs.assign(run=differing(runs)), ["run"], values, list(values))
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    return bars(table, list(table.columns[1:5]), by=[], names=["run"], color="MeCache")
+    return bars(
+        table, list(table.filter(regex="(%|an epoch)$")), by=[], names=["run"], color="MeCache"
+    )
 
 
 if __name__ == "__main__":

@@ -1,2 +1,3 @@
 _target_: quietgnn.store.cache.lookahead.Lookahead
 name: lookahead
+window: null

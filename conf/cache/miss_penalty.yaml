@@ -1,2 +1,4 @@
 _target_: quietgnn.store.cache.miss_penalty.MissPenalty
 name: miss_penalty
+costs: null
+prefer: null

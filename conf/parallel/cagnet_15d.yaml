@@ -6,5 +6,11 @@ defaults:
 parallel:
   _target_: quietgnn.fullgraph.cagnet.OneAndAHalfD
   name: cagnet_15d
+  partitioner: null
+  order: cheapest
+  normalize: true
+  timing: false
+  sparse: false
+  replication: null
 train:
   epochs: 200  # Each is one step.

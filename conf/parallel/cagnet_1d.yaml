@@ -6,5 +6,10 @@ defaults:
 parallel:
   _target_: quietgnn.fullgraph.cagnet.OneD
   name: cagnet_1d
+  partitioner: null
+  order: cheapest
+  normalize: true
+  timing: false
+  sparse: false
 train:
   epochs: 200  # Each is one step.

@@ -6,5 +6,9 @@ defaults:
 parallel:
   _target_: quietgnn.fullgraph.cagnet.TwoD
   name: cagnet_2d
+  partitioner: null
+  order: cheapest
+  normalize: true
+  timing: false
 train:
   epochs: 200  # Each is one step.

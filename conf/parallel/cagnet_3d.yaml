@@ -6,5 +6,9 @@ defaults:
 parallel:
   _target_: quietgnn.fullgraph.cagnet.ThreeD
   name: cagnet_3d
+  partitioner: null
+  order: cheapest
+  normalize: true
+  timing: false
 train:
   epochs: 200  # Each is one step.

@@ -1,3 +1,4 @@
 _target_: quietgnn.parallel.partitioned.Partitioned
 name: partitioned
 partitioner: metis
+pushdown: false

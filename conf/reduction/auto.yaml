@@ -1,2 +1,3 @@
 _target_: quietgnn.reduction.auto.Auto
 name: auto
+ratio: null

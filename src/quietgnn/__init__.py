@@ -25,6 +25,8 @@ if TYPE_CHECKING:
         from_dgl,
         from_pandas,
         from_pyg,
+        read_epochs,
+        read_runs,
         train,
     )
     from quietgnn.api import Table as Shelf
@@ -48,6 +50,8 @@ __all__ = [
     "from_dgl",
     "from_pandas",
     "from_pyg",
+    "read_epochs",
+    "read_runs",
     "train",
 ]
 __version__ = "0.1.0"

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,12 +25,15 @@ _EXAMPLES = """examples:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+    words = list(sys.argv[1:] if argv is None else argv)
     if "TORCHELASTIC_RUN_ID" in os.environ:
         from quietgnn.launch.signals import end_with_parent
 
         end_with_parent(os.getppid())
     try:
+        if words[:1] == ["train"]:  # Its arguments are Hydra's to read.
+            return _train(words[1:])
+        arguments = _parse(words)
         return int(_show(arguments) if arguments.cfg else arguments.run(arguments) or 0)
     except (QuietGNNError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -61,11 +63,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             own.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
         return own
 
-    train, prepare, predict = command(_train), command(_prepare), command(_predict, "RUN_DIR")
+    command(_train)
+    prepare, predict = command(_prepare), command(_predict, "RUN_DIR")
     reproduce, report = command(_reproduce, "NAME"), command(_report, "DIR")
-    for own in (train, prepare):
-        own.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
-        own.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
+    prepare.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
+    prepare.add_argument("-c", "--cfg", choices=["job"], help="print the config, and do not run")
     plan = command(_plan)
     plan.add_argument("--compare", action="store_true", help="rank many settings, and draw scaling")
     plan.add_argument("--json", action="store_true", help="print one line of JSON")
@@ -75,7 +77,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     plan.add_argument("--memory", help="--compare's limit for a rank, as in 16GB")
     plan.add_argument("--no-scaling", dest="scaling", action="store_false", help="skip the figure")
-    for own in (train, prepare, predict, plan):
+    for own in (prepare, predict, plan):
         own.add_argument("--config-dir", type=Path, help="a folder of further config options")
     predict.add_argument("--output", type=Path, help="the folder to write to")
     predict.add_argument("--representations", action="store_true", help="also the hidden values")
@@ -86,6 +88,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         "part."
     )
     report.add_argument("--output", type=Path, help="the folder to write to; by default DIR")
+    report.add_argument("--x", metavar="KEY", help="a config key to draw against, as in train.lr")
+    report.add_argument(
+        "--y", metavar="METRIC", action="append", help="as in test_accuracy, bytes or seconds"
+    )
     report.epilog = "DIR is a folder of runs, or wandb://ENTITY/PROJECT."
     if argv and argv[0] in commands.choices:
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
@@ -99,17 +105,17 @@ def _jobs(arguments: argparse.Namespace) -> list["Job"]:
 
 
 def _show(arguments: argparse.Namespace) -> int:
-    from omegaconf import OmegaConf
+    from quietgnn.config.compose import to_yaml
 
-    print("---\n".join(OmegaConf.to_yaml(job.config) for job in _jobs(arguments)), end="")
+    print(to_yaml(_jobs(arguments)), end="")
     return 0
 
 
-def _train(arguments: argparse.Namespace) -> int:
+def _train(words: list[str]) -> int:
     """train a model, or a sweep of them"""
-    from quietgnn.launch.train import train
+    from quietgnn.launch.application import train
 
-    return train(partial(_jobs, arguments))
+    return train(words)
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
@@ -140,7 +146,7 @@ def _report(arguments: argparse.Namespace) -> None:
     from quietgnn.reports.report import write_report
     from quietgnn.tracking.console import Console
 
-    write_report(arguments.dir, arguments.output, Console())
+    write_report(arguments.dir, arguments.output, Console(), arguments.x, arguments.y or ())
 
 
 def _plan(arguments: argparse.Namespace) -> None:

@@ -1,7 +1,7 @@
 """What keeps earlier releases' programs and stored data working. Old names live here alone."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -15,13 +15,56 @@ _MOVED = {
 """The packages that option files and saved configs name, and where they are now."""
 
 
+_COMMON = object()
+_SECTIONS: dict[str, dict[str, Any]] = {
+    "dataset": {"path": None, "target": _COMMON}
+    | dict.fromkeys(("scale", "features", "classes"))
+    | {"split": _COMMON}
+    | dict.fromkeys(("download", "mirror", "reverse", "encoding", "categories")),
+    "model": dict.fromkeys(("hidden", "layers", "dropout", "embedding_dim"), _COMMON)
+    | {"heads": 4, "self_term": True, "module": None},
+    "cache": dict.fromkeys(("budget", "profile_epochs"), _COMMON)
+    | dict.fromkeys(("prefer", "costs", "window")),
+    "reduction": {"level": None, "ratio": None},
+    "parallel": {"partitioner": None, "pushdown": False, "scheme": "halo", "coding": True}
+    | {"halo_cap": None, "replication": None, "sparse": False, "order": "cheapest"}
+    | {"normalize": True, "timing": False},
+}
+"""All options of a group once had these keys, in this order."""
+SHARED_KEYS = {
+    group: {key: value for key, value in keys.items() if value is not _COMMON}
+    for group, keys in _SECTIONS.items()
+}
+"""An option that takes one of these gets this value, unless the config has another."""
+IGNORED_KEYS = {"model.heads": True, "dataset.download": True, "model.self_term": False}
+"""Any option may be given these. True if the config keeps them, though it does not take them."""
+_ADDED_SECTIONS: dict[str, dict[str, Any]] = {
+    "optimizer": {"_target_": "torch.optim.Adam", "name": "adam"},
+    "scheduler": {"_target_": None, "name": "none"},
+}
+
+
+def with_shared_keys(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """A config as checkpoints, tables and folders' hashes have it: each option with all of them."""
+    first = dict.fromkeys(("_target_", "name"))
+    return {**tree, **{group: first | keys | tree[group] for group, keys in _SECTIONS.items()}}
+
+
+def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
+    """A saved config, with the groups that it may lack. Other keys' defaults do what it did."""
+    return {**_ADDED_SECTIONS, **tree}
+
+
 def added_keys(rgat: bool) -> dict[str, Any]:
     """Config keys that a saved run may lack, with the values that do what it did."""
     return {
         "model.self_term": not rgat,
-        "model.module": None,
+        "model.norm": "none",
         "train.kernels": "auto",
         "train.precision": "float32",
+        **dict.fromkeys(("model.module", "train.clip_norm", "train.patience")),
+        **dict.fromkeys(("wandb.group", "wandb.id", "tag.experiment")),
+        **{f"{g}.{k}": v for g, keys in _ADDED_SECTIONS.items() for k, v in keys.items()},
     }
 
 

@@ -20,6 +20,25 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_overrides_may_be_a_dict_and_torchs_defaults_are_the_callers_own(tmp_path, work_dir):
+    job = "dataset.scale=0.05", "wandb.mode=disabled", f"work_dir={work_dir}"
+    plain = quietgnn.train(
+        "synthetic", *job, "train.epochs=1", "train.eval_fanout=[-1,-1]", f"run_dir={tmp_path}/a"
+    )
+    keys = {"train.epochs": 1, "train": {"eval_fanout": -1}, "run_dir": tmp_path / "b, c"}
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad():
+            run = quietgnn.train("synthetic", *job, keys)
+        hidden = run.representations()
+        assert torch.get_default_dtype() is torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert run.metrics == plain.metrics and np.array_equal(hidden, plain.representations())
+    with pytest.raises(quietgnn.QuietGNNError, match="not a list"):
+        quietgnn.train("synthetic", ["train.epochs=1"])
+
+
 def test_with_one_percent_positives_the_defaults_find_them(capsys):
     accounts, payments = make_tables(10_000)
     run = quietgnn.train(quietgnn.from_pandas(accounts, payments), "train.epochs=4", *QUIET)

@@ -50,7 +50,7 @@ def test_typed_values_narrow_an_experiments_sweep():
     ]
 
 
-@pytest.mark.parametrize("path", ["my runs/a", "données (2)/x=1", "2024", "it's"])
+@pytest.mark.parametrize("path", ["my runs/a", "données (2)/x=1", "2024", "it's", "a ${b"])
 def test_paths_need_no_hydra_quoting(path):
     assert one(f"run_dir={path}").run_dir == path
 
@@ -102,8 +102,17 @@ def test_options_can_come_from_the_users_folder(tmp_path):
         ("cache.budget=lots", "64MB"),
         ("dataset=cora dataset.scale=2", "takes no dataset.scale"),
         ("cache=null", "none"),
-        ("hydra.run.dir=x", "run_dir"),
+        ("run_dir=a hydra.run.dir=b hydra.sweep.dir=b", "two folders"),
         ("epochs", "key=value"),
+        ("+epochs=3", "Did you mean train.epochs?"),
+        ("cache=lookahead cache.windows=3", "Did you mean cache.window?"),
+        ("cache=lookahead cache.window=0", "above 0"),
+        ("cache=lookahead cache.window=wide", "cache.window=wide"),
+        ("optimizer.lr=1", "train.lr"),
+        ("optimizer.momentum=0.5", "Type optimizer=sgd"),
+        ("scheduler=plateau train.evaluate=false", "train.evaluate=true"),
+        ("parallel=cagnet_2d model.norm=layer", "parallel=cagnet_1d"),
+        ("model=pyg model.norm=l2", "its own layers"),
         ("resume=true", "run_dir=FOLDER"),
         ("train.metric=prauc", "Did you mean pr_auc?"),
         ("train.class_weights=[1,-1]", "a weight for each class"),

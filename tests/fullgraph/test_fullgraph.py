@@ -51,7 +51,7 @@ def _match_serial(peers, configs):
         trainer = make_trainer(config, graph, runtime)
         parameters = dict(trainer.algorithm.model.named_parameters())
         for epoch in range(2):
-            expected = serial_dense(graph, parameters, config.parallel.normalize)
+            expected = serial_dense(graph, parameters, config.parallel.own["normalize"])
             with trainer.loader.training(epoch) as batches:
                 loss, _ = trainer.gradients(next(batches.items))
             found = loss, {name: p.grad for name, p in parameters.items()}

@@ -1,11 +1,12 @@
 import math
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.synthetic import Small
-from quietgnn.graph.partition import PARTITIONERS, load_partition
+from quietgnn.graph.partition import Partitioner, load_partition
 from quietgnn.graph.shards import load_shard
 from quietgnn.tracking.console import Console
 
@@ -15,7 +16,7 @@ def small(work_dir):
     return load_graph(Small(name="small", scale=0.2), work_dir)
 
 
-@pytest.mark.parametrize("partitioner", PARTITIONERS)
+@pytest.mark.parametrize("partitioner", get_args(Partitioner))
 @pytest.mark.parametrize("parts", [1, 3, 30, 100])
 def test_every_node_and_row_is_in_exactly_one_part(awkward, tmp_path, partitioner, parts):
     partition = load_partition(awkward, parts, partitioner, tmp_path, Console(False))

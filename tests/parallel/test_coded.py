@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.coded import SETTING
 from quietgnn.cli import main
-from quietgnn.launch import train as launch
+from quietgnn.launch.workers import Workers
 from tests.training.test_lossless import outcome
 
 CODED = "parallel=coded", "parallel.partitioner=random"
@@ -70,5 +70,7 @@ def test_what_cannot_be_coded_is_refused_before_any_work(
 def test_typed_alone_it_starts_four_workers(tmp_path, monkeypatch):
     started = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(launch, "run_on_workers", lambda _, n, link: started.append(n) or [None])
-    assert main(["train", "parallel=coded"]) == 0 and started == [4]
+    monkeypatch.setattr(
+        Workers, "run", lambda _, job, folder: started.append(job.config.ranks) or "no"
+    )
+    assert main(["train", "parallel=coded"]) == 1 and started == [4]

@@ -1,7 +1,9 @@
 """Every artifact at a tiny size, with its numbers checked against the runs' own summaries."""
 
+import contextlib
 import json
 import re
+import runpy
 import shutil
 import subprocess
 
@@ -12,10 +14,13 @@ import yaml
 
 from quietgnn.cli import main
 from quietgnn.config.compose import group_options
+from quietgnn.reports import Logs, NoRunsError
 from quietgnn.reports.claims import at_least
 from quietgnn.reports.tables import to_html, to_latex, to_markdown
 from quietgnn.reproduce.selection import Selection
+from tests.support.commands import ROOT
 
+ARMS_TRIED = 99
 ARTIFACTS = Selection.parse("all", []).artifacts
 SHAPE_A_LINK = (
     "PATH=$PATH:/usr/sbin:/sbin; command -v ip && "
@@ -40,6 +45,11 @@ def jobs(folder):
             {**json.loads(path.read_text()), **config["tag"], "model": config["model"]["name"]}
         )
     return found
+
+
+@pytest.fixture(scope="module")
+def logs(folder):
+    return Logs.read(str(folder))
 
 
 def mean(job, *path):
@@ -207,6 +217,22 @@ def test_the_logs_alone_give_the_same_tables_and_a_lost_run_is_a_gap(folder, tmp
         .loc["Designed, uncoded"]
     )
     assert gap["status"] == "missing" and np.isnan(gap["multicast MB an epoch"])
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_no_absent_arm_crashes_a_figure_or_is_missing_where_nobody_asked(logs, name):
+    script, study = runpy.run_path(str(ROOT / f"plots/{name}.py")), CHECKS[name][0]
+    own = logs.raw[logs.raw["tag.study"] == study]
+    assert logs.were_made_for(name) and not Logs(
+        own.assign(**{"tag.experiment": "x"})
+    ).were_made_for(name)
+    for arm in own["tag.arm"].unique()[:ARMS_TRIED]:
+        for left in (own[own["tag.arm"] != arm], own[own["tag.arm"] == arm]):
+            with contextlib.suppress(NoRunsError):
+                table = script["tabulate"](Logs(left))
+                script.get("claims", id)(table)
+                for shown in (table, table[table["status"] != "missing"]):
+                    script.get("draw", id)(shown)
 
 
 def test_a_second_run_skips_what_is_finished_and_other_settings_are_refused(

@@ -52,7 +52,7 @@ def test_the_dense_optimizer_follows_torchs_adam():
     ours, theirs = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
     theirs.load_state_dict(ours.state_dict())
     optimizers = (
-        DenseOptimizer(ours, 0.05, 0.1, Peers()),
+        DenseOptimizer(ours, lambda own: torch.optim.Adam(own, 0.05, weight_decay=0.1), Peers()),
         torch.optim.Adam(theirs.parameters(), 0.05, weight_decay=0.1),
     )
     for rows in torch.randn(20, 5, 4):

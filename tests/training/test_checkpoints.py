@@ -55,6 +55,21 @@ def _cut_short(peers, config, folder, steps, crash):
             4,
             False,
         ),
+        (
+            "optimizer=sgd scheduler=cosine train.clip_norm=0.5 model.norm=layer",
+            "small",
+            2,
+            9,
+            False,
+        ),
+        (
+            "optimizer=adamw scheduler=plateau scheduler.patience=0 scheduler.threshold=9 "
+            "train.epochs=4",
+            "small",
+            1,
+            25,
+            True,
+        ),
         ("parallel=coded", "small", 3, 4, False),
         ("parallel=cagnet_1d", "directed", 3, 2, True),
         ("parallel=cagnet_15d", "directed", 4, 1, False),

@@ -1,6 +1,7 @@
 """Options compose, or refuse: any job learns what it would with every lossless option off.
 
-Every new option joins `AXES`. One that must not change the result also joins `EXACT` or `ROUNDING`.
+Every new option joins `AXES` or `TRAINING`. One that must not change the result also joins `EXACT`
+or `ROUNDING`.
 """
 
 import random
@@ -36,6 +37,13 @@ AXES = {
     "train.precision": ["float32", "bfloat16"],
     "train.kernels": ["auto", "reference"],
 }
+TRAINING = {
+    "optimizer": ["adam", "adamw", "sgd"],
+    "scheduler": ["none", "cosine", "plateau"],
+    "train.clip_norm": ["null", 0.5],
+    "model.norm": ["none", "layer", "l2"],
+}
+"""These know nothing of where rows lie, so they are dealt out among the cases, and add none."""
 EXACT = {"cache": "none", "train.prefetch": 0}
 """How to turn off those that change no bit. So does coding, beside `partitioned`."""
 ROUNDING = {"parallel.pushdown": False, "parallel.sparse": False, "train.kernels": "auto"}
@@ -108,7 +116,12 @@ def name(case):
 def chosen_cases():
     rng, busy = random.Random(0), {"dataset": "small", "cache.budget": "25%"}
     drawn = [draw(rng, mix | busy) for mix in MEETING for _ in range(12)]
-    return list(covering([*drawn, *(draw(rng, {}) for _ in range(1000))], goals))
+    cases = list(covering([*drawn, *(draw(rng, {}) for _ in range(1000))], goals))
+    for case in cases:
+        case |= {key: rng.choice(values) for key, values in TRAINING.items()}
+        if case["model"] == "pyg" or case["parallel"] in ("cagnet_2d", "cagnet_3d"):
+            case["model.norm"] = "none"
+    return cases
 
 
 CASES = chosen_cases()
@@ -123,7 +136,9 @@ def outcome(train, case):
 
 def test_the_draws_have_every_value_and_the_options_that_meet():
     assert len(CASES) >= 60
-    assert all({case[key] for case in CASES} == set(values) for key, values in AXES.items())
+    assert all(
+        {case[key] for case in CASES} == set(values) for key, values in (AXES | TRAINING).items()
+    )
     assert {tuple(mix.values()) for mix in MEETING} <= set().union(*map(goals, CASES))
 
 

@@ -3,6 +3,7 @@
 from quietgnn.api.batch import Batch
 from quietgnn.api.graphs import Graph, from_arrays, from_dgl, from_pandas, from_pyg
 from quietgnn.api.loader import Loader
+from quietgnn.api.logs import read_epochs, read_runs
 from quietgnn.api.runs import Run, train
 from quietgnn.store.cache.knapsack import Candidates, fill
 from quietgnn.store.cache.policy import Problem, RowClass, Table
@@ -21,5 +22,7 @@ __all__ = [
     "from_dgl",
     "from_pandas",
     "from_pyg",
+    "read_epochs",
+    "read_runs",
     "train",
 ]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from quietgnn.api.batch import Batch
 from quietgnn.api.graphs import Graph
-from quietgnn.api.jobs import compose_one
+from quietgnn.api.jobs import Overrides, compose_one
 from quietgnn.comm.world import join_world
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.loading import open_loader
@@ -54,7 +54,7 @@ class Loader:
     """
 
     def __init__(
-        self, graph: Graph | str, *overrides: str, config_dir: str | Path | None = None
+        self, graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None
     ) -> None:
         config = compose_one(graph, [*_DEFAULTS, *overrides], config_dir).config
         with ExitStack() as stack:

@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from quietgnn.api.graphs import Graph
-from quietgnn.api.jobs import compose_one
+from quietgnn.api.jobs import Overrides, compose_one
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.world import launched
 from quietgnn.errors import QuietGNNError
-from quietgnn.job.folders import choose_folders, remove_if_unused
+from quietgnn.job.folders import choose_folders, taken_back
 from quietgnn.job.predict import predict
-from quietgnn.launch.train import run_jobs, settle_ranks
+from quietgnn.launch.runner import Runner, settle_ranks
 from quietgnn.tracking.csv_files import read_csv
+
+_used_ids: set[str | None] = set()
+"""WANDB_RUN_ID names one run, and a program may train many."""
 
 
 @dataclass(frozen=True, init=False)
@@ -60,15 +63,17 @@ class Run:
             return np.load(output / "representations.npy")
 
 
-def train(graph: Graph | str, *overrides: str, config_dir: str | Path | None = None) -> Run:
+def train(graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None) -> Run:
     """Train on a graph, or on a dataset by name. `overrides` are those of the command line."""
     if launched():
         raise QuietGNNError("quietgnn.train starts its own workers. Use ranks=N, and no launcher.")
     jobs = [compose_one(graph, overrides, config_dir)]
+    if (wandb := jobs[0].config.wandb).id in _used_ids:
+        wandb.id = None
+    _used_ids.add(wandb.id)
     settle_ranks(jobs, Peers())
     (folder,) = choose_folders(jobs)
-    (failure,) = run_jobs([(jobs[0], folder)], Peers())
-    if failure:
-        remove_if_unused(jobs, [folder])
-        raise QuietGNNError(failure)
+    with Runner(Peers()) as runner, taken_back(jobs, [folder]):
+        if failure := runner.run(jobs[0], folder):
+            raise QuietGNNError(failure)
     return Run(folder)

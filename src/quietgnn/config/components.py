@@ -1,54 +1,66 @@
-"""Makes the object that a config section's `_target_` names."""
+"""Makes the object that a config section's `_target_` names, from the keys that it takes."""
 
 import inspect
-from collections.abc import Collection
-from dataclasses import asdict
+from collections.abc import Mapping
+from functools import cache, partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_origin
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from quietgnn.config.keys import to_tree
 from quietgnn.config.schema import Component
 from quietgnn.errors import QuietGNNError
 
 
-def parameters(section: Component) -> Collection[str]:
-    return () if section._target_ is None else inspect.signature(target(section)).parameters
-
-
-def has_optional_self_term(model: Component) -> bool:
-    """R-GAT has, under any option's name, and so have its subclasses."""
-    return "self_term" in parameters(model)
-
-
-def build(section: Component, *arguments: Any) -> Any:
-    """None for an option such as `cache=none`. A null key leaves its parameter's default."""
-    if section._target_ is None:
-        return None
-    accepted = parameters(section)
-    keys = {k: v for k, v in asdict(section).items() if k in accepted and v is not None}
-    return target(section)(*arguments, **{k: _factory(v) for k, v in keys.items()})
-
-
-def _factory(value: Any) -> Any:
-    """A key that names a class of its own becomes a function that makes it."""
-    if not isinstance(value, dict) or "_target_" not in value:
-        return value
-    try:
-        return instantiate(value, _partial_=True, _convert_="all")
-    except InstantiationException as error:
-        cause = error.__cause__ or error
-        raise QuietGNNError(
-            f"{value['_target_']} did not load: {' '.join(str(cause).split())} PyG comes with pip "
-            "install torch-geometric, and --config-dir makes a folder's modules importable."
-        ) from error
-
-
 def target(section: Component) -> Any:
+    """None for an option such as `cache=none`."""
     try:
-        return resolve_name(str(section._target_))
+        return section._target_ and resolve_name(section._target_)
     except (ImportError, AttributeError, ValueError) as error:
         raise QuietGNNError(
             f"The option '{section.name}' names {section._target_}, which did not import: {error}"
         ) from error
+
+
+def parameters(section: Component) -> Mapping[str, inspect.Parameter]:
+    return _parameters(target(section)) if section._target_ else {}
+
+
+@cache
+def _parameters(kind: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(kind, eval_str=True).parameters
+    except NameError:  # It imports some types for type checkers alone.
+        return inspect.signature(kind).parameters
+
+
+def build(section: Component, *arguments: Any, **offered: Any) -> Any:
+    """It gets those of `offered` that it takes. A null key leaves its parameter's default."""
+    if section._target_ is None:
+        return None
+    accepted = parameters(section)
+    keys = {key: value for key, value in (offered | to_tree(section)).items() if key in accepted}
+    if any(own.kind is own.VAR_KEYWORD for own in accepted.values()):
+        keys |= section.own
+    # Only these go through Hydra, which would look for interpolations in the other values again.
+    nested = {key: keys.pop(key) for key, value in section.own.items() if _names_a_class(value)}
+    for key in nested.keys() & accepted.keys():
+        if get_origin(accepted[key].annotation) is partial:
+            nested[key] = {**nested[key], "_partial_": True}
+    try:
+        make = instantiate(
+            {"_target_": section._target_, **nested}, _partial_=True, _convert_="all"
+        )
+    except InstantiationException as error:
+        raise QuietGNNError(
+            f"{' or '.join(own['_target_'] for own in nested.values()) or section._target_} did "
+            f"not load: {' '.join(str(error.__cause__ or error).split())} PyG comes with pip "
+            "install torch-geometric, and --config-dir makes a folder's modules importable."
+        ) from error
+    return make(*arguments, **{key: value for key, value in keys.items() if value is not None})
+
+
+def _names_a_class(value: Any) -> bool:
+    return isinstance(value, dict) and "_target_" in value

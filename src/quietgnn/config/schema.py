@@ -1,186 +1,168 @@
-"""Every config key, with its type and default. The files in conf/ hold what differs."""
+"""The keys that every job has. An option's own are the parameters of its class."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from omegaconf import MISSING
+from quietgnn.bounds import NOT_NEGATIVE, POSITIVE, Bound
+from quietgnn.units import parse_rate
+
+
+def _is_class_weights(value: Any) -> bool:
+    if not isinstance(value, list):
+        return value in ("auto", "none", "balanced", True, False)
+    return any(value) and all(type(n) in (int, float) and 0 <= n < math.inf for n in value)
+
+
+_WEIGHTS = Bound(
+    "auto, none, balanced, or a weight for each class, as in [1,20]", _is_class_weights
+)
+_FANOUT = Bound(
+    "a list with a count above 0, or -1 for all, for each layer, as in [10,10]",
+    lambda counts: counts and all(0 < n < 2**31 or n == -1 for n in counts),
+)
+
+
+@dataclass(kw_only=True)
+class Section:
+    own: dict[str, Any] = field(default_factory=dict)
+    """The keys that are not fields: an option's parameters, and what +key=value has added."""
 
 
 @dataclass
-class Component:
-    _target_: str | None = MISSING
+class Component(Section):
+    _target_: str | None
     """The class that implements the option. It is given those keys that it has parameters for."""
-    name: str = MISSING
+    name: str
     """The option's name, in logs and figures."""
 
 
 @dataclass
 class DatasetConfig(Component):
-    path: str | None = None
-    """The folder or file to read."""
     target: str | None = None
     """The node type to predict. By default, the one that has labels."""
-    scale: float | None = None
-    """A generator's size."""
-    features: int | None = None
-    """The width of the features that coo makes up. By default 128."""
-    classes: int | None = None
-    """IGBH's 19 (the default) or 2983 classes; or how many coo makes up, by default 16."""
-    split: str | None = None
+    split: Literal["standard", "full", "random"] | None = None
     """standard, full or random. By default standard, or random where the data has no split."""
-    download: bool | None = None
-    """By default, missing files are downloaded up to 5 GB. true allows any size, and false none."""
-    mirror: str | None = None
-    """An address to download the published files from, in place of their own."""
-    reverse: bool | None = None
-    """false keeps csv's edges as they are. By default their reverses are added."""
-    encoding: str | None = None
-    """Of csv's files that are not Unicode. By default cp1252."""
-    categories: list[str] | None = None
-    """Columns of csv's that are categories, though they hold numbers or many values."""
 
 
 @dataclass
 class ModelConfig(Component):
-    hidden: int = 64
+    hidden: Annotated[int, POSITIVE] = 64
     """The width of hidden layers, and the common width that input types are mapped to."""
-    layers: int | None = None
+    layers: Annotated[int | None, POSITIVE, Bound("at most 1000", lambda n: n <= 1000)] = None
     """By default, the length of train.fanout."""
-    dropout: float = 0.5
+    dropout: Annotated[float, Bound("at least 0 and below 1", lambda p: 0 <= p < 1)] = 0.5
     """The share of hidden values dropped between layers."""
-    embedding_dim: int = 64
+    embedding_dim: Annotated[int, POSITIVE] = 64
     """The width of the row that is learned for each node of a featureless type."""
-    heads: int = 4
-    """Attention heads, in rgat and hgt. They share model.hidden evenly."""
-    self_term: bool = True
-    """Whether rgat's layers add a node's own row. Other models always do."""
-    module: Any = None
-    """pyg's module: its class in model.module._target_, and any arguments beside that."""
+    norm: Literal["none", "layer", "l2"] = "none"
+    """Of each node's hidden values, before the ReLU: none, layer (LayerNorm) or l2."""
+
+    @property
+    def self_term(self) -> bool:
+        """Whether a layer adds a node's own row. Only R-GAT can do without."""
+        return bool(self.own.get("self_term", True))
 
 
 @dataclass
 class CacheConfig(Component):
     budget: str = "auto"
     """For each rank: bytes (64MB), a share of all row tables (5%), or auto."""
-    profile_epochs: int | None = None
+    profile_epochs: Annotated[int | None, POSITIVE] = None
     """Epochs to presample. By default enough for 256 steps, and at most train.epochs."""
-    prefer: str | None = None
-    """R, E, O or EO: the classes that miss_penalty takes first, whatever their gain."""
-    costs: str | None = None
-    """miss_penalty's cost model: exact (the default) or published."""
-    window: int | None = None
-    """The steps that lookahead sees. By default an epoch, and at least 32."""
-    host_gb_per_second: float | None = None
+    host_gb_per_second: Annotated[float | None, POSITIVE] = None
     """The cost model's speed between host and device. By default measured, and 6 on CPU."""
-    peer_gb_per_second: float | None = None
+    peer_gb_per_second: Annotated[float | None, POSITIVE] = None
     """The same between ranks. By default measured, and 30 on CPU."""
 
 
 @dataclass
 class ReductionConfig(Component):
-    level: Any = None
-    """Two widths, as in [32,8]: the predicted type's, and every other featured type's."""
-    ratio: float | None = None
-    """auto's target for feature bytes before over after. By default 32, 64 or 128, by dtype."""
-    dtype: str = "float32"
+    dtype: Literal["float32", "float16", "int8"] = "float32"
     """float32, float16 or int8: how feature rows are stored, cached and sent."""
 
 
 @dataclass
-class ParallelConfig(Component):
-    partitioner: str | None = None
-    """metis, random or block. Full-graph training defaults to block, and if sparse to metis."""
-    pushdown: bool = False
-    """Whether owners send partial sums where that is cheaper than rows. For partitioned."""
-    scheme: str = "halo"
-    """coded's placement of copies: halo or designed."""
-    coding: bool = True
-    """false keeps coded's copies, and sends rows plainly."""
-    halo_cap: float | None = None
-    """The most halo rows that a rank stores, as a multiple of its own. By default all."""
-    replication: int | None = None
-    """The copies of each row, in cagnet_15d and coded's designed scheme. By default 2."""
-    sparse: bool = False
-    """Whether cagnet_1d and cagnet_15d send only the rows that meet a nonzero."""
-    order: str = "cheapest"
-    """cheapest, or published for the products and transfers of the CAGNET paper."""
-    normalize: bool = True
-    """Whether full-graph training adds self-loops and scales edges by degree."""
-    timing: bool = False
-    """Whether full-graph training puts barriers between communication and computation."""
-
-
-@dataclass
-class TrainConfig:
-    epochs: int = 10
+class TrainConfig(Section):
+    epochs: Annotated[int, POSITIVE] = 10
     """Passes over the training nodes."""
-    batch_size: int = 1024
+    batch_size: Annotated[int, POSITIVE] = 1024
     """Seeds a step, on each rank."""
-    fanout: list[int] = field(default_factory=lambda: [25, 25])
+    fanout: Annotated[list[int], _FANOUT] = field(default_factory=lambda: [25, 25])
     """Neighbours a relation, for each layer. The last is for the seeds, and -1 takes all."""
-    lr: float = 0.01
-    """Adam's learning rate for the dense parameters."""
-    sparse_lr: float = 0.06
+    lr: Annotated[float, NOT_NEGATIVE] = 0.01
+    """The optimizer's learning rate, for the dense parameters."""
+    sparse_lr: Annotated[float, NOT_NEGATIVE] = 0.06
     """Adam's learning rate for embeddings."""
-    weight_decay: float = 0.0
-    """An L2 penalty on the dense parameters."""
-    steps_per_epoch: int | None = None
+    weight_decay: Annotated[float, NOT_NEGATIVE] = 0.0
+    """An L2 penalty on the dense parameters. adamw decouples it from the gradient."""
+    clip_norm: Annotated[float | None, POSITIVE] = None
+    """The largest norm that the dense gradient may have. By default it is not clipped."""
+    patience: Annotated[int | None, POSITIVE] = None
+    """Stop after that many epochs with no better validation figure. By default, never."""
+    steps_per_epoch: Annotated[int | None, POSITIVE] = None
     """A cap on an epoch's steps, for timing."""
-    prefetch: int = 2
+    prefetch: Annotated[int, NOT_NEGATIVE] = 2
     """Batches prepared ahead on a background thread. 0 uses no thread."""
-    sampler: str = "native"
+    sampler: Literal["native", "subgraph", "dgl"] = "native"
     """native; subgraph, which expands each node once, as PyG does; or dgl for DGL's own."""
-    kernels: str = "auto"
+    kernels: Literal["auto", "triton", "reference"] = "auto"
     """auto (numba on CPU, Triton on a GPU), triton (on CPU, interpreted and slow) or reference."""
-    precision: str = "float32"
+    precision: Literal["float32", "bfloat16"] = "float32"
     """Of the dense products: float32 or bfloat16. All that is stored or sent stays as it is."""
     evaluate: bool = True
     """false leaves the accuracies null and writes no predictions."""
-    eval_fanout: list[int] | None = None
+    eval_fanout: Annotated[list[int] | None, _FANOUT] = None
     """The fan-out of evaluation and prediction. By default train.fanout. One number serves all."""
     predict: bool = True
     """false skips predictions.csv."""
-    metric: str = "auto"
+    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "pr_auc"] = "auto"
     """What picks the best epoch: accuracy, macro_f1, roc_auc, pr_auc, or auto."""
-    class_weights: Any = "auto"
+    class_weights: Annotated[Any, _WEIGHTS] = "auto"
     """none, balanced, a weight for each class, or auto: balanced if one class has 90%."""
-    checkpoint_every: int = 1
+    checkpoint_every: Annotated[int, NOT_NEGATIVE] = 1
     """In epochs. 0 saves only at the end, and when interrupted."""
-    timeout_seconds: float = 1800.0
+    timeout_seconds: Annotated[float, POSITIVE] = 1800.0
     """The longest wait for another rank."""
 
 
 @dataclass
-class WandbConfig:
-    mode: str = "offline"
+class WandbConfig(Section):
+    mode: Literal["offline", "online", "disabled"] = "offline"
     """offline, online or disabled."""
     project: str = "quietgnn"
     """The W&B project."""
     entity: str | None = None
     """The W&B team or user. By default, the account's own."""
+    group: str | None = None
+    """The W&B group. By default each sweep has one."""
+    id: str | None = None
+    """The W&B run's id. By default a new one, and always so in a sweep."""
 
 
 @dataclass
-class TagConfig:
+class TagConfig(Section):
     study: str | None = None
     """The study that the run belongs to. Plot scripts find their runs by it."""
     graph: str | None = None
     """The part that the dataset plays in it."""
     arm: str | None = None
     """The run's name in a comparison."""
+    experiment: str | None = None
+    """The figures that the run was made for. Only those show other runs as missing."""
 
 
-@dataclass
-class Config:
-    seed: int = 0
+@dataclass(kw_only=True)
+class Config(Section):
+    seed: Annotated[int, NOT_NEGATIVE] = 0
     """Fixes initial weights, batch order, sampling and dropout."""
-    device: str = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto, cpu or cuda. auto is cuda where there is a GPU for each rank. cuda lets ranks share."""
-    ranks: int | None = None
+    ranks: Annotated[int | None, POSITIVE] = None
     """Workers to start, when not under torchrun. By default 1."""
-    link: str | None = None
+    link: Annotated[str | None, Bound("a rate, as in 100mbit or 10gbit", parse_rate)] = None
     """A rate, as in 1gbit, to slow the workers' shared loopback to. plan assumes it."""
-    scale: str = "laptop"
+    scale: Literal["laptop", "paper", "tiny"] = "laptop"
     """laptop, paper or tiny: the size of an experiment that is a study."""
     study: Any = None
     """Such an experiment's graphs, arms and sweeps."""
@@ -192,11 +174,13 @@ class Config:
     """This run's folder. By default a new one under runs/."""
     resume: bool = False
     """Whether to continue the run in run_dir from its last checkpoint, if it has one."""
-    dataset: DatasetConfig = field(default_factory=DatasetConfig)
-    model: ModelConfig = field(default_factory=ModelConfig)
-    cache: CacheConfig = field(default_factory=CacheConfig)
-    reduction: ReductionConfig = field(default_factory=ReductionConfig)
-    parallel: ParallelConfig = field(default_factory=ParallelConfig)
-    train: TrainConfig = field(default_factory=TrainConfig)
-    wandb: WandbConfig = field(default_factory=WandbConfig)
-    tag: TagConfig = field(default_factory=TagConfig)
+    dataset: DatasetConfig
+    model: ModelConfig
+    cache: CacheConfig
+    reduction: ReductionConfig
+    parallel: Component
+    optimizer: Component
+    scheduler: Component
+    train: TrainConfig
+    wandb: WandbConfig
+    tag: TagConfig

@@ -8,13 +8,11 @@ overrides, in which {name} is the graph's value, or else the scale's, or else th
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from quietgnn.config.overrides import quoted
+from quietgnn.config.overrides import quoted, tidy
 from quietgnn.errors import QuietGNNError
 
-Study = Mapping[str, Any]
 
-
-def study_sweeps(study: Study, scale: str, stand_ins: Mapping[str, str]) -> Iterator[list[str]]:
+def study_sweeps(study: Any, scale: str, stand_ins: Mapping[str, str]) -> Iterator[list[str]]:
     """The overrides of each of its sweeps. `stand_ins` has those that replace some datasets."""
     try:
         own = study[scale]
@@ -29,7 +27,11 @@ def study_sweeps(study: Study, scale: str, stand_ins: Mapping[str, str]) -> Iter
                     words = " ".join(texts).format(**values).split()
                     tags = {"study": study["name"], "graph": role, "arm": arm}
                     yield [
-                        *(part for word in words for part in stand_ins.get(word, word).split()),
+                        *(
+                            tidy(part)
+                            for word in words
+                            for part in stand_ins.get(word, word).split()
+                        ),
                         *(f"tag.{key}={quoted(value)}" for key, value in tags.items()),
                     ]
     except KeyError as error:

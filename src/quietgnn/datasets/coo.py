@@ -6,13 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.datasets.base import Dataset, parsing
 from quietgnn.datasets.pickles import load_plain_pickle, load_plain_torch
 from quietgnn.errors import QuietGNNError
@@ -30,8 +31,8 @@ class EdgeList(Dataset):
     """Edges run from the first id to the second. Nothing is added or removed."""
 
     path: str | None = None
-    features: int = 128
-    classes: int = 16
+    features: Annotated[int, POSITIVE] = 128
+    classes: Annotated[int, POSITIVE] = 16
     timing_only: ClassVar[bool] = True
 
     def files(self) -> list[Path]:

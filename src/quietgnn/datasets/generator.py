@@ -7,9 +7,11 @@ law. Features have a decaying spectrum and only hint at the class, so a model ne
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.capacity import require_memory
 from quietgnn.datasets.base import Dataset
 from quietgnn.graph.disk import row_chunks
@@ -59,7 +61,7 @@ class Schema:
 class Generated(Dataset):
     """The same graph for every `seed`."""
 
-    scale: float = 1.0
+    scale: Annotated[float, POSITIVE] = 1.0
 
     @property
     @abstractmethod

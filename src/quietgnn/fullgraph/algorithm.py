@@ -65,6 +65,7 @@ class FullGraph(BatchSource):
                 block += bias[own]
                 if depth < len(self.layers) - 1:
                     key = derive_key(batch.key, depth, model.node_type)
+                    block = model.norms[depth](block)
                     block = relu_dropout(block, self._held_on_device, rate, key, own.start)
         return columns.own_rows(block.index_select(0, batch.rows), len(bias))
 

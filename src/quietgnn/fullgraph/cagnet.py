@@ -5,12 +5,13 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.comm.bus import Bus
 from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.algorithm import FullGraph
@@ -22,7 +23,7 @@ from quietgnn.fullgraph.mesh import Mesh
 from quietgnn.fullgraph.product import Broadcasts, Product, SparsityAware, Widen
 from quietgnn.fullgraph.volume import published_bytes
 from quietgnn.graph.graph import Graph
-from quietgnn.graph.partition import load_partition
+from quietgnn.graph.partition import Partitioner, load_partition
 from quietgnn.graph.shards import load_shard
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.models.gcn import GCN
@@ -39,8 +40,8 @@ ONE_TYPE_ONLY = (
 
 @dataclass(frozen=True)
 class CAGNET(Strategy):
-    partitioner: str | None = None
-    order: str = "cheapest"
+    partitioner: Partitioner | None = None
+    order: Literal["cheapest", "published"] = "cheapest"
     normalize: bool = True
     timing: bool = False
     full_graph: ClassVar[bool] = True
@@ -176,7 +177,7 @@ class OneD(CAGNET):
 
 @dataclass(frozen=True)
 class OneAndAHalfD(OneD):
-    replication: int | None = None
+    replication: Annotated[int | None, POSITIVE] = None
 
     def grid(self, ranks: int) -> Grid:
         copies = self.replication or min(2, ranks)

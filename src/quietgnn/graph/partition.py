@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from quietgnn.kernels.random import derive_key, shuffled
 from quietgnn.tracking.console import Console
 
 FORMAT = 1
-PARTITIONERS = ("metis", "random", "block")
+Partitioner = Literal["metis", "random", "block"]
 
 
 @dataclass(frozen=True)

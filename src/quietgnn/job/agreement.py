@@ -1,7 +1,6 @@
 """What the ranks of a job must have in common, though their machines share no files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from quietgnn import __version__
 from quietgnn.comm.agreement import agree
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import Job
+from quietgnn.config.keys import to_tree
 from quietgnn.config.schema import Config
 from quietgnn.graph.graph import Graph
 from quietgnn.tracking.wandb_writer import flatten
 
-_LOCAL_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror")
+_LOCAL_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror", "wandb")
 _ADVICE = f"Give all the same command. Only {', '.join(_LOCAL_KEYS)} may differ."
 _PROBED_ROWS, _PROBED_COLUMNS, _PROBE_TOLERANCE = 4, 16, 0.03
 
@@ -26,8 +26,8 @@ def agree_on_jobs(world: Peers, jobs: Sequence[Job]) -> None:
 
 
 def agree_on_config(world: Peers, config: Config) -> None:
-    keys = flatten(asdict(config), ".")
-    agree(world, {k: v for k, v in keys.items() if k not in _LOCAL_KEYS}, _ADVICE)
+    keys = flatten(to_tree(config), ".")
+    agree(world, {k: v for k, v in keys.items() if not k.startswith(_LOCAL_KEYS)}, _ADVICE)
 
 
 def data_facts(graph: Graph) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Turns a config into the typed objects that everything beneath takes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,18 @@ _SAMPLERS: dict[str, Callable[[Graph, Bus | None], Sampler]] = {
     "subgraph": SubgraphSampler,
     "dgl": lambda graph, _: DGLSampler(graph),
 }
+
+
+@contextmanager
+def torchs_defaults() -> Iterator[None]:
+    """A Python caller may have changed them."""
+    callers = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(callers)
 
 
 def select_device(choice: str) -> torch.device:
@@ -108,18 +121,32 @@ def make_trainer(
         )
     algorithm = strategy.build(setup, make_model(config, setup).to(runtime.bus.device))
     keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
-    train = config.train
     optimizer = DenseOptimizer(
-        algorithm.model, train.lr, train.weight_decay, algorithm.gradient_peers
+        algorithm.model,
+        partial(_make_optimizer, config),
+        algorithm.gradient_peers,
+        partial(build, config.scheduler),
+        config.train.clip_norm,
     )
     return Trainer(setup.task, algorithm, optimizer, runtime)
+
+
+def _make_optimizer(config: Config, parameters: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
+    train, fused = config.train, parameters[0].device.type in ("cpu", "cuda")
+    try:
+        return build(
+            config.optimizer, parameters, lr=train.lr, weight_decay=train.weight_decay, fused=fused
+        )
+    except (ValueError, RuntimeError) as error:
+        raise QuietGNNError(f"optimizer={config.optimizer.name} cannot be made: {error}") from error
 
 
 def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:
     """All that a strategy needs but the model."""
     train, model = config.train, config.model
     task = Classification(graph, runtime, train.class_weights)
-    shape = Shape(len(train.fanout), model.hidden, model.embedding_dim, model.dropout, task.outputs)
+    widths = model.hidden, model.embedding_dim
+    shape = Shape(len(train.fanout), *widths, model.dropout, task.outputs, model.norm)
     bus = runtime.bus if build(config.parallel).samples_on_device else None
     sampling = Sampling(
         task.seeds("train"),

@@ -17,12 +17,15 @@ _OURS = ("config.yaml", "checkpoints", "summary.json", "inputs", "predictions.cs
 
 
 def choose_folders(jobs: Sequence[Job]) -> list[Path]:
-    default = new_folder() if any(job.config.run_dir is None for job in jobs) else None
-    folders = []
-    for job in jobs:
-        root = Path(job.config.run_dir or default or "").expanduser()
-        folders.append(root if job.number is None else root / str(job.number))
-        for folder in (root, folders[-1]):
+    """Each job's `run_dir`. In a sweep, its own folder is `subdir` within that."""
+    named = [job.config.run_dir for job in jobs]
+    if len({(name, job.subdir) for name, job in zip(named, jobs, strict=True)}) < len(jobs):
+        raise QuietGNNError("Two jobs would share a folder. Name more keys in hydra.sweep.subdir.")
+    default = new_folder() if None in named else ""
+    roots = [Path(name or default).expanduser() for name in named]
+    for job, root in zip(jobs, roots, strict=True):
+        own = root / job.subdir
+        for folder in (root, own):
             if folder.exists() and not folder.is_dir():
                 raise QuietGNNError(f"{folder} is a file. Choose another run_dir.")
             if not _is_ours(folder):
@@ -30,14 +33,14 @@ def choose_folders(jobs: Sequence[Job]) -> list[Path]:
                 raise QuietGNNError(
                     f"A run would overwrite {taken} in {folder}. Choose another run_dir."
                 )
-            if holds_run(folder) and not (job.config.resume and folder == folders[-1]):
-                advice = "Add resume=true to continue it, or choose" * (folder == folders[-1])
+            if holds_run(folder) and not (job.config.resume and folder == own):
+                advice = "Add resume=true to continue it, or choose" * (folder == own)
                 raise QuietGNNError(
                     f"{folder} holds a run already. {advice or 'Choose'} another run_dir."
                 )
         if job.number is None and holds_run(root / "0"):
             raise QuietGNNError(f"{root} holds a sweep. Choose another run_dir.")
-    return folders
+    return roots
 
 
 def holds_run(folder: Path) -> bool:
@@ -76,11 +79,18 @@ def occupying(folder: Path, resume: bool) -> Iterator[None]:
                 folder.rmdir()
 
 
-def remove_if_unused(jobs: Sequence[Job], folders: Sequence[Path]) -> None:
-    """Take back the default folder, if every job failed before it wrote anything."""
-    if jobs[0].config.run_dir is None:
-        with suppress(OSError):
-            (folders[0] if jobs[0].number is None else folders[0].parent).rmdir()
+@contextmanager
+def taken_back(jobs: Sequence[Job], roots: Sequence[Path]) -> Iterator[None]:
+    """On leaving, removes the folders that were made for jobs that wrote nothing."""
+    pairs = list(zip(jobs, roots, strict=False))
+    made = [root / job.subdir for job, root in pairs if not (root / job.subdir).exists()]
+    made += {root for job, root in pairs if job.config.run_dir is None or not root.exists()}
+    try:
+        yield
+    finally:
+        for folder in made:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def earlier_folders() -> list[str]:

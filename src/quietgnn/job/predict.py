@@ -20,7 +20,14 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.cagnet import OneD
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Graph
-from quietgnn.job.build import make_model, make_runtime, make_setup, select_device, select_kernels
+from quietgnn.job.build import (
+    make_model,
+    make_runtime,
+    make_setup,
+    select_device,
+    select_kernels,
+    torchs_defaults,
+)
 from quietgnn.job.inputs import Inputs
 from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.parallel.data import DataParallel
@@ -36,6 +43,7 @@ _SETTABLE = (
 )
 
 
+@torchs_defaults()
 def predict(
     run: Path,
     overrides: Sequence[str] = (),
@@ -93,7 +101,9 @@ def _one_process(config: Config, graph: Graph, runtime: Runtime) -> Evaluator:
     )
     strategy: Strategy = DataParallel()
     if build(config.parallel).full_graph:
-        strategy = OneD(order=config.parallel.order, normalize=config.parallel.normalize)
+        strategy = OneD(
+            **{k: v for k, v in config.parallel.own.items() if k in ("order", "normalize")}
+        )
     model = make_model(config, setup).to(runtime.bus.device)
     return Evaluator(strategy.build(setup, model), setup.task, runtime)
 

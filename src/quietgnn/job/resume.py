@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from quietgnn.comm.peers import Peers
-from quietgnn.compat import released_path
-from quietgnn.config.components import has_optional_self_term
+from quietgnn.compat import released_path, with_shared_keys
+from quietgnn.config.components import parameters
+from quietgnn.config.keys import to_tree
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
@@ -20,24 +21,35 @@ from quietgnn.tracking.wandb_writer import flatten
 
 def with_saved_model(config: Config, typed: Collection[str], folder: Path, peers: Peers) -> Config:
     """An R-GAT that was saved without a self term goes on without one. Collective."""
-    if not config.resume or "model.self_term" in typed or not has_optional_self_term(config.model):
+    if (
+        not config.resume
+        or "model.self_term" in typed
+        or "self_term" not in parameters(config.model)
+    ):
         return config
     self_term = config.model.self_term
     if peers.rank == 0 and _has_checkpoint(folder) and (folder / "config.yaml").exists():
         self_term &= load_config(folder, [], []).model.self_term
-    return replace(config, model=replace(config.model, self_term=peers.share(self_term)[0]))
+    own = config.model.own | {"self_term": peers.share(self_term)[0]}
+    return replace(config, model=replace(config.model, own=own))
+
+
+def all_keys(config: Config) -> dict[str, Any]:
+    return with_shared_keys(to_tree(config))
 
 
 def identity(config: Config, graph: Graph) -> dict[str, Any]:
     """What a run must keep when it resumes."""
-    model = flatten({"model": asdict(config.model)}, ".")
+    keys = all_keys(config)
+    model = flatten({"model": keys["model"]}, ".")
     del model["model._target_"]
-    if not has_optional_self_term(config.model):
+    if "self_term" not in parameters(config.model):
         del model["model.self_term"]
     settings = {"dataset": config.dataset.name, "dataset.split": graph.target.split_name}
-    settings |= {f"reduction.{k}": getattr(config.reduction, k) for k in ("dtype", "ratio")}
-    normalize = {"parallel.normalize": config.parallel.normalize}
-    return {**model, **settings, **normalize, "seed": config.seed, **data_facts(graph)}
+    settings |= {f"reduction.{k}": keys["reduction"][k] for k in ("dtype", "ratio")}
+    settings["parallel.normalize"] = keys["parallel"]["normalize"]
+    settings["optimizer._target_"] = str(config.optimizer._target_)
+    return {**model, **settings, "seed": config.seed, **data_facts(graph)}
 
 
 def schedule(config: Config) -> list[Any]:
@@ -45,7 +57,7 @@ def schedule(config: Config) -> list[Any]:
     parallel, train = config.parallel, config.train
     return [
         parallel.name,
-        parallel.partitioner,
+        parallel.own.get("partitioner"),
         config.ranks,
         train.batch_size,
         train.steps_per_epoch,
@@ -54,8 +66,8 @@ def schedule(config: Config) -> list[Any]:
 
 def cache_settings(config: Config) -> list[Any]:
     """What decides the rows that a cache holds, given the batches."""
-    cache = asdict(config.cache) | {"_target_": released_path(config.cache._target_)}
-    return [cache, config.parallel.pushdown, config.train.fanout]
+    cache = all_keys(config)["cache"] | {"_target_": released_path(config.cache._target_)}
+    return [cache, config.parallel.own.get("pushdown", False), config.train.fanout]
 
 
 def earlier_widths(config: Config, folder: Path, peers: Peers) -> dict[str, int] | None:
@@ -69,7 +81,7 @@ def earlier_widths(config: Config, folder: Path, peers: Peers) -> dict[str, int]
     return types and {name: own["width"] for name, own in types.items() if "width" in own}
 
 
-def retire(folder: Path, done: int, epochs: int, resumed: bool) -> None:
+def retire(folder: Path, finished: bool, resumed: bool) -> None:
     """Remove what an earlier start left, and this one outdates."""
     if not resumed:
         if (folder / "summary.json").exists():
@@ -77,7 +89,7 @@ def retire(folder: Path, done: int, epochs: int, resumed: bool) -> None:
                 f"{folder} is finished, and has no checkpoint. Choose another run_dir."
             )
         shutil.rmtree(folder / "inputs", ignore_errors=True)
-    for name in ("summary.json", "predictions.csv") if done < epochs else ():
+    for name in () if finished else ("summary.json", "predictions.csv"):
         (folder / name).unlink(missing_ok=True)
 
 

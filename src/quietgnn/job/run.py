@@ -5,13 +5,14 @@ import signal
 import time
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
 from quietgnn.comm.interface import SHAPED
 from quietgnn.comm.peers import Peers
+from quietgnn.config.keys import to_tree
 from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import Interrupted
@@ -24,6 +25,7 @@ from quietgnn.job.build import (
     make_runtime,
     make_trainer,
     select_kernels,
+    torchs_defaults,
 )
 from quietgnn.job.folders import occupying
 from quietgnn.job.inputs import save_inputs
@@ -68,10 +70,8 @@ class _JobHooks(Hooks):
         train, epochs = self.config.train, self.trainer.progress.epochs
         if self.log:
             self.log.epoch(len(epochs) - 1, epochs[-1])
-        if (
-            len(epochs) == train.epochs
-            or len(epochs) % (train.checkpoint_every or train.epochs) == 0
-        ):
+        last = self.trainer.progress.finished(train.epochs, train.patience)
+        if last or len(epochs) % (train.checkpoint_every or train.epochs) == 0:
             self.checkpoints.save(time.perf_counter() - self.start)
         line = epoch_line(len(epochs) - 1, train.epochs, epochs[-1], self.metric)
         self.trainer.runtime.console.say(line)
@@ -84,6 +84,7 @@ class _JobHooks(Hooks):
         raise Interrupted(self.signals.received or signal.SIGTERM)
 
 
+@torchs_defaults()
 def run_job(
     config: Config,
     folder: Path,
@@ -138,19 +139,20 @@ def run_job(
 
         log = None
         if peers.rank == 0:
-            retire(
-                folder, len(trainer.progress.epochs), train.epochs, checkpoints.earlier["resumes"]
-            )
+            finished = trainer.progress.finished(train.epochs, train.patience)
+            retire(folder, finished, checkpoints.earlier["resumes"])
             save_config(config, folder)
             save_inputs(folder / "inputs", raw, graph, runtime)
-            log = stack.enter_context(open_log(folder, run_name(config), asdict(config)))
+            log = stack.enter_context(open_log(folder, run_name(config), to_tree(config)))
             for number, record in enumerate(trainer.progress.epochs):  # A kill may have cut them.
                 log.epoch(number, record)
 
         hooks = _JobHooks(config, trainer, metric, checkpoints, log, signals, start)
         signals.defer()
         with metering(device, whole_machine=peers.rank == peers.neighbors[0]) as energy:
-            trainer.fit(train.epochs, metric if train.evaluate else None, hooks)
+            trainer.fit(train.epochs, metric if train.evaluate else None, hooks, train.patience)
+        if len(trainer.progress.epochs) < train.epochs:
+            runtime.console.say(f"Stopped, as {train.patience} epoch(s) brought no better model.")
         if any(peers.share(hooks.stopping())):
             raise Interrupted(signals.received or signal.SIGTERM)
         signals.release()

@@ -15,8 +15,6 @@ from quietgnn.kernels import numba, reference
 from quietgnn.kernels.memory import HOST
 from quietgnn.kernels.self_check import compare_with_reference
 
-KERNELS = ("auto", "triton", "reference")
-PRECISIONS = ("float32", "bfloat16")
 _AUTOMATIC = {"cpu": "numba", "cuda": "triton"}
 _FAILED_PASS = "PassManager::run failed"
 """Triton has no type of error for a failure in one of its compiler's passes."""

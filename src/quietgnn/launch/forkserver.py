@@ -34,7 +34,8 @@ def serve(launcher: Connection) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # They are for the workers, who must save.
     with suppress(EOFError, ConnectionError):
         while True:
-            request = launcher.recv()
+            if not isinstance(request := launcher.recv(), Request):
+                continue  # It was meant for workers that have ended since.
             streams = [recv_handle(launcher) for _ in STREAMS]
             workers = [_Worker(rank, request, streams, launcher) for rank in range(request.ranks)]
             for descriptor in streams:
@@ -55,7 +56,7 @@ class _Worker(ForkProcess):
         super().__init__(name=f"Rank {rank}")
         self._rank, self._request, self._streams, self._launcher = rank, request, streams, launcher
         self._server = os.getpid()
-        self.reports, self._reporter = Pipe(duplex=False)
+        self.reports, self._reporter = Pipe()
         self.start()
 
     def run(self) -> None:
@@ -81,15 +82,15 @@ class _Worker(ForkProcess):
 
     def _work(self) -> None:
         with join_world(self._request.timeout_seconds) as world:
-            for job, folder in self._request.work:
-                failure = attempt(job, folder, world)
+            while work := self._reporter.recv():
+                failure = attempt(work[0], work[1], world)
                 if world.rank == 0:
                     self._reporter.send(failure)
             world.barrier()
 
 
 def _watch(workers: Sequence[_Worker], launcher: Connection, timeout_seconds: float) -> str:
-    """Passes on outcomes and signals until all have ended. Returns why, in case that was early."""
+    """Passes on jobs, outcomes and signals until all have ended. Returns why, were that early."""
     kills, deadline = memory_kills(), math.inf
     running, failed, said = list(workers), list[_Worker](), list[str]()
 
@@ -115,7 +116,11 @@ def _watch(workers: Sequence[_Worker], launcher: Connection, timeout_seconds: fl
                 else:
                     launcher.send(report)
         if launcher.poll():
-            stop(launcher.recv())
+            if isinstance(message := launcher.recv(), int):
+                stop(message)
+            else:
+                for worker in running:
+                    worker.reports.send(message)
         while running and time.monotonic() > deadline:
             running[-1].kill()
             running.pop().join()

@@ -12,6 +12,11 @@ _FIRST_PORT, _PORTS = 20000, 10000
 
 def adopt_slurm(environment: MutableMapping[str, str]) -> None:
     """Does nothing under torchrun, for a single task, or in a batch script's own shell."""
+    if int(environment.get("SUBMITIT_LOCAL_NTASKS", 1)) > 1:  # Submitit's stand-in for Slurm.
+        job, task = environment["SUBMITIT_LOCAL_JOB_ID"], environment["SUBMITIT_LOCAL_GLOBALID"]
+        environment.update(SLURM_JOB_ID=job, SLURM_PROCID=task, SLURM_LOCALID=task)
+        environment.update(SLURM_STEP_NUM_TASKS=environment["SUBMITIT_LOCAL_NTASKS"])
+        environment.update(SLURM_STEP_NODELIST="127.0.0.1")
     step = int(environment.get("SLURM_STEP_ID", environment.get("SLURM_STEPID", 0)))
     in_step = (
         any(name.startswith("SLURM_STEP") for name in environment) and 0 <= step < _SPECIAL_STEPS

@@ -13,6 +13,7 @@ from quietgnn.comm.agreement import agree
 from quietgnn.comm.failures import PeerLostError, absent_ranks
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import Job
+from quietgnn.config.overrides import key_of
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.build import select_device
 from quietgnn.job.run import run_job
@@ -54,10 +55,10 @@ def _attempt(job: Job, folder: Path, world: Peers, signals: Signals) -> str | No
     except QuietGNNError as error:
         return str(error)
 
-    failure, lost, peers = None, None, world
+    failure, lost, peers, typed = None, None, world, set(map(key_of, job.overrides))
     try:
         with world.channel(device, job.config.train.timeout_seconds) as peers, _telling(peers):
-            run_job(job.config, folder, peers, device, signals, job.typed)
+            run_job(job.config, folder, peers, device, signals, typed)
             peers.barrier()  # Nobody hangs up while another is still receiving.
     except PeerLostError as error:
         lost = PeerLostError(error.detail)  # Without the traceback, whose frames hold sockets.

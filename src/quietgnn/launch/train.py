@@ -1,113 +1,113 @@
-"""The `train` command, under any launcher."""
+"""What the `train` command does around Hydra: all ranks check the jobs, and agree on folders."""
 
+import json
 import os
+from argparse import Namespace
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from contextlib import suppress
 from pathlib import Path
 
 from quietgnn.comm.failures import PeerLostError
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.world import join_world, launched
-from quietgnn.config.components import build
-from quietgnn.config.compose import Job
+from quietgnn.config.compose import Job, composing
+from quietgnn.config.loader import Source
+from quietgnn.config.overrides import key_of, quoted
 from quietgnn.config.schema import TrainConfig
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.agreement import agree_on_jobs
-from quietgnn.job.folders import (
-    choose_folders,
-    earlier_folders,
-    remember_folders,
-    remove_if_unused,
-)
+from quietgnn.job.folders import choose_folders, earlier_folders, remember_folders, taken_back
 from quietgnn.kernels.memory import share_one_heap
+from quietgnn.launch.runner import Runner, settle_ranks
 from quietgnn.launch.slurm import adopt_slurm
-from quietgnn.launch.sweep import attempt, together
-from quietgnn.launch.workers import Work, run_on_workers
+from quietgnn.launch.sweep import together
+from quietgnn.launch.task import Aborted, Task
 from quietgnn.tracking.console import Console
 
 
-def train(compose: Callable[[], list[Job]]) -> int:
-    """Run the jobs that `compose` returns, and return the exit status."""
-    # The ranks meet even if the config is bad: torchrun kills all as soon as one exits, and
-    # rank 0 must have had its say by then.
-    jobs, refusal = [], None
-    try:
-        jobs = compose()
-    except QuietGNNError as error:
-        refusal = error
-    timeout = max(
-        (job.config.train.timeout_seconds for job in jobs), default=TrainConfig.timeout_seconds
-    )
-
+def run_command(flags: Namespace, source: Source, hydra: Callable[[Namespace, Task], None]) -> int:
+    """Returns the exit status. `hydra` runs the application, with `flags` as they are by then."""
     adopt_slurm(os.environ)
     share_one_heap()
-    with join_world(timeout) as world:
-        console = Console(world.rank == 0)
+    # The ranks meet even if the config is bad: torchrun kills all as soon as one exits, and
+    # rank 0 must have had its say by then.
+    jobs, searches, refusal = list[Job](), False, None
+    try:
+        jobs, searches = _compose(flags, source)
+    except QuietGNNError as error:
+        refusal = error
+    timeouts = (job.config.train.timeout_seconds for job in jobs)
+    with join_world(max(timeouts, default=TrainConfig.timeout_seconds)) as world:
+        console, status = Console(world.rank == 0), 0
         try:
             together(world, lambda: settle_ranks(jobs, world, refusal))
             agree_on_jobs(world, jobs)
-            folders = _settle_folders(jobs, world)
+            roots = _settle_folders(jobs, world, flags)
         except PeerLostError:
             raise
         except QuietGNNError as error:
             console.error(str(error))
-            failures: list[str | None] = [str(error)]
+            status = 1
         else:
-            failures = run_jobs(list(zip(jobs, folders, strict=True)), world)
-            _report(jobs, failures, console)
-            if world.rank == 0:
-                remove_if_unused(jobs, folders)
+            with Runner(world) as runner, taken_back(jobs, roots if world.rank == 0 else []):
+                try:
+                    hydra(
+                        flags, Task(source, jobs, roots, runner, "resume=true" in flags.overrides)
+                    )
+                except SystemExit as ending:
+                    status = int(bool(ending.code))
+                except Aborted as ending:
+                    raise ending.error from None
+            if searches:
+                _name_best_trial(roots[0], console)
         world.barrier()
-    return int(any(failures))
+    return status
 
 
-def settle_ranks(jobs: Sequence[Job], world: Peers, refusal: QuietGNNError | None = None) -> None:
-    if refusal:
-        raise refusal
-    if launched() and any(job.config.link for job in jobs):
-        Console(world.rank == 0).warn("Under a launcher the link is the real one, and not shaped.")
-    for job in jobs:
-        strategy = build(job.config.parallel)
-        if job.config.ranks is None:
-            job.config.ranks = world.size if launched() else strategy.default_ranks
-            strategy.check(job.config.ranks)
-        elif launched() and job.config.ranks != world.size:
+def _compose(flags: Namespace, source: Source) -> tuple[list[Job], bool]:
+    """Also whether the sweeper chooses its own trials. The jobs then only stand for those."""
+    with composing(source, flags.overrides) as composer:
+        jobs, hydra = composer.jobs(flags.multirun, {}), composer.first.hydra
+        flags.multirun = jobs[0].number is not None
+        if jobs[0].number is None:
+            return jobs, False
+        sweeper, launcher = (hydra.runtime.choices[f"hydra/{k}"] for k in ("sweeper", "launcher"))
+        if launched() and (launcher != "basic" or not composer.is_grid):
+            chosen = f"launcher={launcher}" if composer.is_grid else f"sweeper={sweeper}"
             raise QuietGNNError(
-                f"ranks={job.config.ranks}, but the launcher started {world.size}. "
-                "Remove ranks, or start with python, which launches its own workers."
+                f"With hydra/{chosen}, each of torchrun's ranks would run jobs of its own. Start "
+                f"with python, and type ranks={os.environ['WORLD_SIZE']}."
             )
+        if composer.first.get("study") and sweeper != "quietgnn":
+            raise QuietGNNError(
+                f"This experiment lists its own jobs. Remove hydra/sweeper={sweeper}."
+            )
+        if not composer.is_grid and not jobs[0].config.train.evaluate:
+            raise QuietGNNError("A search follows the validation metric. Type train.evaluate=true.")
+        direction = "hydra.sweeper.direction"
+        if "direction" in hydra.sweeper and direction not in map(key_of, flags.overrides):
+            flags.overrides.append(f"{direction}=maximize")  # Every metric is better when higher.
+        return jobs, not composer.is_grid
 
 
-def _settle_folders(jobs: Sequence[Job], world: Peers) -> list[Path]:
-    """After a restart by torchrun, the jobs resume where they were."""
+def _settle_folders(jobs: Sequence[Job], world: Peers, flags: Namespace) -> list[Path]:
+    """Tells Hydra of them. After a restart by torchrun, the jobs resume where they were."""
     if names := next(filter(None, world.share(earlier_folders())), None):
-        for job in jobs:
-            job.config.resume = True
+        flags.overrides.append("resume=true")
     else:
         own = together(world, lambda: choose_folders(jobs) if world.rank == 0 else [])
         names = world.share(list(map(str, own)))[0]
     remember_folders(names)
+    flags.overrides += [f"hydra.{mode}.dir={quoted(names[0])}" for mode in ("run", "sweep")]
     return list(map(Path, names))
 
 
-def run_jobs(work: Work, world: Peers) -> list[str | None]:
-    """Why each job failed, or None."""
-    failures = []
-    for (ranks, link), batch in groupby(
-        work, lambda own: (own[0].config.ranks, own[0].config.link)
-    ):
-        if ranks == world.size:
-            failures += [attempt(job, folder, world) for job, folder in batch]
-        else:
-            failures += run_on_workers(list(batch), ranks or 1, link)
-    return failures
-
-
-def _report(jobs: Sequence[Job], failures: Sequence[str | None], console: Console) -> None:
-    if jobs[0].number is not None:
-        console.say(f"\n{failures.count(None)} of {len(jobs)} jobs finished.")
-    for job, failure in zip(jobs, failures, strict=True):
-        if failure:
-            console.error(
-                failure if job.number is None else f"Job {job.number} failed: {job.label}"
-            )
+def _name_best_trial(root: Path, console: Console) -> None:
+    trials = []
+    for path in sorted(root.glob("**/summary.json")):
+        summary = json.loads(path.read_text())
+        if (score := summary[f"val_{summary['metric']}"]) is not None:
+            trials.append((score, summary["metric"], path.parent))
+    with suppress(ValueError):
+        score, metric, folder = max(trials, key=lambda trial: trial[0])
+        console.say(f"Best trial: {folder}, with validation {metric} {score:.2%}")

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import weakref
-from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.reduction import send_handle
@@ -22,8 +21,6 @@ from quietgnn.launch.signals import Signals
 from quietgnn.tracking.console import Console
 from quietgnn.units import parse_rate
 
-Work = Sequence[tuple[Job, Path]]
-
 STREAMS = (1, 2)
 """Standard output and error, which workers get as the launcher has them at the time."""
 _SHAPED_PORT = 29500
@@ -31,9 +28,11 @@ _SHAPED_PORT = 29500
 
 
 class Request(NamedTuple):
-    """What a fork server is sent, before the `STREAMS`."""
+    """What a fork server is sent, before the `STREAMS`.
 
-    work: Work
+    Then come jobs with their folders, signals' numbers, and last of all None.
+    """
+
     ranks: int
     timeout_seconds: float
     directory: Path
@@ -47,43 +46,43 @@ class Ending(NamedTuple):
     cause: str
 
 
-def run_on_workers(work: Work, ranks: int, link: str | None) -> list[str | None]:
-    """Why each job failed, or None. If a worker dies, new ones take the jobs that are left."""
-    failures: list[str | None] = []
-    prefix = shaped_link(parse_rate(link) or 0) if link and ranks > 1 else []
-    if link and ranks > 1 and not prefix:
-        Console().warn(f"The link is not shaped to {link}: that needs unshare, ip and tc.")
-    while len(failures) < len(work):
-        outcomes, cause = _launch(work[len(failures) :], ranks, prefix)
-        failures += outcomes
-        if len(failures) < len(work):
-            Console(work[len(failures)][0].number is not None).error(cause)
-            failures.append(cause)
-    return failures
+class Workers:
+    """Jobs that need the same workers share them. If one dies, the next job gets new ones."""
+
+    def __init__(self) -> None:
+        self._server: _Server | None = None
+        self._needs: tuple[object, ...] = ()
+
+    def run(self, job: Job, folder: Path) -> str | None:
+        """Why it failed, or None."""
+        ranks, timeout = job.config.ranks or 1, job.config.train.timeout_seconds
+        link, environment = job.config.link if ranks > 1 else None, _server_environment(ranks)
+        if (needs := (ranks, link, timeout, Path.cwd(), environment)) != self._needs:
+            self.close()
+        server, self._server, self._needs = self._server, None, needs
+        if server is None:
+            prefix = shaped_link(parse_rate(link) or 0) if link else []
+            if link and not prefix:
+                Console().warn(f"The link is not shaped to {link}: that needs unshare, ip and tc.")
+            server = _Server.take(prefix, environment)
+            server.prepare(ranks, timeout)
+        answer = server.ask((job, folder))
+        if isinstance(answer, Ending):
+            Console(job.number is not None).error(answer.cause)
+            return answer.cause
+        self._server = server
+        return answer
+
+    def close(self) -> None:
+        server, self._server = self._server, None
+        if server:
+            server.ask(None)
 
 
 def describe_exit(who: str, status: int | None) -> str:
     if status and status < 0:
         return f"{who} was killed by {signal.Signals(-status).name}."
     return f"{who} ended with status {status}."
-
-
-def _launch(work: Work, ranks: int, prefix: list[str]) -> tuple[list[str | None], str]:
-    """The outcomes, and why the workers stopped, for the case that they stopped early."""
-    # The store outlives any rank, so the others can tell which is gone. A shaped link's ranks
-    # cannot reach it, and their rank 0 hosts one.
-    store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)  # type: ignore[attr-defined]
-    environment = {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(_SHAPED_PORT if prefix else store.port),
-        "TORCHELASTIC_USE_AGENT_STORE": str(not prefix),
-        "WORLD_SIZE": str(ranks),
-        "LOCAL_WORLD_SIZE": str(ranks),
-        "GROUP_RANK": "0",
-    }
-    timeout = max(job.config.train.timeout_seconds for job, _ in work)
-    server = _Server.take(prefix, _server_environment(ranks))
-    return server.run(Request(work, ranks, timeout, Path.cwd(), environment))
 
 
 def _server_environment(ranks: int) -> dict[str, str]:
@@ -127,28 +126,47 @@ class _Server(Signals):
             server._end()
         return cls(prefix, environment)
 
-    def run(self, request: Request) -> tuple[list[str | None], str]:
-        outcomes, answer = [], None
+    def prepare(self, ranks: int, timeout_seconds: float) -> None:
+        """The workers start when they are first asked for something."""
+        # The store outlives any rank, so the others can tell which is gone. A shaped link's ranks
+        # cannot reach it, and their rank 0 hosts one.
+        self._store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)  # type: ignore[attr-defined]
+        shaped = bool(self._origin[1])
+        environment = {
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": str(_SHAPED_PORT if shaped else self._store.port),
+            "TORCHELASTIC_USE_AGENT_STORE": str(not shaped),
+            "WORLD_SIZE": str(ranks),
+            "LOCAL_WORLD_SIZE": str(ranks),
+            "GROUP_RANK": "0",
+        }
+        self._request: Request | None = Request(ranks, timeout_seconds, Path.cwd(), environment)
+
+    def ask(self, work: tuple[Job, Path] | None) -> str | Ending | None:
+        """A job's outcome, or how the workers have ended. None asks them to end."""
         try:
-            self._connection.send(request)
-            for descriptor in STREAMS:
-                send_handle(self._connection, descriptor, self._process.pid)
-            self._connection.recv()  # The workers have started.
+            if self._request:
+                self._connection.send(self._request)
+                for descriptor in STREAMS:
+                    send_handle(self._connection, descriptor, self._process.pid)
+                self._request = self._connection.recv()  # None, once the workers have started.
+            self._connection.send(work)
             self.defer()
-            while not isinstance(answer := self._connection.recv(), Ending):
-                outcomes.append(answer)
-            cause = answer.cause
+            answer = self._connection.recv()
         except (EOFError, ConnectionError):
-            cause = describe_exit("The workers' parent process", self._process.wait())
+            answer = Ending(describe_exit("The workers' parent process", self._process.wait()))
+        except BaseException:
+            self._end()
+            raise
         finally:
             self.release()
-            if isinstance(answer, Ending) and not self.received:
-                _idle.append(self)
-            else:
-                self._end()
         if self.received:
+            self._end()
             raise Interrupted(self.received)
-        return outcomes, cause
+        if isinstance(answer, Ending):
+            del self._store
+            _idle.append(self)
+        return answer
 
     def _note(self, number: int, frame: object) -> None:
         super()._note(number, frame)

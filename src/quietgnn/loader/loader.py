@@ -113,6 +113,10 @@ class Loader(BatchSource):
                     gradients = {name: scale * own for name, own in gradients.items()}
                 self.embeddings.push(batch.embeddings, gradients)
 
+    def scale_lr(self, factor: float) -> None:
+        if self.embeddings:
+            self.embeddings.lr_factor = factor
+
     def owned(self) -> Mapping[str, Owned]:
         return self.embeddings.owned() if self.embeddings else {}
 

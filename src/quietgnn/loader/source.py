@@ -41,6 +41,9 @@ class BatchSource(ABC):
     def step(self, batch: Any) -> None:  # noqa: B027
         """After the backward pass, update the rows that are learned."""
 
+    def scale_lr(self, factor: float) -> None:  # noqa: B027
+        """From now on, those updates take that share of their learning rate."""
+
     def owned(self) -> Mapping[str, Owned]:
         """By type, this rank's share of those rows, brought up to date."""
         return {}

@@ -1,9 +1,11 @@
 """What the attention models share: heads, and a classifier after the last layer."""
 
 from dataclasses import replace
+from typing import Annotated
 
 import torch
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.backend import backend
 from quietgnn.models.base import Model
@@ -15,7 +17,7 @@ from quietgnn.sampling.topology import Topology
 class AttentionModel(Model):
     linear = False
 
-    def __init__(self, graph: Graph, shape: Shape, heads: int = 4) -> None:
+    def __init__(self, graph: Graph, shape: Shape, heads: Annotated[int, POSITIVE] = 4) -> None:
         self.heads = heads
         super().__init__(graph, shape)
 

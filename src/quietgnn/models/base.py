@@ -1,7 +1,7 @@
 """What our own models share: input maps, and a stack of layers with ReLU and dropout between."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -103,6 +103,18 @@ def by_source(relations: Iterable[Relation], matrix: Tensor) -> list[Message]:
     return [Message(own, matrix) for own in grouped.values()]
 
 
+class UnitLength(nn.Module):
+    def forward(self, values: Tensor) -> Tensor:
+        return nn.functional.normalize(values, dim=1)
+
+
+_NORMS: dict[str, Callable[[int], nn.Module]] = {
+    "none": nn.Identity,
+    "layer": nn.LayerNorm,
+    "l2": lambda width: UnitLength(),
+}
+
+
 class Model(Network):
     """A stack of our own layers. It holds parameters only for what can reach the predicted type.
 
@@ -133,6 +145,8 @@ class Model(Network):
         sizes = [first, *[shape.hidden] * (shape.layers - 1), last]
         self.layers = nn.ModuleList(map(self.make_layer, hops, sizes, sizes[1:]))
         self.classifier = None if self.linear else nn.Linear(last, classes)
+        hidden_layers = range(shape.layers - self.linear)
+        self.norms = nn.ModuleList(_NORMS[shape.norm](shape.hidden) for _ in hidden_layers)
         self._decoded_types = list(graph.decodings)
         for number, decoding in enumerate(graph.decodings.values()):
             self.register_buffer(f"decoding_{number}", torch.from_numpy(np.stack(decoding)))
@@ -175,7 +189,9 @@ class Model(Network):
 
         def activate(depth: int, name: str, values: Tensor) -> Tensor:
             nodes = blocks[depth].targets[name]
-            return relu_dropout(values, nodes, rate, derive_key(key, depth, name))
+            return relu_dropout(
+                self.norms[depth](values), nodes, rate, derive_key(key, depth, name)
+            )
 
         inputs = self._inputs(rows, sums)
         hidden: dict[str, Tensor] = {}

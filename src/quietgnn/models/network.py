@@ -22,6 +22,8 @@ class Shape:
     dropout: float
     outputs: int
     """The task's, for each seed."""
+    norm: str = "none"
+    """Of hidden values: none, layer or l2."""
 
 
 class Outputs(NamedTuple):

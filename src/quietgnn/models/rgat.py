@@ -7,9 +7,12 @@ their sum starts so large that on ACM it ends 10 points lower. With no self term
 paper, the relations are summed, and all nodes of a type that have no in-edges get one answer.
 """
 
+from typing import Annotated
+
 import torch
 from torch import Tensor, nn
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.attention import attend_additively
 from quietgnn.kernels.project import project
@@ -70,7 +73,13 @@ class RGATLayer(nn.Module):
 
 
 class RGAT(AttentionModel):
-    def __init__(self, graph: Graph, shape: Shape, heads: int = 4, self_term: bool = True) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        shape: Shape,
+        heads: Annotated[int, POSITIVE] = 4,
+        self_term: bool = True,
+    ) -> None:
         self.self_term = self_term
         super().__init__(graph, shape, heads)
 

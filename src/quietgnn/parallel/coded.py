@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
+from quietgnn.bounds import NOT_NEGATIVE, POSITIVE
 from quietgnn.errors import QuietGNNError
 from quietgnn.parallel.caching import load_profile
 from quietgnn.parallel.partitioned import Partitioned, feature_shards
@@ -19,10 +20,10 @@ from quietgnn.units import format_bytes
 @dataclass(frozen=True)
 class Coded(Partitioned):
     pushdown: bool = field(default=False, init=False)
-    scheme: str = "halo"
+    scheme: Literal["halo", "designed"] = "halo"
     coding: bool = True
-    replication: int | None = None
-    halo_cap: float | None = None
+    replication: Annotated[int | None, POSITIVE] = None
+    halo_cap: Annotated[float | None, NOT_NEGATIVE] = None
     default_ranks: ClassVar[int] = 4
 
     @property

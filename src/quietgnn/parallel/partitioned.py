@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.graph.partition import Partition, load_partition
+from quietgnn.graph.partition import Partition, Partitioner, load_partition
 from quietgnn.graph.shards import load_shard
 from quietgnn.kernels import memory
 from quietgnn.kernels.adam import state_width
@@ -27,7 +27,7 @@ from quietgnn.store.shards import ShardStore
 
 @dataclass(frozen=True)
 class Partitioned(Sampled):
-    partitioner: str = "metis"
+    partitioner: Partitioner = "metis"
     pushdown: bool = False
 
     def partition(self, setup: Setup) -> Partition:

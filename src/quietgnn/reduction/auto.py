@@ -6,9 +6,11 @@ are taken by worth over cost while both the stored and the read bytes meet the r
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.errors import QuietGNNError
 from quietgnn.reduction.reduce import Request
 
@@ -18,7 +20,7 @@ _DEFAULT_NARROWING = 32
 
 @dataclass(frozen=True)
 class Auto:
-    ratio: float | None = None
+    ratio: Annotated[float | None, POSITIVE] = None
     """Feature bytes before over feature bytes after, number type included."""
 
     def widths(self, request: Request) -> dict[str, int]:

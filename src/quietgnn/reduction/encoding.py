@@ -7,7 +7,6 @@ import numpy as np
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Decoding
 
-DTYPES = ("float32", "float16", "int8")
 _INT8_LIMIT = 127
 
 

@@ -3,7 +3,8 @@
 from quietgnn.reports.artifacts import plot_command
 from quietgnn.reports.charts import bars, lines
 from quietgnn.reports.claims import Claim, at_least, at_most, versus
-from quietgnn.reports.logs import Logs, NoRunsError, cells, column, differing
+from quietgnn.reports.labels import differing
+from quietgnn.reports.logs import Logs, NoRunsError, cells, column, leading_metrics
 
 __all__ = [
     "Claim",
@@ -15,6 +16,7 @@ __all__ = [
     "cells",
     "column",
     "differing",
+    "leading_metrics",
     "lines",
     "plot_command",
     "versus",

@@ -9,10 +9,12 @@ import re
 import runpy
 import sys
 import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.reports.charts import use_style
@@ -37,7 +39,7 @@ class Artifact:
     caption: str
     setting: str
     table: pd.DataFrame
-    claims: list[Claim]
+    claims: Sequence[Claim]
     image: Path | None
 
 
@@ -52,23 +54,36 @@ def artifact_names() -> list[str]:
 
 
 def make_artifact(script: Path, logs: Logs, folder: Path) -> Artifact:
-    """Writes its table to `folder`/tables, and its figure to `folder`/figures."""
-    parts, image = runpy.run_path(str(script)), None
-    title, _, caption = parts["__doc__"].strip().partition("\n")
+    parts = runpy.run_path(str(script))
     table = parts["tabulate"](logs)
-    setting = table.attrs.get("setting", "")
-    write_table(table, folder / "tables" / script.stem)
-    if "draw" in parts:
+    claims = parts["claims"](table) if "claims" in parts else []
+    if not logs.were_made_for(script.stem):
+        table = table[table["status"] != "missing"]
+    return write_artifact(script.stem, parts["__doc__"], table, parts.get("draw"), folder, claims)
+
+
+def write_artifact(
+    name: str,
+    text: str,
+    table: pd.DataFrame,
+    draw: Callable[[pd.DataFrame], Figure] | None,
+    folder: Path,
+    claims: Sequence[Claim] = (),
+) -> Artifact:
+    """Writes its table to `folder`/tables, and its figure to `folder`/figures."""
+    title, _, caption = text.strip().partition("\n")
+    setting, image = table.attrs.get("setting", ""), None
+    write_table(table, folder / "tables" / name)
+    if draw:
         use_style()
-        figure = parts["draw"](table)
+        figure = draw(table)
         width = int(15 * figure.get_figwidth())
         figure.suptitle(f"{title}\n{textwrap.fill(setting, width, max_lines=3)}", size="medium")
-        (image := folder / "figures" / f"{script.stem}.png").parent.mkdir(exist_ok=True)
+        (image := folder / "figures" / f"{name}.png").parent.mkdir(exist_ok=True)
         figure.savefig(image, dpi=140)
         figure.set_layout_engine("none")  # Laying it out again takes longer than drawing it.
         figure.savefig(image.with_suffix(".pdf"))
-    claims = parts["claims"](table) if "claims" in parts else []
-    return Artifact(script.stem, title, " ".join(caption.split()), setting, table, claims, image)
+    return Artifact(name, title, " ".join(caption.split()), setting, table, claims, image)
 
 
 def output_folder(source: str, output: Path | None) -> Path:

@@ -28,6 +28,7 @@ _BY_COLOR = {
     9: ("1.5D", "Look-ahead (ours)", "QuietGNN, PCA + int8"),
 }
 _METHODS = {name: _COLORS[number] for number, names in _BY_COLOR.items() for name in names}
+_METHODS |= {f"cache={name}": color for name, color in _METHODS.items()}
 _PARTS = [*(_COLORS[number] for number in (0, 1, 9, 7)), "white"]
 _MARKERS = "os^Dv<>PX*"
 _COLUMNS = 3
@@ -64,7 +65,8 @@ def bars(
     groups = [values] if stacked else [[value] for value in values]
     tallest = table.groupby(list(by), observed=True).size().max() if by else len(table)
     colors = palette(table[names[-1]])
-    figure, panels = _panels(table, by, len(groups), 0.95 + 0.23 * tallest)
+    depth = 1 + max(_name(row, names).count("\n") for _, row in table.iterrows())
+    figure, panels = _panels(table, by, len(groups), 0.95 + max(0.23, 0.15 * depth) * tallest)
     for axis, own, number in panels:
         places, left = np.arange(len(own)), np.zeros(len(own))
         for part, value in enumerate(groups[number]):
@@ -113,13 +115,17 @@ def lines(
     by: Sequence[str] = ("graph",),
     hue: str = "arm",
     log: str = "",
+    baselines: bool = False,
 ) -> Figure:
-    """A line for each `hue`, with its deviation if the table has one. `log` holds x, y or both."""
+    """A line for each `hue`, with its deviation if the table has one. `log` holds x, y or both.
+
+    With `baselines`, a row that has no `x` is a level line.
+    """
     colors = palette(table[hue])
     styles: dict[Any, dict[str, Any]] = {
         name: {"color": color, "marker": _MARKERS[n % len(_MARKERS)], "markersize": 7 - min(n, 3)}
         | {"markerfacecolor": "white" if n == 0 else color}
-        | {"label": name}
+        | {"label": textwrap.fill(str(name), 90)}
         for n, (name, color) in enumerate(colors.items())
     }
     figure, panels = _panels(table, by, len(values), 3.3)
@@ -128,6 +134,11 @@ def lines(
         for name, points in own.dropna(subset=[x, y]).sort_values(x).groupby(hue, observed=True):
             errors = points.get(f"{y} deviation")
             axis.errorbar(points[x], points[y], errors, capsize=2, elinewidth=0.7, **styles[name])
+        for _, row in own[own[x].isna() & own[y].notna() & baselines].iterrows():
+            style, spread = styles[row[hue]], np.nan_to_num(row.get(f"{y} deviation", 0))
+            style.update(marker="", linestyle="--")
+            axis.axhline(row[y], **style)
+            axis.axhspan(row[y] - spread, row[y] + spread, color=style["color"], alpha=0.15, lw=0)
         gaps = own[own["status"] != ""].drop_duplicates([hue, "status"])
         notes = "\n".join(gaps[hue].astype(str) + ": " + gaps["status"])
         axis.text(0.98, 0.03, notes, transform=axis.transAxes, ha="right", size=7, style="italic")
@@ -167,7 +178,7 @@ def _panels(
 
 def _name(row: pd.Series, keys: Sequence[str]) -> str:
     words = (row[key] if isinstance(row[key], str) else f"{key}={row[key]:g}" for key in keys)
-    return textwrap.fill(", ".join(words), 44, max_lines=2) if len(keys) == 1 else ", ".join(words)
+    return textwrap.fill(", ".join(words), 44) if len(keys) == 1 else ", ".join(words)
 
 
 def _number(value: float) -> str:
@@ -177,4 +188,6 @@ def _number(value: float) -> str:
 def _legend(figure: Figure, handles: Sequence[Any]) -> None:
     longest = max((len(handle.get_label()) for handle in handles), default=1)
     columns = max(1, min(len(handles), int(figure.get_figwidth() * 13 / (longest + 7))))
+    rows = sum(1 + handle.get_label().count("\n") for handle in handles) / columns
+    figure.set_figheight(figure.get_figheight() + 0.17 * max(0, rows - 3))
     figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False)

@@ -11,6 +11,8 @@ import pandas as pd
 
 from quietgnn.capacity import OUT_OF_MEMORY
 from quietgnn.errors import QuietGNNError
+from quietgnn.reports.labels import graph_names
+from quietgnn.tasks.metrics import METRICS
 from quietgnn.tracking.wandb_reader import read_epochs, read_project
 from quietgnn.units import format_rate
 
@@ -27,9 +29,9 @@ _PHASES = {
 _OPTIONAL = (
     *("tag.study", "tag.graph", "tag.arm", "dataset.scale", "link", "seconds", "seeds", "loss"),
     *("val_accuracy", "result/failure", "result/test_accuracy", "result/shaped_bits_per_second"),
-    *("result/hardware/device", "result/hardware/cores", "result/machines"),
+    *("result/hardware/device", "result/hardware/cores", "result/machines", "result/metric"),
 )
-_PLACES = ("run_dir", "work_dir", "data_root", "dataset.path", "resume", "seed", "format")
+ALL = "*"
 
 
 class NoRunsError(QuietGNNError):
@@ -52,10 +54,11 @@ class Logs:
     ) -> pd.DataFrame:
         """With `graph`, `role`, `arm`, `model` and `status`, by any of which `only` may choose.
 
-        A `study` of None is the user's own runs.
+        A `study` of None is the user's own runs, and `ALL` every run.
         """
         table = self._epochs
         chosen = table["tag.study"].isna() if study is None else table["tag.study"] == study
+        chosen |= study == ALL
         chosen &= arms is None or table["arm"].isin(arms)
         for key, values in only.items():
             chosen &= table[key].isin(values)
@@ -101,6 +104,11 @@ class Logs:
         derived["bus s"] = derived["transfer s"].where(runs["result/hardware/device"] == "cpu")
         return pd.concat([runs, pd.DataFrame(derived)], axis=1).copy().reset_index()
 
+    def were_made_for(self, figure: str) -> bool:
+        """Whether anybody asked for all of its runs. Logs that do not say are taken to have."""
+        named = self.raw["tag.experiment"].dropna()
+        return named.empty or any(figure in own.split() for own in named.unique())
+
     @cached_property
     def _epochs(self) -> pd.DataFrame:
         table = self.raw.reindex(columns=list(dict.fromkeys([*self.raw, *_OPTIONAL])))
@@ -108,11 +116,9 @@ class Logs:
         # A count that a run never logged is a count of none.
         counts = list(table.filter(regex="^(bytes|fetches|phases)/"))
         table[counts] = table[counts].fillna(0).where(table["epoch"].notna(), axis=0)
-        scale = table["dataset.scale"].map(lambda own: f" x{own:g}" if own > 0 else "")
-        generated = table["dataset.name"].str.startswith("synthetic")
         failure = table["result/failure"].astype(object).fillna("").astype(str)
         labels = {
-            "graph": table["dataset.name"] + scale + np.where(generated, " (generated)", ""),
+            "graph": graph_names(table),
             "role": table["tag.graph"],
             "arm": table["tag.arm"],
             "model": table["model.name"],
@@ -131,24 +137,34 @@ def column(runs: pd.DataFrame, name: str) -> pd.Series:
     return pd.to_numeric(runs.reindex(columns=[name])[name])
 
 
+def leading_metrics(runs: pd.DataFrame) -> dict[str, str]:
+    """Those that picked the runs' models, with their names."""
+    picked = set(runs["result/metric"].fillna(runs["train.metric"]))
+    return {k: name for k, name in METRICS.items() if k in picked} or {"accuracy": "accuracy"}
+
+
 def cells(
     runs: pd.DataFrame,
     keys: Sequence[str],
     values: Sequence[str] | Mapping[str, pd.Series],
-    spread: str | None = None,
+    spread: str | Collection[str] = (),
     across: str | None = "arm",
 ) -> pd.DataFrame:
     """Means over seeds, with the deviation of `spread`, and a `status`.
 
     Every level of `across` gets a row wherever any has one, so that what is missing shows.
     """
+    if runs.empty:
+        raise NoRunsError("The logs hold none of the runs that this needs.")
     named = values if isinstance(values, Mapping) else {name: runs[name] for name in values}
     table = runs[[*keys, "status"]].assign(**named)
     table.loc[table["status"].isin(["failed", "out of memory"]), list(named)] = np.nan
     groups = table.groupby(list(keys), observed=True, dropna=False)
     out = groups[list(named)].mean()
-    if spread:
-        out[f"{spread} deviation"], out["seeds"] = groups[spread].std(), groups[spread].count()
+    spreads = [spread] if isinstance(spread, str) else list(spread)
+    out = out.assign(**{f"{name} deviation": groups[name].std() for name in spreads})
+    if spreads:
+        out["seeds"] = groups[spreads].count().max(axis=1)
     out = out.assign(status=groups["status"].max()).reset_index()
     if across in keys:
         levels = (
@@ -196,21 +212,3 @@ def describe_setting(runs: pd.DataFrame) -> str:
     if len(rates) < len(several):
         parts.append("in part not shaped" if len(rates) else "link not shaped")
     return "; ".join(parts)
-
-
-def differing(runs: pd.DataFrame, apart_from: Collection[str] = ()) -> pd.Series:
-    """Names each run by the config keys that tell it from others, so only seeds are averaged."""
-    skipped = {*_PLACES, *apart_from}
-    keys = [c for c in runs if ("." in c and "/" not in c) or c in ("ranks", "device", "link")]
-    keys = [c for c in keys if c not in skipped and not c.endswith("_target_")]
-    keys.sort(key=lambda key: (key != "tag.arm", not key.endswith(".name"), key))
-    label = pd.Series("", runs.index)
-    for key in keys:
-        texts = runs[key].map(
-            lambda own: str(own).replace(" ", "") if type(own) is list else str(own)
-        )
-        if (texts.groupby(label).nunique() > 1).any():
-            label += f" {key.removesuffix('.name').removeprefix('tag.')}=" + texts.replace(
-                "nan", "null"
-            )
-    return label.str.strip().mask(label == "", runs["graph"] + ", " + runs["model"])

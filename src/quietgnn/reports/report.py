@@ -8,15 +8,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from quietgnn.errors import QuietGNNError
 from quietgnn.reports.artifacts import (
     PAPERS,
     Artifact,
     artifact_names,
     make_artifact,
     output_folder,
+    write_artifact,
 )
 from quietgnn.reports.claims import FAILS, HOLDS
 from quietgnn.reports.logs import Logs, NoRunsError
+from quietgnn.reports.sweeps import Sweep
 from quietgnn.reports.tables import to_html, write_table
 from quietgnn.shipped import shipped
 from quietgnn.tracking.console import Console
@@ -38,9 +41,20 @@ _READING = (
 )
 
 
-def write_report(source: str, output: Path | None, console: Console) -> None:
+def write_report(
+    source: str, output: Path | None, console: Console, x: str | None = None, ys: Sequence[str] = ()
+) -> None:
+    """With `x`, its first figure is `ys` against that config key."""
+    if ys and not x:
+        raise QuietGNNError("--y needs a config key to be drawn against, as in --x train.lr.")
     folder, logs = output_folder(source, output), Logs.read(source)
     names, artifacts = artifact_names(), []
+    if x:
+        sweep = Sweep(logs, x, ys)
+        artifacts.append(
+            write_artifact(sweep.name, sweep.caption, sweep.tabulate(), sweep.draw, folder)
+        )
+        console.say(f"Wrote {artifacts[0].image}")
     for name in console.track(names, "Drawing", len(names)):
         with suppress(NoRunsError):
             artifacts.append(make_artifact(shipped("plots") / f"{name}.py", logs, folder))

@@ -3,19 +3,21 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from itertools import groupby
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from quietgnn.comm.world import launched
 from quietgnn.config.components import build
 from quietgnn.config.compose import Job
+from quietgnn.config.keys import to_tree
 from quietgnn.config.schema import Config
 from quietgnn.datasets.base import MissingFilesError, Published
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import new_folder
 from quietgnn.job.run import run_name
-from quietgnn.launch.workers import run_on_workers
+from quietgnn.launch.task import sweep_group
+from quietgnn.launch.workers import Workers
 from quietgnn.reports.report import write_report
 from quietgnn.reproduce.selection import Selection
 from quietgnn.tracking.console import Console
@@ -85,24 +87,18 @@ def _run(jobs: Mapping[str, Config], root: Path) -> int:
     def group(config: Config) -> tuple[int, str]:
         return config.ranks or 1, (config.ranks != 1 and config.link) or ""
 
-    ordered = sorted(jobs.items(), key=lambda item: group(item[1]))
-    work = [
-        (
-            Job(replace(config, resume=True), n, f"[{n + 1}/{len(jobs)}] {_label(config)}", True),
-            root / k,
-        )
-        for n, (k, config) in enumerate(ordered)
-    ]
-    failed = 0
-    for (ranks, link), items in groupby(work, lambda item: group(item[0].config)):
-        batch = list(items)
-        for (job, folder), why in zip(
-            batch, run_on_workers(batch, ranks, link or None), strict=True
-        ):
-            if why:
+    failed, ordered = 0, sorted(jobs.items(), key=lambda item: group(item[1]))
+    with closing(Workers()) as workers:
+        for n, (name, config) in enumerate(ordered):
+            wandb = replace(
+                config.wandb, id=None, group=config.wandb.group or sweep_group(root.parent)
+            )
+            label = f"[{n + 1}/{len(jobs)}] {_label(config)}"
+            job = Job(replace(config, resume=True, wandb=wandb), n, label, quiet=True)
+            if why := workers.run(job, folder := root / name):
                 failed += 1
                 folder.mkdir(parents=True, exist_ok=True)
-                with open_log(folder, run_name(job.config), asdict(job.config)) as log:
+                with open_log(folder, run_name(config), to_tree(job.config)) as log:
                     log.result({"failure": why.splitlines()[-1]})
     return failed
 
@@ -137,12 +133,12 @@ def _list(jobs: Mapping[str, Config], console: Console) -> None:
 
 
 def _availability(config: Config) -> str:
-    dataset = build(config.dataset)
+    dataset, path = build(config.dataset), config.dataset.own.get("path")
     try:
-        return f"in {config.dataset.path}" if dataset.files() else "generated"
+        return f"in {path}" if dataset.files() else "generated"
     except MissingFilesError:
         if not isinstance(dataset, Published):
-            return f"missing: put it in {config.dataset.path}"
+            return f"missing: put it in {path}"
         first = dataset.origins()[0]
         return (
             f"to download from {first.base}" + " (over 5 GB: dataset.download=true)" * first.large

@@ -3,14 +3,15 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from quietgnn.compat import added_keys, released_path
-from quietgnn.config.components import has_optional_self_term
+from quietgnn.config.components import parameters
 from quietgnn.config.compose import compose_jobs, group_options
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.job.resume import all_keys
 from quietgnn.reports.artifacts import PAPERS, artifact_names
 
 _PLACES = ("run_dir", "work_dir", "data_root", "resume")
@@ -78,19 +79,27 @@ class Selection:
                 f"{', '.join(sorted({config.dataset.name for config in configs}))}, on "
                 f"{', '.join(map(str, sorted({config.ranks or 1 for config in configs})))} ranks."
             )
-        return {_folder_name(config): config for config in chosen}
+        jobs: dict[str, Config] = {}
+        for config in chosen:
+            first = jobs.setdefault(_folder_name(config), config).tag
+            wanted = dict.fromkeys(f"{first.experiment} {config.tag.experiment}".split())
+            first.experiment = "" if self.ranks else " ".join(wanted)  # Then no figure is whole.
+        return jobs
 
 
 def _folder_name(config: Config) -> str:
-    keys = {key: value for key, value in asdict(config).items() if key not in _PLACES}
+    keys = {key: value for key, value in all_keys(config).items() if key not in _PLACES}
     for name in ("path", "download", "mirror"):
         del keys["dataset"][name]
     del keys["train"]["timeout_seconds"]
+    keys["wandb"] |= {"id": None, "group": None}
+    keys["tag"]["experiment"] = None
     for group in ("cache", "parallel"):
         keys[group]["_target_"] = released_path(keys[group]["_target_"])
-    added = added_keys(has_optional_self_term(config.model))
+    added = added_keys("self_term" in parameters(config.model))
     for key, value in added.items():  # So that an old job keeps its name.
         section, name = key.split(".")
         if keys[section][name] == value:
             del keys[section][name]
+    keys = {key: value for key, value in keys.items() if value != {}}
     return f"{config.tag.study}-{hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:12]}"

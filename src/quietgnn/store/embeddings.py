@@ -71,6 +71,7 @@ class Embeddings:
     lr: float
     on_host: bool = False
     """Whether updates are computed there, and not on the device."""
+    lr_factor: float = 1.0
 
     def __post_init__(self) -> None:
         self._scratch = np.zeros(max(own.rows for own in self.updated[0].shapes.values()), np.int32)
@@ -105,7 +106,7 @@ class Embeddings:
         stores = list(zip(self.updated, plan.updates, strict=True))
         values, state = (store.fetch(own, self.peers) for store, own in stores)
         for name, gradient in gradients.items():
-            adam_step(values[name], state[name], Rows.of(gradient), self.lr)
+            adam_step(values[name], state[name], Rows.of(gradient), self.lr * self.lr_factor)
         for (store, own), rows in zip(stores, (values, state), strict=True):
             store.write(own, rows, self.peers)
 

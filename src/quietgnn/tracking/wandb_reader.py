@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 from wandb.proto.wandb_internal_pb2 import Record
 
-from quietgnn.compat import added_keys
+from quietgnn.compat import added_keys, with_shared_keys
 from quietgnn.errors import QuietGNNError
 from quietgnn.tracking.wandb_writer import FORMAT, flatten
 
@@ -32,10 +32,15 @@ def read_epochs(folder: Path) -> pd.DataFrame:
     The columns are the epoch's record (`bytes/host/features`), the run's config (`cache.name`)
     and result (`result/test_accuracy`), `run`, and `finished`.
     """
-    logs: dict[str, Log] = {}
+    found: dict[tuple[Path, str], Log] = {}
     for path in sorted(folder.glob("**/wandb/*run-*/*.wandb"), key=_started):
         if not path.parent.is_symlink():
-            _read_segment(path, logs.setdefault(path.stem.removeprefix("run-"), Log()))
+            _read_segment(path, found.setdefault((path.parents[2], path.stem[4:]), Log()))
+    # A copy of a run's folder is the same run. Jobs that were given one id are not.
+    distinct = {(name, log.config.get("run_dir")): log for (_, name), log in found.items()}
+    logs: dict[str, Log] = {}
+    for (name, _), log in distinct.items():
+        logs[f"{name}-{len(logs)}" if name in logs else name] = log
     return _table(logs, f"under {folder}")
 
 
@@ -72,7 +77,7 @@ def _table(logs: Mapping[str, Log], where: str) -> pd.DataFrame:
                 f"The run {name} {where} has format {log.config['format']}. Upgrade QuietGNN."
             )
         finished = log.finished and "result/ranks" in log.result
-        config = flatten(log.config, ".")
+        config = flatten(with_shared_keys(log.config), ".")
         config = added_keys(config.get("model._target_") == "quietgnn.models.rgat.RGAT") | config
         run = {"run": name, "finished": finished, **config, **log.result}
         rows += [run | log.epochs[n] for n in sorted(log.epochs)] or [run | {"epoch": None}]

@@ -1,6 +1,7 @@
 """The log of record: one W&B run for each job (see docs/formats.md)."""
 
 import os
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,15 +57,18 @@ def open_log(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[Run
         x_save_requirements=False,
         x_transaction_log_flush_interval=_FLUSH_SECONDS,
     )
+    run_id = earlier[-1].stem.removeprefix("run-") if earlier else config["wandb"].get("id")
+    run_id = run_id or secrets.token_hex(4)  # Given none, W&B would take WANDB_RUN_ID.
     try:
         run = wandb.init(
             dir=folder,
-            name=name,
+            name=os.getenv("WANDB_NAME") or name,
             config={"format": FORMAT, **config},
             mode=mode,
             project=config["wandb"]["project"],
             entity=config["wandb"]["entity"],
-            id=earlier[-1].stem.removeprefix("run-") if earlier else None,
+            group=config["wandb"].get("group"),
+            id=run_id,
             resume="allow" if earlier and mode == "online" else None,
             settings=settings,
             reinit="create_new",

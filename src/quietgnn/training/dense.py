@@ -1,16 +1,24 @@
-"""The parameters that every rank holds a copy of: one all-reduce, and torch's Adam."""
+"""The parameters that every rank holds a copy of: one all-reduce, and a torch optimizer."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from quietgnn.comm.peers import Peers
 from quietgnn.parallel.algorithm import EXTRA_WORDS
 
-_MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
-"""Torch's names, by those in a checkpoint."""
+_NAMES = {"exp_avg": "mean", "exp_avg_sq": "square"}
+"""Those in a checkpoint, where they are not torch's."""
+
+
+def follows_metric(scheduler: type | None) -> bool:
+    return isinstance(scheduler, type) and issubclass(scheduler, ReduceLROnPlateau)
 
 
 class DenseOptimizer:
@@ -19,16 +27,42 @@ class DenseOptimizer:
     A parameter that a rank's batch does not reach has a gradient of zero there.
     """
 
-    def __init__(self, model: nn.Module, lr: float, weight_decay: float, peers: Peers) -> None:
-        self._peers = peers
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: Callable[[list[nn.Parameter]], Optimizer],
+        peers: Peers,
+        scheduler: Callable[[Optimizer], Any] = lambda optimizer: None,
+        clip_norm: float | None = None,
+    ) -> None:
+        self._peers, self._clip_norm = peers, clip_norm
         self._parameters = {name: x for name, x in model.named_parameters() if x.requires_grad}
         parameters = list(self._parameters.values())
         sizes = [parameter.numel() for parameter in parameters]
         self._flat = parameters[0].new_zeros(sum(sizes) + EXTRA_WORDS)
         for parameter, part in zip(parameters, self._flat[:-EXTRA_WORDS].split(sizes), strict=True):
             parameter.grad = part.view_as(parameter)
-        fused = self._flat.device.type in ("cpu", "cuda")
-        self._adam = torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=fused)
+        self._optimizer = optimizer(parameters)
+        self._first_lr = self.lr
+        self._scheduler, self._epochs = scheduler(self._optimizer), 0
+
+    @property
+    def lr(self) -> float:
+        return float(self._optimizer.param_groups[0]["lr"])
+
+    def schedule(self, scores: Sequence[float | None]) -> float:
+        """Set the rate that follows epochs with these validation `scores`. Returns its factor.
+
+        A resumed run replays them, so that a scheduler needs no saved state.
+        """
+        with warnings.catch_warnings(action="ignore"):  # Torch would miss the replayed steps.
+            for score in scores[self._epochs :] if self._scheduler else ():
+                if not follows_metric(type(self._scheduler)):
+                    self._scheduler.step()
+                elif score is not None:
+                    self._scheduler.step(score)
+        self._epochs = len(scores)
+        return self.lr / self._first_lr if self._first_lr else 1.0
 
     def synchronize(self, loss: Tensor, stopping: bool) -> tuple[float, bool]:
         """Sum the gradients and `loss` over the ranks. The sum is NaN if either is not finite.
@@ -43,23 +77,27 @@ class DenseOptimizer:
         return total if math.isfinite(check) else math.nan, stops > 0
 
     def step(self) -> None:
-        self._adam.step()
+        if self._clip_norm:
+            nn.utils.clip_grad_norm_(self._parameters.values(), self._clip_norm)
+        self._optimizer.step()
         self._flat.zero_()
 
     def state_dict(self) -> dict[str, Tensor]:
-        """`steps`, and moments named as in `mean/layers.0.bias`."""
-        states = {name: self._adam.state.get(x, {}) for name, x in self._parameters.items()}
-        moments = {
-            f"{ours}/{name}": own[theirs] if own else torch.zeros_like(self._parameters[name])
-            for ours, theirs in _MOMENTS.items()
-            for name, own in states.items()
-        }
-        return {"steps": torch.tensor(int(next(iter(states.values())).get("step", 0))), **moments}
+        """`steps`, which all parameters share, and the rest named as in `mean/layers.0.bias`."""
+        state = {}
+        for name, parameter in self._parameters.items():
+            for key, value in self._optimizer.state.get(parameter, {}).items():
+                if key == "step":
+                    state["steps"] = torch.tensor(int(value))
+                elif value is not None:
+                    state[f"{_NAMES.get(key, key)}/{name}"] = torch.as_tensor(value)
+        return state
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        by_number = {
-            number: {"step": state["steps"].float()}
-            | {theirs: state[f"{ours}/{name}"] for ours, theirs in _MOMENTS.items()}
-            for number, name in enumerate(self._parameters)
-        }
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": by_number})
+        theirs = {ours: key for key, ours in _NAMES.items()}
+        by_name: dict[str, dict[str, Tensor]] = {name: {} for name in self._parameters}
+        for key, name in (own.split("/", 1) for own in state if own != "steps"):
+            by_name[name][theirs.get(key, key)] = state[f"{key}/{name}"]
+            by_name[name] |= {"step": state["steps"].float()} if "steps" in state else {}
+        by_number = dict(enumerate(by_name.values()))
+        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": by_number})

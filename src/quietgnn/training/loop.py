@@ -55,12 +55,15 @@ class Trainer:
         self.best: Snapshot | None = None
         """The best epoch's model, once training has moved on from it."""
 
-    def fit(self, epochs: int, metric: str | None, hooks: Hooks = _NO_HOOKS) -> None:
+    def fit(
+        self, epochs: int, metric: str | None, hooks: Hooks = _NO_HOOKS, patience: int | None = None
+    ) -> None:
         """Train on from `progress`, and end with the model that validated best by `metric`."""
         progress, peers = self.progress, self.runtime.peers
         first = len(progress.epochs)
-        for epoch in range(first, epochs):
-            earlier = peers.ledger.read()
+        while not progress.finished(epochs, patience):
+            epoch, earlier = len(progress.epochs), peers.ledger.read()
+            self.loader.scale_lr(self.optimizer.schedule(progress.scores(metric)))
             if metric and self.best is None and progress.best_epoch is not None:
                 self.best = self._snapshot()
             before = peers.ledger.read()
@@ -71,7 +74,8 @@ class Trainer:
             if progress.finish_epoch(record, dict.fromkeys(self.task.metrics) | scores, metric):
                 self.best = None
             hooks.after_epoch()
-            if epoch + 1 < epochs and any(peers.swap_counts([int(hooks.stopping())] * peers.size)):
+            more = not progress.finished(epochs, patience)
+            if more and any(peers.swap_counts([int(hooks.stopping())] * peers.size)):
                 hooks.stop()
         if self.best is not None:
             self._restore(self.best)
@@ -98,6 +102,7 @@ class Trainer:
         traffic = self.runtime.peers.ledger.total([done.counts])
         return {
             "loss": done.loss_sum / done.seeds,
+            "lr": self.optimizer.lr,
             "seconds": done.seconds,
             "steps": done.steps,
             "seeds": done.seeds,

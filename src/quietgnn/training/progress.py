@@ -31,11 +31,21 @@ class Progress:
     partial: Partial = field(default_factory=Partial)
 
     def finish_epoch(self, record: Record, scores: Scores, metric: str | None) -> bool:
-        """Returns whether it is the best so far. Where `metric` is undefined, the first decides."""
+        """Returns whether it is the best so far."""
         self.epochs.append(record | {f"val_{name}": score for name, score in scores.items()})
-        key = f"val_{next(iter(scores)) if scores.get(metric or '') is None else metric}"
-        score = self.epochs[-1][key]
-        best = None if self.best_epoch is None else self.epochs[self.best_epoch].get(key)
-        if improved := score is None or best is None or score > best:
+        history = self.scores(metric)
+        best = None if self.best_epoch is None else history[self.best_epoch]
+        if improved := history[-1] is None or best is None or history[-1] > best:
             self.best_epoch = len(self.epochs) - 1
         return bool(improved)
+
+    def scores(self, metric: str | None) -> list[float | None]:
+        """Each epoch's on validation. Where `metric` is undefined, the first one stands in."""
+        last = self.epochs[-1] if self.epochs else {}
+        if last.get(key := f"val_{metric}") is None:
+            key = next((name for name in last if name.startswith("val_")), key)
+        return [epoch.get(key) for epoch in self.epochs]
+
+    def finished(self, epochs: int, patience: int | None) -> bool:
+        stale = len(self.epochs) - 1 - (self.best_epoch or 0)
+        return len(self.epochs) >= epochs or (patience is not None and stale >= patience)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from quietgnn.bounds import POSITIVE
 from quietgnn.comm.peers import Peers
 from quietgnn.kernels.aggregate import gather, overlay
 from quietgnn.kernels.rows import Rows
@@ -25,7 +26,7 @@ _SLOT_NUMBER_BYTES = 4
 
 @dataclass(frozen=True)
 class Lookahead:
-    window: int | None = None
+    window: Annotated[int | None, POSITIVE] = None
     """In steps."""
 
     def open(self, future: Future, budget_bytes: int, peers: Peers) -> "LookaheadCache":

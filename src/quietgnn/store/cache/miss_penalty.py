@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -15,9 +16,8 @@ _PREFERENCE = 2.0**100
 
 @dataclass(frozen=True)
 class MissPenalty:
-    costs: str = "exact"
-    """`exact` or `published`."""
-    prefer: str = ""
+    costs: Literal["exact", "published"] = "exact"
+    prefer: Literal["", "R", "E", "O", "EO"] = ""
     """The letters of the classes that go first, whatever the costs say."""
 
     def choose(self, problem: Problem) -> Contents:

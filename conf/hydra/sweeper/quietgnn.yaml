@@ -1,0 +1,3 @@
+_target_: hydra_plugins.quietgnn_sweeper.QuietGNNSweeper
+max_batch_size: null
+params: null

@@ -1,0 +1,3 @@
+_target_: torch.optim.SGD
+name: sgd
+momentum: 0.9
