@@ -4,11 +4,12 @@ import ast
 import inspect
 import re
 from itertools import pairwise
-from operator import attrgetter
 
 from quietgnn.config import schema
-from quietgnn.config.compose import group_options
-from quietgnn.config.overrides import config_keys
+from quietgnn.config.components import parameters
+from quietgnn.config.compose import compose_jobs, group_options
+from quietgnn.config.keys import default_tree, shown
+from quietgnn.tracking.wandb_writer import flatten
 from tests.support.commands import ROOT
 
 REFERENCE = ROOT / "docs/config.md"
@@ -22,22 +23,30 @@ def reference_rows():
             if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
                 group = section.name.removesuffix("Config").lower()
                 meanings[f"{group}.{field.target.id}".lstrip(".")] = text.value.value
-    for key in config_keys():
+    for key, default in flatten(default_tree(), ".").items():
         if not key.endswith((".name", "._target_")):
-            default = str(attrgetter(key)(schema.Config())).replace(" ", "")
-            default = {"None": "null", "True": "true", "False": "false"}.get(default, default)
+            default = shown(default).replace("True", "true").replace("False", "false")
             yield f"| `{key}` | `{default}` | {meanings[key]} |"
 
 
 def test_the_reference_has_each_key_with_its_default_and_meaning_and_each_option():
     text = REFERENCE.read_text()
-    assert text.split("## Keys")[1].split("|---|---|---|")[1].strip().splitlines() == [
+    assert text.split("## Keys of every job")[1].split("|---|---|---|")[1].strip().splitlines() == [
         *reference_rows()
     ]
     options = (
         own for group, names in group_options().items() if group != "experiment" for own in names
     )
     assert not [name for name in options if f"`{name}`" not in text]
+
+
+def test_it_has_the_keys_that_our_own_options_take():
+    text, filled = REFERENCE.read_text(), ("name", "graph", "shape", "fitted")
+    for group in ("dataset", "model", "cache", "reduction", "parallel"):
+        for name in group_options()[group]:
+            section = getattr(compose_jobs([f"{group}={name}"])[0].config, group)
+            keys = [f"{group}.{key}" for key in parameters(section) if key not in filled]
+            assert not [key for key in keys if f"`{key}`" not in text]
 
 
 def test_links_and_benchmarks_in_the_docs_exist():
