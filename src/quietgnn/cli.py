@@ -81,6 +81,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         own.add_argument("--config-dir", type=Path, help="a folder of further config options")
     predict.add_argument("--output", type=Path, help="the folder to write to")
     predict.add_argument("--representations", action="store_true", help="also the hidden values")
+    predict.add_argument("--node-type", help="also the hidden values of this type")
     reproduce.add_argument("--dry-run", action="store_true", help="list the jobs and their needs")
     reproduce.epilog = (
         "NAME is mecache, rapidgnn, cagnet, coded, frontier, all, or an artifact such as "
@@ -119,7 +120,7 @@ def _train(words: list[str]) -> int:
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
-    """make, ahead of time, all that training would make once"""
+    """show how the data is read, make all that training would make once, and check it"""
     from quietgnn.job.prepare import prepare
 
     prepare(_jobs(arguments))
@@ -131,7 +132,14 @@ def _predict(arguments: argparse.Namespace) -> None:
 
     sys.path += [str(arguments.config_dir)] if arguments.config_dir else []
     run = Path(arguments.run_dir).expanduser()
-    predict(run, arguments.overrides, arguments.output, arguments.representations)
+    predict(
+        run,
+        arguments.overrides,
+        arguments.output,
+        arguments.representations,
+        None,
+        arguments.node_type,
+    )
 
 
 def _reproduce(arguments: argparse.Namespace) -> int:

@@ -65,3 +65,13 @@ def test_its_runs_report_no_accuracy(train, tmp_path):
     options = "dataset=coo", f"dataset.path={tmp_path}/edges.npy", "parallel=cagnet_2d"
     run = train(*options, "train.epochs=2", size=4, dataset="as typed")
     assert run["test_accuracy"] is None and not (run["folder"] / "predictions.csv").exists()
+
+
+@pytest.mark.parametrize("offset", [2**63, 10**20])
+def test_ids_beyond_64_bits_are_renumbered(tmp_path, offset):
+    lines = "".join(f"{offset + u}\t{offset + v}\n" for u, v in ENDS.T.tolist())
+    (tmp_path / "long.txt").write_text(f"# FromNodeId\tToNodeId\n{lines}")
+    graph = load(tmp_path / "long.txt")
+    ((indptr, indices),) = graph.adjacency.values()
+    assert (indptr.tolist(), indices.tolist()) == ([0, 0, 2, 3, 3, 4], [0, 3, 0, 4])
+    assert list(map(int, graph.ids("node"))) == [offset + n for n in range(5)]

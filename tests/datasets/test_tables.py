@@ -15,15 +15,9 @@ from quietgnn.datasets.tables.graph import Tables
 from quietgnn.errors import QuietGNNError
 from tests.support.commands import ROOT
 from tests.support.graphs import edge_lists
+from tests.support.tables import read
 
 CLEAN = {p.name: p.read_text("utf-8") for p in (ROOT / "examples/people").glob("*.csv")}
-
-
-def read(folder, files, **settings):
-    folder.mkdir(exist_ok=True)
-    for name, data in files.items():
-        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    return load_graph(Tables(name="csv", path=str(folder), **settings), folder.parent / "work")
 
 
 def contents(graph):
@@ -117,8 +111,7 @@ def test_a_fault_is_refused_with_file_line_and_value(tmp_path, name, old, new, m
 
 def test_an_unknown_encoding_is_asked_for(tmp_path):
     files = {n: re.sub("Köln", "Москва", t).encode("cp1251", "replace") for n, t in CLEAN.items()}
-    with pytest.raises(QuietGNNError, match=r"dataset\.encoding"):
-        read(tmp_path / "ru", files)
+    assert "dataset.encoding" in read(tmp_path / "ru", files).warnings[0]
     rules = read(tmp_path / "ru", files, encoding="cp1251").encoding["rules"]["node"]
     assert "Москва" in rules["city"]["categories"]
 
@@ -189,7 +182,7 @@ def test_twitch_trains_from_its_files_as_they_are(data_root, train, tmp_path, wo
         shutil.copy(path, tmp_path)
     graph = load_graph(Tables(name="csv", path=str(tmp_path)), work_dir)
     (rows,) = graph.features.values()
-    assert (rows.shape, rows.max(), graph.num_edges) == ((7126, 3170), 1, 2 * 35324)
+    assert (rows.shape, rows[:].max(), graph.num_edges) == ((7126, 3170), 1, 2 * 35324)
     run = train("dataset=csv", f"dataset.path={tmp_path}", "train.epochs=1", dataset="as typed")
     assert run["test_roc_auc"] > 0.57
 

@@ -22,6 +22,7 @@ def test_a_late_rank_shares_the_one_folder_and_each_job_equals_its_solo_run(tmp_
         "config.yaml",
         "inputs",
         "predictions.csv",
+        "probabilities.csv",
         "summary.json",
         "wandb",
     }

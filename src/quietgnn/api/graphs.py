@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,15 +10,17 @@ from typing import Any, Protocol
 import pandas as pd
 import pyarrow as pa
 
-from quietgnn.datasets.arrays import write_arrays, write_pyg
+from quietgnn.datasets.arrays import write_arrays
 from quietgnn.datasets.dgl import write_dgl_graph
 from quietgnn.datasets.prepared import write_prepared
-from quietgnn.datasets.tables.graph import Tables
+from quietgnn.datasets.pyg import write_pyg
+from quietgnn.datasets.tables.assembly import Assembly, Options
 from quietgnn.datasets.tables.meta import EdgeTable, Meta, NodeTable
-from quietgnn.datasets.tables.sheet import ArrowSheet, Role
+from quietgnn.datasets.tables.nodes import id_role
+from quietgnn.datasets.tables.sheet import INDEX, ArrowSheet, Role
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.writer import GraphWriter
-from quietgnn.job.inputs import Inputs
+from quietgnn.job.predict import open_inputs
 
 EdgeType = tuple[str, str, str]
 
@@ -51,7 +53,8 @@ def from_arrays(
 
     `edges` is [2, edges] or [edges, 2]. For several types it is a mapping from (source type,
     relation, target type), and `features`, `labels` and `num_nodes` are mappings from type.
-    A label is a number, a text, or a row of 0 and 1. NaN, -1 and None are unlabelled.
+    A label is a number, a name, a list of names, or a row of 0 and 1. NaN, -1 and None are
+    unlabelled.
     `split` has ids or masks under train, validation and test. By default it is random.
     """
     parts = {"split": split, "num_nodes": num_nodes, "reverse": reverse}
@@ -61,8 +64,8 @@ def from_arrays(
 
 
 def from_pandas(
-    nodes: pd.DataFrame | Mapping[str, pd.DataFrame],
-    edges: pd.DataFrame | Mapping[EdgeType, pd.DataFrame],
+    nodes: pd.DataFrame | Mapping[str, pd.DataFrame] | None,
+    edges: pd.DataFrame | Mapping[EdgeType, pd.DataFrame | str],
     *,
     label: str | None = None,
     target: str | None = None,
@@ -70,35 +73,46 @@ def from_pandas(
     reverse: bool = True,
     like: Trained | None = None,
     work_dir: str | Path = "work",
+    labels: pd.DataFrame | None = None,
+    merge_repeats: bool = False,
 ) -> Graph:
     """From tables with the columns of `nodes.csv` and `edges.csv`, or from one for each type.
 
-    `label` names the label column, and `target` the type to predict if several have one.
+    A type without a table takes its nodes from the edges. In place of a relation's table, name
+    the column of its source's or target's table that holds the other end.
+    `label` names the label column, and `target` the type to predict if several have one. `labels`
+    is a table of ids and labels, for `target` or else the first type.
     With `like`, columns are encoded as they were for that run, so that its model can read them.
     """
-    typed = nodes if isinstance(nodes, Mapping) else {"node": nodes}
-    only = next(iter(typed))
+    typed = nodes if isinstance(nodes, Mapping) else {} if nodes is None else {"node": nodes}
+    only = next(iter(typed), "node")
     links = edges if isinstance(edges, Mapping) else {(only, "edge", only): edges}
     frames = {f"the '{name}' nodes": frame for name, frame in typed.items()}
-    frames |= {f"the edges {'-'.join(etype)}": frame for etype, frame in links.items()}
-    columns = {name: list(map(str, frame.columns)) for name, frame in typed.items()}
-    labelled = [t for t, own in columns.items() if label and Role([label]).find(own) is not None]
-    if label and not labelled and like is None:
-        raise QuietGNNError(f"There is no column '{label}'. {suggestion(label, columns[only])}")
-    names = iter(frames)
-    meta = Meta(
-        [
-            NodeTable(next(names), name, label_field=label if name in labelled else None)
-            for name, frame in typed.items()
-        ],
-        [EdgeTable(next(names), list(etype)) for etype in links],
-    )
-    tables = Tables(name="own", target=target, reverse=reverse, categories=categories)
-    if like is not None:
-        tables = tables.like(Inputs.open(like.folder / "inputs").manifest["encoding"])
+    specs = {
+        name: NodeTable(file, name, merge_repeats=merge_repeats)
+        for file, name in zip(frames, typed, strict=True)
+    }
+    relations = [_relation(etype, own, specs, frames) for etype, own in links.items()]
+    types = {spec.file_name: spec for spec in specs.values()}
+    sheets = {name: _sheet(name, frame, types.get(name)) for name, frame in frames.items()}
+    if labels is not None:
+        name = target or next(iter([*typed, *(etype[0] for etype in links)]))
+        spec = specs.get(name, NodeTable(ntype=name))
+        sheets["the labels"] = _sheet("the labels", labels, spec)
+        specs[name] = replace(spec, label_file="the labels", label_field=label)
+    elif label:
+        columns = {name: sheets[str(spec.file_name)].columns for name, spec in specs.items()}
+        labelled = [name for name, own in columns.items() if Role([label]).find(own) is not None]
+        if not labelled and like is None:
+            advice = suggestion(label, columns.get(only, []))
+            raise QuietGNNError(f"There is no column '{label}'. {advice}")
+        specs |= {name: replace(specs[name], label_field=label) for name in labelled}
+    meta = Meta(relations, list(specs.values()), reverse=reverse)
+    fitted = None if like is None else open_inputs(like.folder).encoding
+    options = Options(target, None, categories, (), fitted, "put None in its place")
 
     def write(writer: GraphWriter) -> None:
-        tables.write_tables(writer, meta, lambda name, _: _sheet(name, frames[name]), Path())
+        Assembly(writer, meta, lambda name, _: sheets[name], options).write(Path())
 
     return _write(write, work_dir)
 
@@ -117,13 +131,40 @@ def _write(write: Callable[[GraphWriter], None], work_dir: str | Path) -> Graph:
     return Graph(write_prepared(write, Path(work_dir).expanduser()))
 
 
-def _sheet(name: str, frame: pd.DataFrame) -> ArrowSheet:
-    """A named index is a column too."""
+def _relation(
+    etype: EdgeType, edges: Any, specs: Mapping[str, NodeTable], frames: dict[str, Any]
+) -> EdgeTable:
+    """A table of edges is added to `frames`."""
+    if not isinstance(etype, tuple) or len(etype) != 3:
+        raise QuietGNNError(f"The edges' key {etype!r} must be (source, relation, target).")
+    if not isinstance(edges, str):
+        frames[name := f"the edges {'-'.join(etype)}"] = edges
+        return EdgeTable(name, list(etype))
+    for own, other_end in ((etype[0], "dst_id_field"), (etype[2], "src_id_field")):
+        if own in specs and edges in getattr(
+            frames[file := str(specs[own].file_name)], "columns", ()
+        ):
+            fields: dict[str, Any] = {other_end: edges}
+            return EdgeTable(file, list(etype), **fields)
+    raise QuietGNNError(f"No table of '{etype[0]}' or '{etype[2]}' has a column '{edges}'.")
+
+
+def _sheet(name: str, frame: pd.DataFrame, spec: NodeTable | None) -> ArrowSheet:
+    """A named index is a column too, and so is any index of nodes that have no other ids."""
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame(frame.name or "label")
+    if not isinstance(frame, pd.DataFrame):
+        raise QuietGNNError(
+            f"{name.capitalize()} must be a DataFrame, not a {type(frame).__name__}."
+        )
+    ids = spec and Role([*id_role(spec).names, spec.ntype])
+    if ids and ids.find(list(map(str, frame.columns))) is None and frame.index.names == [None]:
+        frame = frame.rename_axis(INDEX)
     frame = frame.reset_index(drop=all(n is None or n in frame for n in frame.index.names))
 
     def cells(column: pd.Series) -> pa.Array:
         if not isinstance(column.dtype, pd.CategoricalDtype | pd.IntervalDtype | pd.PeriodDtype):
-            with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # It mixes numbers and text.
+            with suppress(pa.ArrowException, OverflowError, TypeError):  # It mixes kinds of values.
                 return pa.array(column, from_pandas=True)
         return pa.array(column.astype("string"), from_pandas=True)
 

@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,9 @@ from quietgnn.comm.world import launched
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import choose_folders, taken_back
 from quietgnn.job.predict import predict
+from quietgnn.job.representations import paths_in
 from quietgnn.launch.runner import Runner, settle_ranks
+from quietgnn.tasks.predictions import PROBABILITIES
 from quietgnn.tracking.csv_files import read_csv
 
 _used_ids: set[str | None] = set()
@@ -48,19 +52,39 @@ class Run:
 
         Ids and predictions are text, and so are the scores of multi-label data.
         """
-        if graph is None and (self.folder / "predictions.csv").is_file():
-            table = read_csv(self.folder / "predictions.csv")
-        else:
-            with tempfile.TemporaryDirectory() as name:
-                output = predict(self.folder, (), Path(name), False, graph.path if graph else None)
-                table = read_csv(output / "predictions.csv")
+        table = self._table("predictions.csv", graph)
         return table if self.summary["multi_label"] else table.astype({"score": float})
 
-    def representations(self, graph: Graph | None = None) -> np.ndarray:
-        """The last hidden values of each node, in the order of `predictions`."""
+    def probabilities(self, graph: Graph | None = None) -> pd.DataFrame:
+        """`id`, the node's `split` in this run or "", and a column for each class."""
+        table = self._table(PROBABILITIES, graph)
+        return table.astype(dict.fromkeys(table.columns[2:], float))
+
+    def representations(
+        self, graph: Graph | None = None, node_type: str | None = None, as_frame: bool = False
+    ) -> Any:
+        """The last hidden values of each node of a type. By default, in the order of `predictions`.
+
+        They are an array, or `as_frame` a table with the ids, as text, for its index.
+        """
+        with self._predicted(graph, True, node_type) as output:
+            values, ids = paths_in(output, node_type)
+            rows = np.load(values)
+            return pd.DataFrame(rows, pd.Index(read_csv(ids)["id"])) if as_frame else rows
+
+    def _table(self, name: str, graph: Graph | None) -> pd.DataFrame:
+        if graph is None and (self.folder / name).is_file():
+            return read_csv(self.folder / name)
+        with self._predicted(graph) as output:
+            return read_csv(output / name)
+
+    @contextmanager
+    def _predicted(
+        self, graph: Graph | None, representations: bool = False, node_type: str | None = None
+    ) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as name:
-            output = predict(self.folder, (), Path(name), True, graph.path if graph else None)
-            return np.load(output / "representations.npy")
+            path = graph.path if graph else None
+            yield predict(self.folder, (), Path(name), representations, path, node_type)
 
 
 def train(graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None) -> Run:

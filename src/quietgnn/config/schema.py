@@ -115,7 +115,7 @@ class TrainConfig(Section):
     eval_fanout: Annotated[list[int] | None, _FANOUT] = None
     """The fan-out of evaluation and prediction. By default train.fanout. One number serves all."""
     predict: bool = True
-    """false skips predictions.csv."""
+    """false skips predictions.csv and probabilities.csv."""
     metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "pr_auc"] = "auto"
     """What picks the best epoch: accuracy, macro_f1, roc_auc, pr_auc, or auto."""
     class_weights: Annotated[Any, _WEIGHTS] = "auto"

@@ -12,17 +12,22 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse
 
 from quietgnn.datasets.downloads import Origin, obtain
 from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, fingerprint
-from quietgnn.graph.disk import FORMAT, open_graph, row_chunks
+from quietgnn.graph.disk import FORMAT, open_graph, row_chunks, verify_parts
 from quietgnn.graph.graph import Graph, Relation
 from quietgnn.graph.locks import exclusive
 from quietgnn.graph.writer import GraphWriter
 from quietgnn.tracking.console import Console
+
+_KEYS = 1
+"""The version of the folders' keys. Raising it has every graph prepared again."""
+_DATA_ERRORS = ValueError, LookupError, TypeError, EOFError, OverflowError, pa.ArrowException
 
 
 class MissingFilesError(QuietGNNError):
@@ -52,21 +57,52 @@ class Dataset(ABC):
         """This dataset, read as the earlier copy was that left `encoding`."""
         return self
 
+    def resumed(self, encoding: dict[str, Any]) -> Self:
+        """As a run that left `encoding` goes on with it, though the reader has changed since."""
+        return self
+
+    def sources(self) -> list[str]:
+        """What the key holds of the files."""
+        return [fingerprint(path) for path in self.files()]
+
+    def settings(self) -> dict[str, Any]:
+        """What the key holds of the fields."""
+        places = ("path", "download", "mirror") if self.files() else ()
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in places}
+
+    def folder(self, work_dir: Path) -> Path:
+        """Where its graph lies, once it has been prepared."""
+        return self.keyed(work_dir, self.revision, self.settings())
+
+    def keyed(self, work_dir: Path, revision: int, settings: dict[str, Any]) -> Path:
+        inputs = [_KEYS, type(self).__qualname__, revision, settings, self.sources()]
+        return artifact_path(work_dir, "graphs", self.name, inputs)
+
+    def is_prepared(self, work_dir: Path) -> bool:
+        with suppress(MissingFilesError):
+            return self.folder(work_dir).exists()
+        return False
+
     def prepare(self, work_dir: Path, console: Console) -> Path:
         """The prepared graph's folder, which is made first if no process has made it."""
-        sources = [fingerprint(path) for path in self.files()]
-        places = ("path", "download", "mirror") if sources else ()
-        settings = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in places}
-        inputs = [FORMAT, type(self).__qualname__, self.revision, settings, sources]
-        folder = artifact_path(work_dir, "graphs", self.name, inputs)
+        stamps = {path: _stamp(path) for path in self.files()}
+        folder = self.folder(work_dir)
 
         def build(draft: Path) -> Manifest:
-            self.write(writer := GraphWriter(draft, console))
+            try:
+                self.write(writer := GraphWriter(draft, console))
+            finally:  # A file that was cut short may also have caused an error.
+                for path in {*stamps, *self.files()}:
+                    if stamps.get(path) != _stamp(path):
+                        raise QuietGNNError(
+                            f"{path} changed while it was read, so nothing was kept. Try again "
+                            "once it has been written."
+                        )
             return writer.finish()
 
         if not folder.exists():
             console.say(f"Preparing {self.name}, once, in {folder}")
-        build_once(folder, FORMAT, build)
+        verify_parts(folder, build_once(folder, FORMAT, build))
         return folder
 
 
@@ -104,11 +140,39 @@ class Published(Dataset):
         return None
 
 
+def _stamp(path: Path) -> tuple[int, ...]:
+    """Unlike a hash, it tells a file that has been written again with the same contents."""
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
+
+
 def load_graph(
     dataset: Dataset, work_dir: Path, split: str | None = None, console: Console | None = None
 ) -> Graph:
-    graph = open_graph(dataset.prepare(work_dir, console or Console(enabled=False)))
+    console = console or Console(enabled=False)
+    graph = open_prepared(dataset, work_dir, console)
     return replace(graph, target=choose_split(graph.target, split))
+
+
+def open_prepared(dataset: Dataset, work_dir: Path, console: Console) -> Graph:
+    """With no split chosen. Each use repeats the reader's warnings."""
+    graph = open_graph(dataset.prepare(work_dir, console))
+    for warning in (*graph.warnings, *_unreached(graph)):
+        console.warn(warning)
+    return graph
+
+
+def _unreached(graph: Graph) -> list[str]:
+    name = graph.target.node_type
+    if any(len(own.indices) for r, own in graph.adjacency.items() if r.target == name):
+        return []
+    return [
+        f"No edge leads into '{name}', so the model sees no neighbours. Messages flow from source "
+        "to target. Add reverses: dataset.reverse=true for tables, reverse=True in Python, PyG's "
+        "ToUndirected or DGL's AddReverse."
+    ]
 
 
 def require_files(name: str, paths: list[Path], origin: str) -> list[Path]:
@@ -134,7 +198,7 @@ def parsing(path: Path | str) -> Iterator[None]:
     archives = zipfile.BadZipFile, gzip.BadGzipFile, zlib.error
     try:
         yield
-    except (ValueError, LookupError, TypeError, EOFError, *archives) as error:
+    except (*_DATA_ERRORS, *archives) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
         raise QuietGNNError(f"{path} is damaged, or not in the expected format: {cause}") from error
 

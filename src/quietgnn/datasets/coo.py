@@ -1,8 +1,7 @@
 """An edge list with made-up features and labels, for timing."""
 
-import gzip
-import io
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ import torch
 from quietgnn.bounds import POSITIVE
 from quietgnn.datasets.base import Dataset, parsing
 from quietgnn.datasets.pickles import load_plain_pickle, load_plain_torch
+from quietgnn.datasets.text import encoding_of, open_bytes, open_text
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Relation
@@ -46,10 +46,15 @@ class EdgeList(Dataset):
 
     def write(self, writer: GraphWriter) -> None:
         (path,) = self.files()
-        with parsing(path):
-            if not (ends := as_ends(_load(path))).size:
-                raise ValueError(f"its shape is {ends.shape}, so it has no edge")
         ids = np.arange(0)
+        with parsing(path):
+            loaded = _load(path)
+            if isinstance(loaded, np.ndarray) and loaded.dtype in (object, np.uint64):
+                numbers, names = pd.factorize(loaded.ravel(), sort=True)
+                if loaded.dtype == object or names.max(initial=0) >> 63:
+                    loaded, ids = numbers.reshape(loaded.shape), names
+            if not (ends := as_ends(loaded)).size:
+                raise ValueError(f"its shape is {ends.shape}, so it has no edge")
         if (count := int(ends.max()) + 1) > ends.size + _MOST_ISOLATED:
             # Such ids are names, not positions.
             ids, numbers = np.unique(ends, return_inverse=True)
@@ -78,29 +83,39 @@ def _load(path: Path) -> Any:
         return load_plain_torch(path)
     if head.startswith(b"\x80") or path.suffix in (".pkl", ".pickle"):
         return load_plain_pickle(path)
-    return _load_text(path, head.startswith(b"\x1f\x8b"))
+    return _load_text(path)
 
 
-def _load_text(path: Path, zipped: bool) -> np.ndarray:
-    with gzip.open(path) if zipped else path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    encoding = "utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    lines = io.StringIO(head.decode(encoding, "replace"), newline=None).readlines()
+def _load_text(path: Path) -> np.ndarray:
+    """Ids that are too long for 64 bits stay text."""
+    encoding = encoding_of(path)
+    with open_text(path, encoding) as file:
+        lines = file.readlines(_HEAD_BYTES)
     pairs = (re.match(r'\s*"?-?\d[\d.e+]*"?\s*?([,;\s])\s*"?-?\d', line) for line in lines)
     skipped, first = next(((n, found) for n, found in enumerate(pairs) if found), (0, None))
     if first is None:
         raise ValueError("no line starts with two node ids")
-    table = pd.read_csv(
-        path,
-        sep=first[1] if first[1] in ",;" else r"\s+",
-        header=None,
-        usecols=[0, 1],
-        skiprows=skipped + lines[0].startswith("%%MatrixMarket"),  # Its first numbers are sizes.
-        comment="#",
-        encoding=encoding,
-        encoding_errors="replace",
-        compression="gzip" if zipped else None,
-    )
+
+    def read(dtype: type | None) -> pd.DataFrame:
+        with open_bytes(path) as file:
+            return pd.read_csv(
+                file,
+                sep=first[1] if first[1] in ",;" else r"\s+",
+                header=None,
+                usecols=[0, 1],
+                skiprows=skipped + lines[0].startswith("%%MatrixMarket"),  # A line of sizes.
+                comment="#",
+                encoding=encoding,
+                dtype=dtype,
+                low_memory=dtype is None,
+            )
+
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        table = read(None)
+    if (table.dtypes != np.int64).any():
+        digits = read(str).apply(lambda cells: cells.str.strip())
+        if digits.stack().str.fullmatch(r"\d+", na=False).all():
+            return np.asarray(digits.T, object)
     return np.asarray(table.apply(pd.to_numeric).T)
 
 
@@ -121,7 +136,11 @@ def as_ends(loaded: Any) -> np.ndarray:
     if ends.ndim != 2 or 2 not in ends.shape:
         raise ValueError(f"its shape is {ends.shape}, and not (2, edges) or (edges, 2)")
     ends = ends if len(ends) == 2 else ends.T
-    wrong = ~(ends >= 0) | (ends % 1 != 0) if ends.dtype.kind == "f" else ends < 0
+    if ends.dtype.kind not in "fiuO":
+        raise ValueError(f"it holds {ends.dtype}, and not the numbers of nodes")
+    with np.errstate(invalid="ignore"):
+        wrong = ~((ends >= 0) & (ends < 2**63))
+        wrong = wrong if ends.dtype.kind in "iu" else wrong | (ends % 1 != 0)
     if wrong.any():
         edge, end = np.argwhere(wrong.T)[0]
         raise ValueError(f"edge {edge + 1} has the id {ends[end, edge]}")

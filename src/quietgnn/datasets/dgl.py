@@ -6,11 +6,12 @@ Relations are taken as they are. Nodes carry `feat`, `label` and the usual masks
 import inspect
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from quietgnn.datasets.arrays import as_split, choose_target, masks_of
+from quietgnn.datasets.arrays import MASK_FIELDS, as_split, choose_target, masks_of, warn_left_out
 from quietgnn.datasets.base import Dataset
 from quietgnn.datasets.labels import encode_labels
+from quietgnn.datasets.splits import shipped_split
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.graph import Relation
@@ -26,6 +27,9 @@ class DGLDataset(Dataset):
     path: str | None = None
     """The file; or for a class, the folder that DGL keeps its data in."""
     target: str | None = None
+    split: str | None = None
+    """It is here because a random one needs no sound masks."""
+    revision: ClassVar[int] = 2
 
     def files(self) -> list[Path]:
         if self.name != _FROM_FILE:
@@ -47,7 +51,8 @@ class DGLDataset(Dataset):
             raise QuietGNNError(f"DGL could not load {self.path or self.name}: {cause}") from error
         if len(graphs) != 1:
             raise QuietGNNError(f"{self.path or self.name} holds {len(graphs)} graphs, not one.")
-        write_dgl_graph(writer, graphs[0], self.target or getattr(graphs, "predict_category", None))
+        target = self.target or getattr(graphs, "predict_category", None)
+        write_dgl_graph(writer, graphs[0], target, self.split)
 
     def _from_class(self, dgl: Any) -> Any:
         names = [name for name in vars(dgl.data) if name.endswith("Dataset")]
@@ -59,7 +64,9 @@ class DGLDataset(Dataset):
         return maker(**{key: value for key, value in options.items() if key in accepted})
 
 
-def write_dgl_graph(writer: GraphWriter, graph: Any, target: str | None) -> None:
+def write_dgl_graph(
+    writer: GraphWriter, graph: Any, target: str | None, kind: str | None = None
+) -> None:
     labelled = [name for name in graph.ntypes if "label" in graph.nodes[name].data]
     target = choose_target(labelled, target, "label")
     for name in graph.ntypes:
@@ -72,4 +79,10 @@ def write_dgl_graph(writer: GraphWriter, graph: Any, target: str | None) -> None
         writer.add_relation(Relation(*relation), sources.numpy(), targets.numpy())
     data = graph.nodes[target].data
     labels, class_names = encode_labels(data["label"].numpy(), f"The label of '{target}'")
-    writer.set_target(target, labels, class_names, as_split(masks_of(data), labels))
+    split = shipped_split(writer, target, kind, lambda: as_split(masks_of(data), labels), labels)
+    writer.set_target(target, labels, class_names, split)
+    fields = {f"'{name}'": graph.nodes[name].data for name in graph.ntypes}
+    fields |= {str(Relation(*own)): graph.edges[own].data for own in graph.canonical_etypes}
+    used = {f"'{name}'": {"feat"} for name in graph.ntypes}
+    used[f"'{target}'"] |= {"label", *MASK_FIELDS}
+    warn_left_out(writer, fields, used, "feat")

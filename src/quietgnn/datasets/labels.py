@@ -1,9 +1,52 @@
-"""Numeric labels in the shapes and types that people store them in."""
+"""Labels in the shapes and types that people store them in: as numbers, or by name."""
+
+import shlex
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from quietgnn.datasets.cells import (
+    NULLS,
+    Cells,
+    among,
+    commonest,
+    distinct,
+    explode,
+    filled,
+    is_nested,
+    list_separator,
+    lookup,
+    ordered,
+    share,
+    texts,
+    without,
+)
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import UNLABELLED
+
+MOST_CLASSES = 10_000
+_PERHAPS_NULLS = (
+    "n/a",
+    "na",
+    "n.a.",
+    "none",
+    "nan",
+    "null",
+    "nil",
+    "?",
+    "-",
+    "--",
+    "-1",
+    "unknown",
+)
+_AMOUNT = r"^[-+]?\p{Sc}?[\d.,]*\d([eE][-+]?\d+)? ?[%\p{Sc}]?$"
+_THOUSANDS = r"^-?\p{Sc}?\d{1,3}(,\d{3})*(\.\d+)?$"
+_MOST_WHOLE_CLASSES = 20
+
+Warn = Callable[[str], None]
 
 
 def encode_labels(raw: np.ndarray, origin: str) -> tuple[np.ndarray, list[str]]:
@@ -19,3 +62,99 @@ def encode_labels(raw: np.ndarray, origin: str) -> tuple[np.ndarray, list[str]]:
         raise QuietGNNError(f"{origin} holds {odd[0]:g}, but classes must be whole numbers.")
     labels = np.where(known, np.searchsorted(found, values[:, 0]), UNLABELLED)
     return labels, [str(int(value)) for value in found]
+
+
+@dataclass(frozen=True)
+class NamedLabels:
+    """Reads labels by name. A node has several if a cell lists them, or if its rows differ."""
+
+    origin: str
+    warn: Warn
+    unlabelled: Collection[str] = ()
+    """Besides blanks and nulls."""
+    known: Sequence[str] = ()
+    """An earlier copy's classes, which keep their places."""
+    decimal_commas: bool = False
+    """Whether 1,5 may be one number."""
+    order: Callable[[Cells], np.ndarray] = ordered
+    key: str = "type {}"
+    """How to have more values taken as unlabelled."""
+
+    def read(self, cells: Cells, nodes: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
+        """`nodes` has the node of each cell. Returns as `encode_labels` does."""
+        nulls = {*NULLS, *self.unlabelled} - set(self.known)
+        separator = None
+        if not is_nested(cells):
+            cells = texts(cells)
+            if found := pc.unique(
+                cells.filter(among(cells, nulls - {*self.unlabelled}))
+            ).to_pylist():
+                self.warn(f"In {self.origin}, {' and '.join(found)} is taken as no label.")
+            cells = without(cells, nulls)
+            separator = self._separator(cells)
+        has_label = pc.is_valid(cells) if is_nested(cells) else pc.not_equal(cells, "")
+        labelled, values = nodes[np.asarray(has_label)], cells.filter(has_label)
+        if listing := is_nested(cells) or separator is not None:
+            rows, values = explode(cells, separator)
+            kept = pc.invert(among(values, nulls))
+            nodes, values = nodes[rows[np.asarray(kept)]], values.filter(kept)
+        else:
+            nodes = labelled
+        names, numbers = self._classes(values)
+        labels = np.full(count, UNLABELLED, np.int32)
+        labels[nodes] = numbers
+        if len(clashes := np.flatnonzero(labels[nodes] != numbers)):
+            if not listing:
+                both = names[numbers[clashes[0]]], names[labels[nodes[clashes[0]]]]
+                self.warn(
+                    f"{self.origin} gives one node both '{both[0]}' and '{both[1]}', so nodes are "
+                    "taken to have several labels."
+                )
+        elif not listing or (labels[labelled] != UNLABELLED).all():
+            return labels, names
+        matrix = np.full((count, len(names)), UNLABELLED, np.int8)
+        matrix[labelled] = 0
+        matrix[nodes, numbers] = 1
+        return matrix, names
+
+    def _separator(self, cells: Cells) -> str | None:
+        names = filled(pc.unique(cells))
+        if pc.all(among(names, self.known)).as_py():
+            return None
+        numbers = share(names, r"^-?\d+(,\d+)?$" if self.decimal_commas else _THOUSANDS) == 1
+        return None if numbers else list_separator(cells)
+
+    def _classes(self, values: Cells) -> tuple[list[str], np.ndarray]:
+        spellings, numbers = distinct(values)
+        known = pa.array(self.known, pa.large_string())
+        new, _ = commonest(values.filter((lookup(spellings, known) < 0)[numbers]))
+        names = pa.concat_arrays([known, new.take(self.order(new))])
+        if not 2 <= len(names) <= MOST_CLASSES:
+            raise QuietGNNError(
+                f"{self.origin} has {len(names):,} distinct value(s). Labels must be 2 to "
+                f"{MOST_CLASSES:,} classes, and not amounts."
+            )
+        places = lookup(spellings, names)
+        if len(other := np.flatnonzero(pc.not_equal(spellings, names.take(places)))):
+            self.warn(
+                f"In {self.origin}, '{spellings[other[0]]}' is taken as '{names[places[other[0]]]}'"
+                + f", and {len(other) - 1} more spelling(s) likewise" * (len(other) > 1)
+                + "."
+            )
+        self._doubt(new, len(values))
+        return names.to_pylist(), places[numbers]
+
+    def _doubt(self, names: pa.Array, labels: int) -> None:
+        if odd := names.filter(among(pc.utf8_lower(names), _PERHAPS_NULLS)).to_pylist():
+            listed = ",".join(f'"{name}"' for name in odd)
+            advice = self.key.format(shlex.quote(f"dataset.unlabelled=[{listed}]"), listed)
+            self.warn(
+                f"In {self.origin}, {', '.join(map(repr, odd))} is taken as a class. If it means "
+                f"no label, {advice}."
+            )
+        many = len(names) > max(_MOST_WHOLE_CLASSES, labels / 4)
+        if share(names, _AMOUNT) == 1 and (many or share(names, r"[.,]\d*[1-9]|[%\p{Sc}]")):
+            self.warn(
+                f"{self.origin} looks like amounts, such as {names[len(names) // 2]}, but they "
+                f"are taken as {len(names):,} classes. Group them into a few ranges."
+            )

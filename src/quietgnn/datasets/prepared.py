@@ -7,8 +7,8 @@ from pathlib import Path
 
 from quietgnn.datasets.base import Dataset
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, checksum
-from quietgnn.graph.disk import FORMAT
+from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, checksum, making, verify
+from quietgnn.graph.disk import FORMAT, verify_parts
 from quietgnn.graph.writer import GraphWriter
 from quietgnn.tracking.console import Console
 
@@ -25,17 +25,19 @@ class Prepared(Dataset):
             raise QuietGNNError(
                 "dataset=prepared needs dataset.path=FOLDER, a folder in some work_dir/graphs."
             )
-        return Path(self.path).resolve()
+        folder = Path(self.path).resolve()
+        verify_parts(folder, verify(folder, FORMAT))
+        return folder
 
 
 def write_prepared(write: Callable[[GraphWriter], None], work_dir: Path) -> Path:
     """The folder is named by its contents, so the same graph is only kept once."""
     work_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=work_dir) as name:
+    with making(work_dir / "graphs"), tempfile.TemporaryDirectory(dir=work_dir) as name:
         write(writer := GraphWriter(Path(name), Console()))
         manifest, files = writer.finish(), sorted(Path(name).iterdir())
         ids = checksum(*(path for path in files if path.suffix == ".arrow"))
-        folder = artifact_path(work_dir, "graphs", "own", [FORMAT, manifest, ids])
+        folder = artifact_path(work_dir, "graphs", "own", [manifest, ids])
 
         def move(draft: Path) -> Manifest:
             for path in files:
@@ -43,4 +45,6 @@ def write_prepared(write: Callable[[GraphWriter], None], work_dir: Path) -> Path
             return manifest
 
         build_once(folder, FORMAT, move)
+    for warning in manifest["warnings"]:
+        writer.console.warn(warning)
     return folder.absolute()

@@ -1,13 +1,38 @@
 """Training, validation and test sets. None depends on the run's seed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Split, Target
+from quietgnn.graph.writer import GraphWriter
 from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.random import derive_key, shuffled
+
+SET_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+def shipped_split(
+    writer: GraphWriter,
+    node_type: str,
+    kind: str | None,
+    read: Callable[[], Split | None],
+    labels: np.ndarray,
+) -> Split | None:
+    """The one that the data holds. A fault in it does not matter to a random split."""
+    try:
+        split = read()
+        return split and writer.labelled_split(node_type, labels, split)
+    except QuietGNNError as error:
+        if kind != "random":
+            raise QuietGNNError(f"{error} Or type dataset.split=random.") from error
+        return None
 
 
 def choose_split(target: Target, kind: str | None) -> Target:
@@ -34,9 +59,9 @@ def choose_split(target: Target, kind: str | None) -> Target:
 
 def complete_split(
     labels: np.ndarray,
-    train: np.ndarray | None,
-    validation: np.ndarray | None,
-    test: np.ndarray | None,
+    train: np.ndarray | None = None,
+    validation: np.ndarray | None = None,
+    test: np.ndarray | None = None,
 ) -> Split | None:
     """From whichever sets the user gave. Without a validation set, a fifth of `train` is one."""
     if train is None:

@@ -1,6 +1,7 @@
 """Folders under `work_dir` that are built once, and keyed by everything they depend on."""
 
 import hashlib
+import io
 import json
 import math
 import mmap
@@ -9,8 +10,9 @@ import re
 import shutil
 import socket
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,9 @@ from quietgnn.graph.locks import exclusive
 _MANIFEST = "manifest.json"
 LARGE_BYTES = 1 << 28
 """A source file over this size is neither hashed nor, if it can be mapped as it is, copied."""
+
+verified_bytes: ContextVar[float] = ContextVar("verified_bytes", default=LARGE_BYTES)
+"""A folder up to this size is held against its checksums whenever it is used."""
 
 Manifest = dict[str, Any]
 
@@ -47,25 +52,39 @@ def build_once(folder: Path, version: int, build: Callable[[Path], Manifest]) ->
 
     Of many processes one builds and the rest wait. The folder appears whole or not at all.
     """
-    if not folder.exists():
-        with exclusive(folder):
-            if not folder.exists():
-                _build(folder, version, build)
+    if folder.exists():
+        return verify(folder, version)
+    with exclusive(folder):
+        if not folder.exists():
+            _build(folder, version, build)
     return read_manifest(folder, version)
 
 
 def _build(folder: Path, version: int, build: Callable[[Path], Manifest]) -> None:
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)  # Left by a process that was killed.
-    draft.mkdir()
     try:
-        manifest = {"format": version, **build(draft)}
-        (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1))
-        for path in draft.iterdir():
-            sync(path)
-        draft.rename(folder)
+        with making(folder):
+            draft.mkdir()
+            manifest = {"format": version, **build(draft)}
+            manifest["files"] = {path.name: checksum(path) for path in sorted(draft.iterdir())}
+            (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1))
+            for path in draft.iterdir():
+                sync(path)
+            draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def making(folder: Path) -> Iterator[None]:
+    """A write to a full disk fails without a file's name, so this gives the folder's."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename:
+            raise
+        raise QuietGNNError(f"{folder} could not be made: {error.strerror or error}") from error
 
 
 @contextmanager
@@ -95,14 +114,31 @@ def sync(path: Path) -> None:
 def read_manifest(folder: Path, version: int) -> Manifest:
     try:
         manifest: Manifest = json.loads((folder / _MANIFEST).read_text())
-    except (OSError, ValueError) as error:
+        later = manifest["format"] > version
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise damaged(folder / _MANIFEST, error) from error
-    if manifest.get("format") != version:
+    if later:
         raise QuietGNNError(
-            f"{folder} has format {manifest.get('format')}, and this version of QuietGNN reads "
+            f"{folder} has format {manifest['format']}, and this version of QuietGNN reads up to "
             f"format {version}. Upgrade QuietGNN, or choose another work_dir."
         )
     return manifest
+
+
+def verify(folder: Path, version: int) -> Manifest:
+    """The manifest, once the files have been found to be those that were written."""
+    manifest = read_manifest(folder, version)
+    hold({(folder / name,): value for name, value in manifest.get("files", {}).items()})
+    return manifest
+
+
+def hold(sums: Mapping[tuple[Path, ...], str]) -> None:
+    """Raise unless each group of files has its checksum, if all are small enough to check."""
+    paths = [path for group in sums for path in group if path.exists()]
+    if sum(path.stat().st_size for path in paths) <= verified_bytes.get():
+        for group, value in sums.items():
+            if not all(map(Path.exists, group)) or checksum(*group) != value:
+                raise damaged(group[-1], "it is not what was written")
 
 
 def map_array(path: Path) -> np.ndarray:
@@ -132,18 +168,23 @@ def save_chunks(
     path: Path, shape: tuple[int, ...], dtype: np.dtype, chunks: Iterable[np.ndarray]
 ) -> None:
     """Write an array from consecutive runs of rows, so that it need not fit in memory."""
-    header = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
     written, size = 0, math.prod(shape) * dtype.itemsize
-    require_disk(path, size, f"an array of shape {header['shape']}")
+    require_disk(path, size, f"an array of shape {tuple(map(int, shape))}")
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
+        file.write(npy_header(shape, dtype))
         for chunk in chunks:
             written += file.write(np.ascontiguousarray(chunk, dtype).data)
     if written != size:
         raise ValueError(f"the chunks do not make up an array of shape {shape}")
 
 
-def damaged(path: Path, error: Exception) -> QuietGNNError:
+def npy_header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    np.lib.format.write_array_header_1_0(text := io.BytesIO(), header)
+    return text.getvalue()
+
+
+def damaged(path: Path, error: Exception | str) -> QuietGNNError:
     return QuietGNNError(
         f"{path} is damaged ({error}). Delete the folder {path.parent} to have it made again."
     )

@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.ipc
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import Manifest, damaged, fingerprint, map_array, read_manifest
+from quietgnn.graph.artifacts import Manifest, damaged, fingerprint, hold, map_array, read_manifest
 from quietgnn.graph.graph import Adjacency, Graph, Relation, Split, Target
+from quietgnn.graph.sparse import PARTS, FeatureRows, SparseRows
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A graph without sparse features is still written as 1."""
 _CHUNK_ELEMENTS = 1 << 22
 
 
@@ -31,6 +33,12 @@ def open_graph(folder: Path) -> Graph:
     def array(name: str) -> np.ndarray:
         return map_array(folder / f"{name}.npy")
 
+    def features(number: int, name: str) -> FeatureRows:
+        if width := manifest.get("sparse", {}).get(name):
+            indptr, indices, values = (array(f"features_{number}_{part}") for part in PARTS)
+            return SparseRows(indptr, indices, values, width)
+        return _map_source(in_place[name]) if name in in_place else array(f"features_{number}")
+
     target, in_place = manifest["task"], manifest["in_place"]
     split = Split(*map(array, Split._fields)) if target["split"] else None
     return Graph(
@@ -40,16 +48,28 @@ def open_graph(folder: Path) -> Graph:
             Relation(*relation): Adjacency(array(f"indptr_{i}"), array(f"indices_{i}"))
             for i, relation in enumerate(manifest["relations"])
         },
-        features={
-            name: _map_source(in_place[name]) if name in in_place else array(f"features_{i}")
-            for i, name in enumerate(manifest["features"])
-        },
+        features={name: features(i, name) for i, name in enumerate(manifest["features"])},
         target=Target(target["type"], array("labels"), tuple(target["classes"]), split),
         checksums=manifest["checksums"],
         user_ids={t: load_ids(folder / f"ids_{i}.arrow") for i, t in enumerate(manifest["ids"])},
         encoding=manifest["encoding"],
         notes=manifest["notes"],
+        warnings=manifest.get("warnings", ()),
     )
+
+
+def verify_parts(folder: Path, manifest: Manifest) -> None:
+    """A graph that was written without its files' checksums has those of its parts."""
+    if "files" in manifest:
+        return
+    stems = {"the labels": ["labels"], "the split": list(Split._fields)}
+    for i, relation in enumerate(manifest["relations"]):
+        stems[f"the edges {Relation(*relation)}"] = [f"indptr_{i}", f"indices_{i}"]
+    for i, name in enumerate(manifest["features"]):
+        if name not in manifest["in_place"]:
+            stems[f"the '{name}' features"] = [f"features_{i}"]
+    sums = manifest["checksums"]
+    hold({tuple(folder / f"{s}.npy" for s in stems[p]): sums[p] for p in sums if p in stems})
 
 
 def save_ids(path: Path, ids: pa.Array) -> None:

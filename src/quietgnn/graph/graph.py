@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quietgnn.compat import GraphAliases
+from quietgnn.graph.sparse import FeatureRows
 
 UNLABELLED = -1
 
@@ -81,7 +82,7 @@ class Graph(GraphAliases):
     """Names the prepared graph, before any split or reduction, for whatever is derived from it."""
     num_nodes: Mapping[str, int]
     adjacency: Mapping[Relation, Adjacency]
-    features: Mapping[str, np.ndarray]
+    features: Mapping[str, FeatureRows]
     """[nodes, width] for each type that has features. The others learn embeddings."""
     target: Target
     decodings: Mapping[str, Decoding] = field(default_factory=dict)
@@ -94,6 +95,8 @@ class Graph(GraphAliases):
     """What the reader learned from these files, and needs to read a later copy alike."""
     notes: Sequence[str] = ()
     """What the reader understood, for the user."""
+    warnings: Sequence[str] = ()
+    """What it may have misunderstood."""
 
     def ids(self, node_type: str) -> pd.Index:
         """Each node's id in the user's files."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from quietgnn.capacity import require_memory
 from quietgnn.graph.artifacts import (
     Manifest,
     artifact_path,
@@ -16,6 +17,7 @@ from quietgnn.graph.artifacts import (
 )
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Graph
+from quietgnn.graph.sparse import SparseRows
 
 FORMAT = 1
 
@@ -27,6 +29,8 @@ def load_shard(
     features = graph.features[node_type]
     columns = range(features.shape[1]) if columns is None else columns
     shape = (len(ids), len(columns))
+    if isinstance(features, SparseRows):
+        return _expanded(features, ids, columns, node_type)
     if shape == features.shape:
         return features
     which = hashlib.sha256(ids.astype(np.int64).data).hexdigest()
@@ -44,3 +48,13 @@ def load_shard(
 
     build_once(folder, FORMAT, build)
     return map_array(folder / "rows.npy")
+
+
+def _expanded(features: SparseRows, ids: np.ndarray, columns: range, name: str) -> np.ndarray:
+    """In memory, so that sparse rows are never dense on disk."""
+    size = features.itemsize * len(ids) * len(columns)
+    require_memory({f"a rank's '{name}' rows": size}, "Type reduction=auto, or parallel=data.")
+    rows = np.empty((len(ids), len(columns)), features.dtype)
+    for run in row_chunks(len(ids), features.width):
+        rows[run] = features[ids[run], columns.start : columns.stop]
+    return rows

@@ -8,14 +8,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 
 from quietgnn.compat import WriterAliases
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph import artifacts
-from quietgnn.graph.artifacts import Manifest, checksum, fingerprint, release_pages, save_chunks
+from quietgnn.graph.artifacts import (
+    Manifest,
+    checksum,
+    fingerprint,
+    npy_header,
+    release_pages,
+    save_chunks,
+)
 from quietgnn.graph.columns import write_columns
 from quietgnn.graph.disk import row_chunks, save_ids
 from quietgnn.graph.graph import Relation, Split, Target
+from quietgnn.graph.sparse import PARTS, SparseRows, stays_sparse
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.tracking.console import Console
 
@@ -33,10 +42,16 @@ class GraphWriter(WriterAliases):
         self._folder, self._scratches = folder, counter()
         self._featured: list[str] = []
         self._in_place: dict[str, Manifest] = {}
+        self._sparse: dict[str, int] = {}
         self._ids: dict[str, pa.Array] = {}
         self._relations: list[Relation] = []
         self._target: Manifest = {}
+        self._warnings: list[str] = []
         self._checksums: dict[str, str] = {}
+
+    def warn(self, text: str) -> None:
+        """Of what may have been misread. Every run on this graph prints it."""
+        self._warnings.append(text)
 
     def scratch(self) -> Path:
         """A place for a file that goes when the graph is complete."""
@@ -48,15 +63,19 @@ class GraphWriter(WriterAliases):
             size = sum(file.write(np.ascontiguousarray(run, np.int64).data) for run in edges)
         return (np.memmap(path, np.int64, "r") if size else np.empty(0, int)).reshape(-1, 2).T
 
-    def add_nodes(self, name: str, count: int, features: np.ndarray | None = None) -> None:
+    def add_nodes(self, name: str, count: int, features: Any = None) -> None:
+        """`features` is an array, or a SciPy sparse one."""
         self.counts[name] = int(count)
         if features is None:
             return
-        if features.ndim != 2 or len(features) != count or features.shape[1] == 0:
+        if features.ndim != 2 or features.shape[0] != count or features.shape[1] == 0:
             raise QuietGNNError(
                 f"The features of '{name}' have shape {features.shape}, "
                 f"but must be one row for each of its {count} nodes."
             )
+        if scipy.sparse.issparse(features):
+            self.add_sparse_features(name, features)
+            return
         runs = list(row_chunks(*features.shape))
         chunks = (features[run] for run in self.console.track(runs, f"Reading {name}", len(runs)))
         if isinstance(features, np.memmap) and _can_stay(features):
@@ -69,6 +88,24 @@ class GraphWriter(WriterAliases):
         save_chunks(path, (self.counts[name], width), np.dtype(np.float32), _finite(name, chunks))
         self._featured.append(name)
         self._checksums[f"the '{name}' features"] = checksum(path)
+
+    def add_sparse_features(self, name: str, matrix: Any) -> None:
+        """They are stored dense unless `stays_sparse`, and have the same checksum either way."""
+        rows = SparseRows.of(matrix, name)
+        chunks = (rows[run] for run in row_chunks(*rows.shape))
+        if not stays_sparse(rows.shape, len(rows.values)):
+            self.add_features(name, rows.width, chunks)
+            return
+        value = zlib.crc32(npy_header(rows.shape, rows.dtype))
+        for chunk in chunks if np.isfinite(rows.values).all() else _finite(name, chunks):
+            value = zlib.crc32(chunk.data, value)
+        for part in PARTS:
+            np.save(
+                self._folder / f"features_{len(self._featured)}_{part}.npy", getattr(rows, part)
+            )
+        self._sparse[name] = rows.width
+        self._featured.append(name)
+        self._checksums[f"the '{name}' features"] = f"{value:08x}"
 
     def _leave_in_place(self, name: str, rows: np.memmap, chunks: Iterable[np.ndarray]) -> None:
         value, path = 0, Path(str(rows.filename))
@@ -130,9 +167,7 @@ class GraphWriter(WriterAliases):
         np.save(self._folder / "labels.npy", labels)
         self._checksums["the labels"] = checksum(self._folder / "labels.npy")
         if split is not None:
-            labelled = Target(node_type, labels, tuple(class_names), split).labelled()
-            split = Split(*(np.intersect1d(part, labelled).astype(np.int64) for part in split))
-            self._check_disjoint(split, node_type)
+            split = self.labelled_split(node_type, labels, split)
             paths = [self._folder / f"{name}.npy" for name in Split._fields]
             for path, part in zip(paths, split, strict=True):
                 np.save(path, part)
@@ -143,18 +178,24 @@ class GraphWriter(WriterAliases):
         for path in self._folder.glob("scratch_*"):
             path.unlink()
         return {
+            "format": 2 if self._sparse else 1,
             "nodes": self.counts,
             "features": self._featured,
             "in_place": self._in_place,
+            "sparse": self._sparse,
             "ids": list(self._ids),
             "relations": self._relations,
             "task": self._target,
             "checksums": self._checksums,
             "encoding": self.encoding,
             "notes": self.notes,
+            "warnings": sorted(set(self._warnings)),
         }
 
-    def _check_disjoint(self, split: Split, node_type: str) -> None:
+    def labelled_split(self, node_type: str, labels: np.ndarray, split: Split) -> Split:
+        """Without the unlabelled nodes. Sets that overlap are refused."""
+        labelled = Target(node_type, labels, (), split).labelled()
+        split = Split(*(np.intersect1d(part, labelled).astype(np.int64) for part in split))
         nodes, uses = np.unique(np.concatenate(split), return_counts=True)
         if (uses > 1).any():
             node = int(nodes[uses > 1][0])
@@ -162,6 +203,7 @@ class GraphWriter(WriterAliases):
                 f"Node {self._ids[node_type][node] if node_type in self._ids else node} is in more "
                 "than one of the training, validation and test sets. They must not overlap."
             )
+        return split
 
 
 def _can_stay(rows: np.memmap) -> bool:

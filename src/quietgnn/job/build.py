@@ -87,9 +87,11 @@ def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
     return Runtime(peers, bus, Timers(device), Console(peers.rank == 0), work_dir)
 
 
-def make_graph(config: Config, runtime: Runtime) -> Graph:
+def make_graph(config: Config, runtime: Runtime, resumed: dict[str, Any] | None = None) -> Graph:
     dataset = config.dataset
-    graph = load_graph(build(dataset), runtime.work_dir, dataset.split, runtime.console)
+    graph = load_graph(
+        build(dataset).resumed(resumed or {}), runtime.work_dir, dataset.split, runtime.console
+    )
     if dataset.target not in (None, graph.target.node_type):
         raise QuietGNNError(
             f"dataset.target={dataset.target}, but in {dataset.name} only "

@@ -13,7 +13,14 @@ from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
 
 _RUNS = Path("runs")
-_OURS = ("config.yaml", "checkpoints", "summary.json", "inputs", "predictions.csv")
+_OURS = (
+    "config.yaml",
+    "checkpoints",
+    "summary.json",
+    "inputs",
+    "predictions.csv",
+    "probabilities.csv",
+)
 
 
 def choose_folders(jobs: Sequence[Job]) -> list[Path]:

@@ -7,14 +7,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from quietgnn.comm.peers import Peers
+from quietgnn.datasets.cells import Cells, lookup, plain, texts
+from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import Manifest, build_once, map_array, read_manifest, save_chunks
+from quietgnn.graph.artifacts import Manifest, build_once, map_array, save_chunks, verify
 from quietgnn.graph.disk import load_ids, row_chunks, save_ids
-from quietgnn.graph.graph import UNLABELLED, Decoding, Graph, Relation, Target
+from quietgnn.graph.graph import Decoding, Graph, Relation, Split, Target
+from quietgnn.graph.sparse import FeatureRows
+from quietgnn.job.drift import drift, profile
 from quietgnn.reduction.encoding import to_float16, to_int8
 from quietgnn.reduction.pca import Spectrum
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.runtime import Runtime
+from quietgnn.tracking.console import Console
 
 FORMAT = 1
 
@@ -40,6 +46,8 @@ def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> N
                 own["ids"] = True
                 save_ids(draft / f"ids_{i}.arrow", pa.array(raw.user_ids[name]))
         target = raw.target
+        nodes = raw.ids(target.node_type)[np.concatenate(raw.split)]
+        save_ids(draft / "split_ids.arrow", pa.array(nodes))
         return {
             "types": types,
             "relations": list(raw.adjacency),
@@ -50,9 +58,22 @@ def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> N
             },
             "encoding": raw.encoding,
             "checksums": raw.checksums,
+            "profile": profile(raw),
+            "split": list(map(len, raw.split)),
         }
 
     build_once(folder, FORMAT, build)
+
+
+def saved_encoding(run: Path, peers: Peers) -> Manifest:
+    """That of a run which is being resumed, if it has one. Collective."""
+    there = peers.rank == 0 and (run / "inputs").exists() and any(run.glob("checkpoints/*"))
+    return peers.share(Inputs.open(run / "inputs").encoding if there else {})[0]
+
+
+def as_text(ids: pd.Index) -> Cells:
+    """So that a column of numbers and a column of their digits name the same nodes."""
+    return texts(pa.array(ids))
 
 
 @dataclass(frozen=True)
@@ -62,7 +83,13 @@ class Inputs:
 
     @classmethod
     def open(cls, folder: Path) -> "Inputs":
-        return cls(folder, read_manifest(folder, FORMAT))
+        return cls(folder, verify(folder, FORMAT))
+
+    @property
+    def encoding(self) -> Manifest:
+        """What the reader learned, if anything, with the classes that it found."""
+        learned = self.manifest["encoding"]
+        return learned and {**learned, "classes": self.manifest["task"]["classes"]}
 
     def ids(self, node_type: str) -> pd.Index:
         """Of the nodes that the run learned rows for."""
@@ -84,8 +111,18 @@ class Inputs:
         )
         return all(saved.get(part) == graph.checksums[part] for part in parts)
 
-    def conform(self, graph: Graph, scratch: Path) -> Graph:
-        """`graph` in the run's order of types and relations, reduced as the run's was."""
+    def compare(self, graph: Graph, console: Console) -> None:
+        """Tell the user how a later copy, which conforms, differs from the run's graph."""
+        counts = (
+            f"{graph.num_nodes[name]:,} {name} (trained on {own['nodes']:,})"
+            for name, own in self.manifest["types"].items()
+        )
+        console.say("\n".join([*graph.notes, f"This copy has {', '.join(counts)}"]))
+        for change in drift(self.manifest["profile"], graph) if "profile" in self.manifest else ():
+            console.warn(change)
+
+    def conform(self, graph: Graph, scratch: Path, split: str | None) -> Graph:
+        """`graph` in the run's order of types and relations, reduced and split as the run's was."""
         types, target = self.manifest["types"], self.manifest["task"]
         learned = self.manifest["encoding"]
         if any(
@@ -115,19 +152,34 @@ class Inputs:
                 path = scratch / f"{number}.npy"
                 features[name] = self._reduce(number, name, graph, decodings.get(name), path)
         shape = [graph.num_nodes[target["type"]], *[len(target["classes"])] * target["multi"]]
-        labels = np.full(shape, UNLABELLED, np.int8 if target["multi"] else np.int32)
+        labels = np.zeros(shape, np.int8 if target["multi"] else np.int32)  # Only a shape.
         return replace(
             graph,
             num_nodes={name: graph.num_nodes[name] for name in types},
             adjacency={relation: graph.adjacency[relation] for relation in relations},
             features=features,
             decodings=decodings,
-            target=Target(target["type"], labels, tuple(target["classes"]), None),
+            target=Target(
+                target["type"], labels, tuple(target["classes"]), self._split(graph, split)
+            ),
         )
+
+    def _split(self, graph: Graph, kind: str | None) -> Split | None:
+        """The nodes of `graph` that the run trained, validated and tested on."""
+        if "split" not in self.manifest:
+            same = graph.checksums == self.manifest["checksums"]
+            return choose_split(graph.target, kind).split if same else None
+        saved, ids = (
+            load_ids(self.folder / "split_ids.arrow"),
+            graph.ids(self.manifest["task"]["type"]),
+        )
+        places = lookup(as_text(saved), as_text(ids), [plain])
+        parts = np.split(places, np.cumsum(self.manifest["split"][:2]))
+        return Split(*(np.sort(part[part >= 0]).astype(np.int64) for part in parts))
 
     def _reduce(
         self, number: int, name: str, graph: Graph, decoding: Decoding | None, path: Path
-    ) -> np.ndarray:
+    ) -> FeatureRows:
         rows, own = graph.features[name], self.manifest["types"][name]
         width, dtype = own["width"], np.dtype(own["dtype"])
         if (width, dtype) == (rows.shape[1], rows.dtype):

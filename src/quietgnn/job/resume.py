@@ -15,7 +15,7 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.job.agreement import data_facts
-from quietgnn.job.inputs import Inputs
+from quietgnn.job.predict import open_inputs
 from quietgnn.tracking.wandb_writer import flatten
 
 
@@ -76,7 +76,7 @@ def earlier_widths(config: Config, folder: Path, peers: Peers) -> dict[str, int]
         return None
     types = None
     if peers.rank == 0 and _has_checkpoint(folder):
-        types = Inputs.open(folder / "inputs").manifest["types"]
+        types = open_inputs(folder).manifest["types"]
     types = peers.share(types)[0]
     return types and {name: own["width"] for name, own in types.items() if "width" in own}
 
@@ -89,7 +89,7 @@ def retire(folder: Path, finished: bool, resumed: bool) -> None:
                 f"{folder} is finished, and has no checkpoint. Choose another run_dir."
             )
         shutil.rmtree(folder / "inputs", ignore_errors=True)
-    for name in () if finished else ("summary.json", "predictions.csv"):
+    for name in () if finished else ("summary.json", "predictions.csv", "probabilities.csv"):
         (folder / name).unlink(missing_ok=True)
 
 

@@ -28,7 +28,7 @@ from quietgnn.job.build import (
     torchs_defaults,
 )
 from quietgnn.job.folders import occupying
-from quietgnn.job.inputs import save_inputs
+from quietgnn.job.inputs import save_inputs, saved_encoding
 from quietgnn.job.resume import (
     cache_settings,
     earlier_widths,
@@ -107,7 +107,7 @@ def run_job(
         signals = signals or StopRequest()
         if peers.rank == 0:
             stack.enter_context(occupying(folder, config.resume))
-        raw = make_graph(config, runtime)
+        raw = make_graph(config, runtime, saved_encoding(folder, peers) if config.resume else None)
         runtime.console.say(describe(config.dataset.name, raw))
         runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
         if peers.size > 1 and device.type == "cuda" and not peers.nccl:

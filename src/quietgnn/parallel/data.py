@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from quietgnn.graph.sparse import SparseRows
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.parallel.caching import load_profile, needs_profile
@@ -31,7 +32,8 @@ class DataParallel(Sampled):
             load_profile(setup)
 
     def features(self, setup: Setup, rank: int) -> Store:
-        tables = {t: as_tensor(setup.graph.features[t]) for t in setup.read_types(featured=True)}
+        rows = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
+        tables = {t: x if isinstance(x, SparseRows) else as_tensor(x) for t, x in rows.items()}
         return HostStore(tables, setup.runtime.bus, "features")
 
     def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:

@@ -74,7 +74,7 @@ def feature_shards(setup: Setup, members: Mapping[str, np.ndarray]) -> dict[str,
     """Each is a file of its own, so that a rank reads no other's pages."""
     graph, runtime = setup.graph, setup.runtime
     if runtime.bus.dry:
-        tables = {name: memory.as_tensor(graph.features[name]) for name in members}
+        tables = {name: memory.as_tensor(graph.features[name][:0]) for name in members}
         return {
             t: x.new_empty(len(members[t]), x.shape[1], device="meta") for t, x in tables.items()
         }

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from quietgnn.comm.bus import Bus
+from quietgnn.graph.sparse import SparseRows
 from quietgnn.kernels.adam import adam_step, state_width
 from quietgnn.kernels.aggregate import gather
 from quietgnn.kernels.backend import selection
@@ -78,7 +80,10 @@ def _measure(setup: Setup, model: Network, bus: Bus) -> Probe:
     features, learned, kept = {}, {}, {}
     for name, ids in sampled[0].sources.items():
         if name in graph.features:
-            buffer, index = bus.read_rows(as_tensor(graph.features[name]), ids.numpy(), "features")
+            table, wanted = graph.features[name], ids.numpy()
+            if isinstance(table, SparseRows):
+                table, wanted = table[wanted], np.arange(len(wanted))
+            buffer, index = bus.read_rows(as_tensor(table), wanted, "features")
             rows = Rows((buffer,), bus.send_index(index))
             features[name] = Rows.of(gather(rows)) if dense else rows
         else:

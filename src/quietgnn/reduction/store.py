@@ -10,6 +10,7 @@ import numpy as np
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, map_array, save_chunks
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Decoding, Graph
+from quietgnn.graph.sparse import FeatureRows
 from quietgnn.reduction.encoding import fit_int8, to_float16, to_int8
 from quietgnn.reduction.pca import Spectrum, analyze
 from quietgnn.tracking.console import Console
@@ -41,7 +42,7 @@ class ReductionStore:
         build_once(folder, FORMAT, build)
         return Spectrum(*(map_array(folder / f"{field}.npy") for field in Spectrum._fields))
 
-    def rows(self, name: str, width: int, dtype: str) -> tuple[np.ndarray, Decoding | None]:
+    def rows(self, name: str, width: int, dtype: str) -> tuple[FeatureRows, Decoding | None]:
         """The type's rows at this width and number type. At their own width they are not turned."""
         features = self.graph.features[name]
         if width == features.shape[1] and dtype in ("float32", features.dtype.name):
@@ -77,6 +78,6 @@ class ReductionStore:
         inputs = [FORMAT, self.graph.key, name, *settings]
         return artifact_path(self.work_dir, kind, f"{self.graph.label}_{name}", inputs)
 
-    def _chunks(self, rows: np.ndarray, description: str) -> Iterator[np.ndarray]:
+    def _chunks(self, rows: FeatureRows, description: str) -> Iterator[np.ndarray]:
         runs = list(row_chunks(*rows.shape))
         return (rows[run] for run in self.console.track(runs, description, len(runs)))

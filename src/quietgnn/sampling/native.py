@@ -37,9 +37,12 @@ class NativeSampler:
 
     def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
         blocks: list[Block] = []
-        targets: Nodes = {self._graph.target.node_type: self.topology.place(seeds)}
-        layers = zip(self._graph.hops(len(fanout)), fanout, strict=True)
-        for hop, limit in reversed(list(layers)):
+        hops, seeded = self._graph.hops(len(fanout)), self._graph.target.node_type
+        targets: Nodes = {
+            name: self.topology.place(seeds if name == seeded else seeds[:0])
+            for name in hops[-1].targets
+        }
+        for hop, limit in reversed(list(zip(hops, fanout, strict=True))):
             blocks.insert(0, self._block(targets, hop, limit, key, blocks))
             targets = blocks[0].sources
         return blocks

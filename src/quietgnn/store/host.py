@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Peers
+from quietgnn.graph.sparse import SparseRows
 from quietgnn.kernels.rows import Rows
 from quietgnn.store.base import Access, Requests, Store, TableShape, spread
 
@@ -30,10 +32,16 @@ class HostPlan:
 class HostStore(Store):
     """Every row lies beyond the bus. Where a table is pinned, its ids never leave the device."""
 
-    def __init__(self, tables: Mapping[str, Tensor], bus: Bus, purpose: str) -> None:
-        self.tables, self.bus, self.purpose = tables, bus, purpose
-        self.shapes = {name: TableShape.of(table) for name, table in tables.items()}
-        bus.pin(tables.values(), writable=purpose != "features")
+    def __init__(self, tables: Mapping[str, Tensor | SparseRows], bus: Bus, purpose: str) -> None:
+        """Of a sparse table, only the rows that are fetched are expanded."""
+        self.bus, self.purpose = bus, purpose
+        self.tables = {name: own for name, own in tables.items() if isinstance(own, Tensor)}
+        self._sparse = {name: own for name, own in tables.items() if isinstance(own, SparseRows)}
+        self.shapes = {
+            name: TableShape.of(own) if isinstance(own, Tensor) else TableShape(*own.shape)
+            for name, own in tables.items()
+        }
+        bus.pin(self.tables.values(), writable=purpose != "features")
 
     def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
         return np.zeros(len(ids), np.int8)
@@ -41,7 +49,7 @@ class HostStore(Store):
     def plan(self, requests: Requests, access: Access, peers: Peers) -> HostPlan:
         staged = {}
         for name, request in requests.items():
-            if self.bus.view(self.tables[name]) is None:
+            if name in self._sparse or self.bus.view(self.tables[name]) is None:
                 places, ids = request.on_host(self.bus)
                 index = spread(len(request.ids), places, np.arange(len(ids)))
                 staged[name] = ids, self.bus.send_index(index)
@@ -50,7 +58,11 @@ class HostStore(Store):
     def fetch(self, plan: HostPlan, peers: Peers) -> dict[str, Rows]:
         rows = {}
         for name, request in plan.requests.items():
-            if (view := self.bus.view(table := self.tables[name])) is None:
+            if name in self._sparse:
+                ids, index = plan.staged[name]
+                expanded = torch.from_numpy(self._sparse[name][ids])
+                rows[name] = Rows((self.bus.to_device(expanded, self.purpose),), index)
+            elif (view := self.bus.view(table := self.tables[name])) is None:
                 ids, index = plan.staged[name]
                 rows[name] = Rows((self.bus.copy_rows(table, ids, self.purpose),), index)
             else:

@@ -41,7 +41,7 @@ class Task(ABC):
 
     @abstractmethod
     def write_predictions(self, answers: Answers, path: Path) -> None:
-        """Collective. Rank 0 writes, and the file appears only when whole."""
+        """Collective. Rank 0 writes it and its companions, which appear only when whole."""
 
     @abstractmethod
     def details(self) -> dict[str, Any]:

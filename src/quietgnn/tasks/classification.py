@@ -94,7 +94,7 @@ class Classification(Task):
         tallies, ranked = np.zeros((3, self.outputs), np.int64), []
         for seeds, logits in answers:
             labels = self.target.labels[seeds]
-            tallies += tally(self._decide(logits)[0].numpy(), labels, self.outputs)
+            tallies += tally(self._decide(logits).numpy(), labels, self.outputs)
             if ranking:
                 truths = labels if labels.ndim == 2 else labels[:, None] == self.ranked_classes
                 ranked.append(
@@ -124,21 +124,27 @@ class Classification(Task):
                 return
 
     def write_predictions(self, answers: Answers, path: Path) -> None:
-        decided = ((torch.tensor(seeds), *self._decide(logits)) for seeds, logits in answers)
+        batches = (
+            (torch.tensor(seeds), self._bus.to_host(self._probabilities(logits), "control"))
+            for seeds, logits in answers
+        )
         ids = self._graph.ids(self.target.node_type)
-        write_classes(self.target, ids, decided, path, self._runtime.peers)
+        write_classes(self.target, ids, batches, path, self._runtime.peers)
 
     def details(self) -> dict[str, Any]:
         weights = None if self.weights is None else self.weights.tolist()
         return {"multi_label": self.target.multi_label, "class_weights": weights}
 
-    def _decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The predictions, shaped like the labels, and the probability of each, on the host."""
-        if self.target.multi_label:
-            scores = self._bus.to_host(logits.sigmoid(), "control")
-            return (scores > 0.5).to(torch.int8), scores
-        scores, classes = logits.softmax(1).max(1)
-        return self._bus.to_host(classes.int(), "control"), self._bus.to_host(scores, "control")
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.target.multi_label else logits.softmax(1)
+
+    def _decide(self, logits: Tensor) -> Tensor:
+        """The predictions, shaped like the labels, on the host."""
+        scores = self._probabilities(logits)
+        chosen = (
+            (scores > 0.5).to(torch.int8) if self.target.multi_label else scores.argmax(1).int()
+        )
+        return self._bus.to_host(chosen, "control")
 
     def _ranking(self, logits: Tensor) -> Tensor:
         """On the host, [nodes, ranked classes]: what orders nodes as their probabilities do."""

@@ -9,17 +9,18 @@ _NUMBER = r"[+-]?\d+(\.\d+)?"
 
 
 def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
-    texts = {name: _as_text(table[name]) for name in table.select_dtypes(exclude="number")}
+    texts = {name: as_text(table[name]) for name in table.select_dtypes(exclude="number")}
     table.assign(**texts).to_csv(path, mode="a" if append else "w", header=not append, index=False)
 
 
 def read_csv(path: Path) -> pd.DataFrame:
     """What `write_csv` was given, all as text."""
-    table = pd.read_csv(path, dtype=str, na_filter=False)
-    return table.apply(lambda cells: cells.mask(cells.str.match(f"'{_FORMULA}"), cells.str[1:]))
+    table = pd.read_csv(path, dtype=str, na_filter=False, header=None)
+    table = table.apply(lambda cells: cells.mask(cells.str.match(f"'{_FORMULA}"), cells.str[1:]))
+    return table[1:].set_axis(table.iloc[0].tolist(), axis=1).reset_index(drop=True)
 
 
-def _as_text(values: pd.Series) -> pd.Series:
+def as_text(values: pd.Series) -> pd.Series:
     """What a spreadsheet would run as a formula gets the apostrophe that stops it."""
     cells = values.fillna("").astype(str)
     return cells.mask(cells.str.match(_FORMULA) & ~cells.str.fullmatch(_NUMBER), "'" + cells)

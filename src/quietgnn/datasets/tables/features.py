@@ -1,10 +1,7 @@
-"""From a node table's columns to feature rows. All that is learned comes from the training rows.
+"""Encodes a node table's columns by their rules, and writes the features."""
 
-A column's rule is plain JSON, so that a later copy of the table can be encoded alike.
-"""
-
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,144 +9,140 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from quietgnn.datasets.tables.numbers import Numbers, is_list, is_usable
-from quietgnn.datasets.tables.sheet import Role, Sheet, texts
-from quietgnn.errors import QuietGNNError
+from quietgnn.datasets.cells import (
+    BRACKETS,
+    NULLS,
+    Cells,
+    among,
+    explode,
+    filled,
+    is_nested,
+    list_separator,
+    lookup,
+)
+from quietgnn.datasets.labels import Warn
+from quietgnn.datasets.tables.dates import cycle_features, read_dates
+from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.rules import Rule, kind_of
+from quietgnn.datasets.tables.sheet import Sheet
+from quietgnn.datasets.tables.words import encode_words
+from quietgnn.graph.disk import row_chunks
+from quietgnn.graph.sparse import stays_sparse
+from quietgnn.graph.writer import GraphWriter
 
-MOST_CATEGORIES = 256
-MOST_WIDTH = 1_000_000
-VECTOR = Role(("feat", "features"))
-_FEW_CATEGORIES = 12
 _LIMIT = 1e4  # Of a standardised value, which outside the training rows could be anything.
-
-Rule = dict[str, Any]
 
 
 class Part(NamedTuple):
     """Some columns of the feature matrix."""
 
-    width: int
-    rows: Callable[[np.ndarray], np.ndarray]
-    """For those rows of the table."""
+    matrix: Any
+    """An array, or a sparse one, with a row for each of the table's."""
+    blank: float = 0.0
+    """The share of the rows that have no value."""
+    unseen: float = 0.0
+    """The share of the values that the rule does not know."""
 
 
+@dataclass(frozen=True)
 class Encoder:
-    def __init__(self, sheet: Sheet, table: pa.Table, columns: Sequence[int]) -> None:
-        self._sheet, self._table, self._columns = sheet, table, columns
-        self._numbers = Numbers(sheet, table, list(columns))
+    sheet: Sheet
+    table: pa.Table
+    numbers: Numbers
+    day_first: bool | None
+    warn: Warn
 
-    def fit(self, training: np.ndarray, categories: Collection[int]) -> dict[str, Rule]:
-        """By column. The rule of one that is left out has only the reason, as `unused`."""
-        rules: dict[str, Rule] = {}
-        for column in self._columns:
-            name = self._sheet.columns[column]
-            if not name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name):
-                rules[f"column {column + 1}"] = {"unused": "no name"}
-            elif name in rules:
-                raise QuietGNNError(f"{self._sheet.name} has two columns named '{name}'.")
-            else:
-                rules[name] = self._fit(column, training, column in categories)
-        return rules
+    def part(self, column: int, rule: Rule) -> Part:
+        if (kind := kind_of(rule)) == "fill":
+            return self._lists(column, rule)
+        if kind == "mean":
+            values = self.numbers.values(column)
+            if (unit := self.numbers.unit(column)) and unit != rule.get("unit", unit):
+                name = self.sheet.columns[column]
+                self.warn(f"'{name}' is in {unit}, and was in {rule['unit']} in training.")
+            return Part(_standardised(values, rule), np.isnan(values).mean())
+        if kind == "cycles":
+            return self._dates(column, rule)
+        cells = self.sheet.names_in(self.table, column, lists=kind == "tags")
+        if kind == "words":
+            matrix, unseen = encode_words(cells, rule)
+            return Part(matrix, 1 - len(filled(cells)) / len(cells), unseen)
+        separator = None
+        if kind == "tags" and not is_nested(cells):
+            separator = _separator(cells, rule)
+        return _indicators(cells, rule[kind], separator)
 
-    def _fit(self, column: int, training: np.ndarray, is_category: bool) -> Rule:
-        cells, name = self._table.column(column), self._sheet.columns[column]
-        if not is_usable(cells):
-            return {"unused": "neither values nor lists of numbers"}
-        named = VECTOR.find([name]) is not None and self._numbers.mostly_numeric(column)
-        if not is_category and (named or is_list(cells)):
-            rows = self._numbers.lists(column)[training]
-            known = rows[~np.isnan(rows).any(1)]
-            return {"fill": known.mean(0).tolist()} if known.size else {"unused": "blank"}
-        if not is_category and self._numbers.mostly_numeric(column):
-            advice = f"If they are categories, type dataset.categories=[{name}]."
-            values = self._numbers.values(column, advice)[training]
-            if len(known := values[~np.isnan(values)]) and known.min() < known.max():
-                return {"mean": known.mean(), "deviation": known.std()}
-            return {"unused": "one value in the training rows"}
-        own = texts(cells).take(training)
-        counts = pa.table(pc.value_counts(own).flatten(), ["value", "count"])
-        if len(counts) < 2:
-            return {"unused": "one value in the training rows"}
-        counts = counts.filter(pc.not_equal(counts["value"], ""))
-        filled = pc.sum(counts["count"]).as_py()
-        if not is_category and len(counts) > max(_FEW_CATEGORIES, filled / 2):
-            return {"unused": "free text"}
-        commonest = counts.sort_by([("count", "descending"), ("value", "ascending")])
-        return {"categories": commonest["value"][:MOST_CATEGORIES].to_pylist()}
+    def _lists(self, column: int, rule: Rule) -> Part:
+        matrix = self.numbers.lists(column)
+        if matrix.shape[1] != len(rule["fill"]):
+            raise self.sheet.error(0, f"the model needs lists of {len(rule['fill'])} numbers.")
+        blank = np.isnan(matrix)
+        np.copyto(matrix, np.float32(rule["fill"]), where=blank)
+        return Part(matrix, blank[:, 0].mean())
 
-    def parts(self, rules: Mapping[str, Rule]) -> list[Part]:
-        places = {name: number for number, name in enumerate(self._sheet.columns)}
-        return [
-            self._part(places[name] if name in places else self._sheet.require(Role([name])), rule)
-            for name, rule in rules.items()
-            if "unused" not in rule
-        ]
-
-    def _part(self, column: int, rule: Rule) -> Part:
-        if "categories" in rule:
-            width, names = len(rule["categories"]), pa.array(rule["categories"], pa.large_string())
-            found = pc.index_in(texts(self._table.column(column)), names).fill_null(-1).to_numpy()
-            return Part(width, lambda rows: found[rows, None] == np.arange(width))
-        if "fill" in rule:
-            matrix = self._numbers.lists(column)
-            if matrix.shape[1] != len(rule["fill"]):
-                raise self._sheet.error(0, f"the model needs lists of {len(rule['fill'])} numbers.")
-            np.copyto(matrix, np.float32(rule["fill"]), where=np.isnan(matrix))
-        else:
-            scores = (self._numbers.values(column) - rule["mean"]) / rule["deviation"]
-            matrix = np.nan_to_num(scores).clip(-_LIMIT, _LIMIT).astype(np.float32)[:, None]
-        return Part(matrix.shape[1], matrix.__getitem__)
+    def _dates(self, column: int, rule: Rule) -> Part:
+        name, trained = self.sheet.columns[column], rule["day_first"]
+        self.sheet.names_in(self.table, column)
+        order = trained if self.day_first is None else self.day_first
+        dates = read_dates(self.table.column(column), order)
+        if dates.doubtful:
+            raise self.sheet.error(
+                0,
+                f"in '{name}', either the day or the month of {dates.doubtful} could be first. "
+                "Write dates as 2024-01-31, or in a meta.yaml day_first: true or false.",
+            )
+        if len(dates.unread):
+            self.warn(
+                f"{self.sheet.title}: '{name}' holds dates, so {len(dates.unread):,} cell(s) such "
+                f"as '{dates.unread[0]}' are taken as blank."
+            )
+        parts = _standardised(dates.seconds, rule), cycle_features(dates.seconds, rule["cycles"])
+        return Part(np.hstack(parts), np.isnan(dates.seconds).mean())
 
 
-def describe(rules: Mapping[str, Rule]) -> list[str]:
-    kinds: dict[str, list[str]] = {}
-    for name, rule in rules.items():
-        if "unused" in rule:
-            kinds.setdefault("left out", []).append(f"{name} ({rule['unused']})")
-        elif "mean" in rule:
-            kinds.setdefault("numbers, standardised", []).append(name)
-        else:
-            kind = "categories" if "categories" in rule else "lists, as they are"
-            kinds.setdefault(kind, []).append(f"{name} ({len(*rule.values())})")
-    return [
-        f"{kind}: {', '.join(names[:40])}" + f" and {len(names) - 40} more" * (len(names) > 40)
-        for kind, names in kinds.items()
-    ]
+def _standardised(values: np.ndarray, rule: Rule) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        scores = (values - rule["mean"]) / rule["deviation"]
+    return np.nan_to_num(scores).clip(-_LIMIT, _LIMIT).astype(np.float32)[:, None]
 
 
-def long_form(
-    sheet: Sheet, roles: Sequence[Role], ids: pa.Array, known: list[str] | None
-) -> tuple[Any, list[str]]:
-    """A sparse [nodes, features] from rows of (node, feature, value), and the features' names.
-
-    Features numbered from 0 keep their numbers. With `known` names, any others are dropped.
-    """
-    table = sheet.read()
-    nodes, features = (texts(table.column(sheet.require(role))) for role in roles[:2])
-    rows = pc.index_in(nodes, ids)
-    sheet.refuse_any(pc.is_null(rows), nodes, "there is no node {}.")
-    sheet.refuse_any(pc.equal(features, ""), features, "the feature is blank.")
-    values = np.ones(len(table))
-    if len(sheet.columns) > 2:
-        column = sheet.require(roles[2])
-        values = np.nan_to_num(Numbers(sheet, table, [column]).values(column))
-    names = _feature_names(sheet, pc.unique(features)) if known is None else known
-    columns = pc.index_in(features, pa.array(names, pa.large_string())).fill_null(-1).to_numpy()
-    kept = np.flatnonzero(columns >= 0)
-    keys = rows.to_numpy()[kept].astype(np.int64) * len(names) + columns[kept]
-    cells, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    if len(clashes := kept[values[kept] != values[kept[firsts]][numbers]]):
-        row = int(clashes[0])
-        raise sheet.error(row, f"node '{nodes[row]}' has a second value for '{features[row]}'.")
-    entries = values[kept[firsts]], np.divmod(cells, len(names))
-    return scipy.sparse.csr_array(entries, (len(ids), len(names)), np.float32), names
+def _separator(cells: Cells, rule: Rule) -> str:
+    """A later copy may list its tags in another way."""
+    if list_separator(cells, "") == BRACKETS:
+        return BRACKETS
+    marks = (own for own in (rule["separator"], *"|;,") if own not in (None, BRACKETS))
+    usable = (own for own in marks if not any(own in tag for tag in rule["tags"]))
+    return next((own for own in usable if pc.any(pc.match_substring(cells, own)).as_py()), "|")
 
 
-def _feature_names(sheet: Sheet, distinct: pa.Array) -> list[str]:
-    if len(distinct) > MOST_WIDTH:
-        raise QuietGNNError(f"{sheet.name} names over {MOST_WIDTH:,} features.")
-    if pc.all(pc.match_substring_regex(distinct, r"^(0|[1-9]\d{0,8})$")).as_py():
-        width = pc.max(pc.cast(distinct, pa.int64())).as_py() + 1
-        if width <= max(1000, 10 * len(distinct)):
-            return list(map(str, range(width)))
-    return sorted(distinct.to_pylist())
+def _indicators(cells: Cells, names: list[str], separator: str | None) -> Part:
+    """A column for each name, with 1 in the rows that have it."""
+    if separator is None and not is_nested(cells):  # A saved run may know a null as a category.
+        kept = pc.invert(among(cells, {"", *NULLS} - set(names)))
+        rows, values = np.flatnonzero(kept), cells.filter(kept)
+    else:
+        rows, values = explode(cells, separator)
+    places = lookup(values, pa.array(names, pa.large_string()))
+    entries = np.ones((known := places >= 0).sum(), np.float32), (rows[known], places[known])
+    matrix = scipy.sparse.csr_array(entries, (len(cells), len(names)))
+    matrix.data[:] = 1
+    blank = 1 - np.count_nonzero(np.bincount(rows)) / len(cells)
+    return Part(matrix, blank, 1 - known.mean() if len(known) else 0.0)
+
+
+def write_features(writer: GraphWriter, name: str, rows: np.ndarray, parts: Sequence[Part]) -> None:
+    """`rows` has each node's row of the parts."""
+    matrices = [part.matrix for part in parts]
+    if not (width := sum(own.shape[1] for own in matrices)):
+        writer.notes.append("  no features, so a row is learned for each node")
+    elif stays_sparse((len(rows), width), sum(own.size for own in matrices)):
+        joined = scipy.sparse.hstack(list(map(scipy.sparse.csr_array, matrices)), "csr", np.float32)
+        writer.add_sparse_features(name, joined[rows])
+    else:
+        runs = ([own[rows[run]] for own in matrices] for run in row_chunks(len(rows), width))
+        chunks = (np.hstack(list(map(_dense, own)), dtype=np.float32) for own in runs)
+        writer.add_features(name, width, chunks)
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if scipy.sparse.issparse(rows) else rows

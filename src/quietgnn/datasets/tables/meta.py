@@ -1,33 +1,41 @@
-"""What the tables of a graph are: as a `meta.yaml` says, or else the two usual files.
+"""What the tables of a graph are: as a `meta.yaml` says, or else the usual files.
 
 The keys are those of DGL's `CSVDataset`, and some more.
 """
 
 import re
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 
+from quietgnn.datasets.base import parsing
+from quietgnn.datasets.text import open_text
 from quietgnn.errors import QuietGNNError, suggestion
 
 MOST_BYTES = 10**6
 MOST_NESTING = 8
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _SUFFIXES = r"\.(csv|tsv|txt|parquet)(\.gz)?"
+UNNAMED_TYPE, UNNAMED_RELATION = "_V", "_E"
+"""As DGL has them."""
 
 Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
 class NodeTable:
-    file_name: str
-    ntype: str = "_V"
+    file_name: str | None = None
+    """Without one, the nodes are those that the edges and the labels name."""
+    ntype: str = UNNAMED_TYPE
     node_id_field: str | None = None
     graph_id_field: str = "graph_id"
     label_field: str | None = None
+    label_file: str | None = None
     split_field: str | None = None
+    merge_repeats: bool = False
     feature_fields: list[str] | None = None
     category_fields: list[str] = field(default_factory=list)
     feature_file: str | None = None
@@ -44,24 +52,74 @@ class EdgeTable:
     dst_id_field: str | None = None
     graph_id_field: str = "graph_id"
     reverse: bool | None = None
+    header: bool | None = None
+    list_separator: str | None = None
 
 
 @dataclass(frozen=True)
 class Meta:
-    node_data: list[NodeTable]
     edge_data: list[EdgeTable]
+    node_data: list[NodeTable] = field(default_factory=list)
     dataset_name: str | None = None
     version: str = "1.0.0"
     separator: str | None = None
     encoding: str | None = None
+    quotes: bool | None = None
+    day_first: bool | None = None
     reverse: bool = True
     graph_data: Any = None
     """DGL's labels of whole graphs, which are not used."""
 
     def file_names(self) -> list[str]:
         tables: list[NodeTable | EdgeTable] = [*self.node_data, *self.edge_data]
-        features = (table.feature_file for table in self.node_data if table.feature_file)
-        return [*(table.file_name for table in tables), *features]
+        others = (n for own in self.node_data for n in (own.feature_file, own.label_file))
+        return list(filter(None, [*(table.file_name for table in tables), *others]))
+
+    def unnamed(self) -> dict[str, str]:
+        """For the type and the relations that it leaves without a name, that of their file."""
+        typed = any(UNNAMED_TYPE in (own.etype or ()) for own in self.edge_data)
+        files = {f"relation {n}": own.file_name for n, own in enumerate(self.edge_data)}
+        if not typed:
+            tables = [own for own in self.node_data if own.ntype == UNNAMED_TYPE]
+            files["type"] = next((own.file_name for own in tables if own.file_name), "node")
+        names = {key: Path(file).name.partition(".")[0] for key, file in files.items()}
+        taken = {own.ntype for own in self.node_data}
+        return {k: v for k, v in names.items() if v and not (k == "type" and v in taken)}
+
+    def named(self, names: Mapping[str, str]) -> "Meta":
+        """With an etype for every relation, and an entry for every type."""
+        default = names.get("type", UNNAMED_TYPE)
+        types = [
+            replace(own, ntype=default) if own.ntype == UNNAMED_TYPE else own
+            for own in self.node_data
+        ]
+        only = types[0].ntype if len(types) == 1 else default
+        edges = [
+            replace(
+                own, etype=own.etype or [only, names.get(f"relation {n}", UNNAMED_RELATION), only]
+            )
+            for n, own in enumerate(self.edge_data)
+        ]
+        known = [own.ntype for own in types]
+        if len(set(known)) < len(known):
+            raise QuietGNNError("Two node tables have the same ntype. Give each its own.")
+        if len({tuple(own.etype or ()) for own in edges}) < len(edges):
+            raise QuietGNNError("Two edge tables have the same etype. Give each its own name.")
+        for own, given in zip(edges, self.edge_data, strict=True):
+            if len(own.etype or ()) != 3 or not (given.etype or only in known or not known):
+                raise QuietGNNError(
+                    f"The etype of {own.file_name} must be [source, relation, target]."
+                )
+        linked = dict.fromkeys(name for own in edges for name in (own.etype or [])[::2])
+        implied = [NodeTable(ntype=name) for name in linked if name not in known]
+        # A table that no relation names, beside a name that has no table, is a slip.
+        unlinked = [name for name in known if name not in linked]
+        if implied and unlinked:
+            raise QuietGNNError(
+                f"An etype names the type '{implied[0].ntype}', which has no node table, and none "
+                f"names '{unlinked[0]}', which has. {suggestion(implied[0].ntype, known)}"
+            )
+        return replace(self, node_data=[*types, *implied], edge_data=edges)
 
 
 def find_meta(path: Path) -> Path | None:
@@ -69,14 +127,17 @@ def find_meta(path: Path) -> Path | None:
 
 
 def usual_meta(folder: Path) -> Meta:
-    nodes, edges = (_only(folder, name + _SUFFIXES) for name in ("nodes", "edges"))
-    if nodes is None or edges is None:
+    nodes, edges, labels = (_only(folder, own + _SUFFIXES) for own in ("nodes", "edges", "labels"))
+    if edges is None or (nodes or labels) is None:
         found = ", ".join(sorted(path.name for path in folder.iterdir()))[:300] or "nothing"
         raise QuietGNNError(
-            f"{folder} needs nodes.csv and edges.csv, or a meta.yaml that names its files. "
-            f"It has {found}."
+            f"{folder} needs edges.csv with nodes.csv or labels.csv, or a meta.yaml that names "
+            f"its files. It has {found}."
         )
-    return Meta([NodeTable(nodes.name, "node")], [EdgeTable(edges.name, ["node", "edge", "node"])])
+    features = _only(folder, r"features\.json(\.gz)?")
+    nodes_file, label_file, feature_file = (own and own.name for own in (nodes, labels, features))
+    table = NodeTable(nodes_file, "node", label_file=label_file, feature_file=feature_file)
+    return Meta([EdgeTable(edges.name, ["node", "edge", "node"])], [table])
 
 
 def _only(folder: Path, pattern: str) -> Path | None:
@@ -86,20 +147,35 @@ def _only(folder: Path, pattern: str) -> Path | None:
     return found[0] if found else None
 
 
+class _Loader(yaml.BaseLoader):  # type: ignore[misc]
+    """It makes only text, lists and mappings, so a column may be named no or 1."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.YAMLError(
+                    f"line {key.start_mark.line + 1} repeats the key {key.value}. If it starts "
+                    "another entry, put a dash before it."
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
 def read_meta(path: Path) -> Meta:
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise QuietGNNError(f"dataset.path is the file {path}. Give the folder of the tables.")
     if path.stat().st_size > MOST_BYTES:
         raise QuietGNNError(f"{path} is over {MOST_BYTES:,} bytes.")
+    with parsing(path), open_text(path) as text:
+        depth, data = 0, text.read().replace("\N{NO-BREAK SPACE}", " ")
     try:
-        depth, data = 0, path.read_bytes()
         for event in yaml.parse(data, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_NESTING:
                 raise QuietGNNError(f"{path} nests over {MOST_NESTING} levels deep.")
-        # This loader makes only text, lists and mappings, so a column may be named no or 1.
-        return _entry(Meta, yaml.load(data, yaml.BaseLoader), str(path))
+        return _entry(Meta, yaml.load(data, _Loader), str(path))
     except yaml.YAMLError as error:
         raise QuietGNNError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
 
@@ -111,9 +187,8 @@ def _entry(kind: type[Entry], given: Any, where: str) -> Entry:
     if unknown := [key for key in given if key not in types]:
         raise QuietGNNError(f"{where} has no key {unknown[0]}. {suggestion(unknown[0], types)}")
     given = {key: value for key, value in given.items() if value not in ("", "null", "~")}
-    for key in ("node_data", "edge_data") if kind is Meta else ("file_name",):
-        if key not in given:
-            raise QuietGNNError(f"{where} lacks {key}.")
+    if kind is not NodeTable and (needed := next(iter(types))) not in given:
+        raise QuietGNNError(f"{where} lacks {needed}.")
     return kind(**{k: _value(types[k], value, f"{where}: {k}") for k, value in given.items()})
 
 

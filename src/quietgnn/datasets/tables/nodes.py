@@ -1,140 +1,169 @@
-"""One table of nodes: their ids, labels and split."""
+"""The nodes of one type: from a table of their own, or from the ids that other tables name."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quietgnn.datasets.arrays import MASKS
-from quietgnn.datasets.labels import encode_labels
-from quietgnn.datasets.splits import complete_split
+from quietgnn.datasets.cells import (
+    ID_SPELLINGS,
+    Cells,
+    among,
+    distinct,
+    folded,
+    lookup,
+    ordered,
+    plain,
+    texts,
+)
+from quietgnn.datasets.labels import Warn
 from quietgnn.datasets.tables.meta import NodeTable
-from quietgnn.datasets.tables.numbers import Numbers, is_text
-from quietgnn.datasets.tables.sheet import Cells, Role, Sheet, texts
+from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.sheet import INDEX, Role, Sheet, role
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import UNLABELLED, Split
 
-MOST_CLASSES = 10_000
 IDS = ("id", "node_id", "node", "nid", "vertex_id", "vertex")
-_SETS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
-_TRUE, _FALSE = ("true", "1", "1.0", "1,0", "yes"), ("false", "0", "0.0", "0,0", "no", "")
-
-
-def role(named: str | None, *usual: str) -> Role:
-    return Role(usual if named is None else [named])
+_TOTAL = r"(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?$"
 
 
 def id_role(spec: NodeTable) -> Role:
-    return role(spec.node_id_field, *IDS, f"{spec.ntype}_id")
-
-
-def _among(cells: Cells, *values: str) -> Cells:
-    return pc.is_in(pc.utf8_lower(cells), pa.array(values, pa.large_string()))
-
-
-def _ordered(values: Cells) -> np.ndarray:
-    """The order that sorts them: as numbers, if all are whole numbers, and else as text."""
-    whole = pc.all(pc.match_substring_regex(values, r"^-?\d{1,18}$")).as_py()
-    keys = pa.table({"first": pc.cast(values, pa.int64()) if whole else values, "then": values})
-    order = pc.sort_indices(keys, [("first", "ascending"), ("then", "ascending")])
-    return np.asarray(order.to_numpy(), np.int64)
-
-
-def require_one_graph(sheet: Sheet, table: pa.Table, field: str) -> int | None:
-    """The column of DGL's graph ids, if there is one."""
-    column = Role([field]).find(sheet.columns)
-    if column is not None and pc.count_distinct(table.column(column)).as_py() > 1:
-        raise QuietGNNError(f"{sheet.name} holds several graphs, by its column {field}. Keep one.")
-    return column
+    return role(spec.node_id_field, *IDS, f"{spec.ntype}_id", INDEX, "__index_level_0__")
 
 
 class Nodes:
-    """Nodes are numbered in the order of their ids, as DGL numbers them."""
+    """They are numbered in the order of their ids, as DGL numbers them."""
 
-    def __init__(self, spec: NodeTable, sheet: Sheet, predicting: bool = False) -> None:
-        """When `predicting`, the label and the split may be absent."""
-        self._predicting = predicting
-        self.spec, self.sheet, self.table = spec, sheet, sheet.read()
-        self.id_column = sheet.require(id_role(spec))
-        self.label_column = self._column(spec.label_field, "label", "labels")
-        self._split_column = self._column(spec.split_field, "split")
-        self._mask_columns = [Role(names).find(sheet.columns) for names in MASKS.values()]
-        graphs = require_one_graph(sheet, self.table, spec.graph_id_field)
-        taken = {self.id_column, self.label_column, self._split_column, graphs, *self._mask_columns}
-        self.other_columns = [n for n in range(len(sheet.columns)) if n not in taken]
+    spec: NodeTable
+    origin: str
+    ids: pa.Array
+    rows: np.ndarray
+    """Each node's row of its features."""
+    node_of_row: np.ndarray
+    warn: Warn
 
-        ids = texts(self.table.column(self.id_column))
-        sheet.refuse_any(pc.equal(ids, ""), ids, "the id is blank.")
-        self.rows = _ordered(ids)
-        """Each node's row of the table."""
-        self.ids = ids.take(self.rows).combine_chunks()
-        repeats = np.flatnonzero(pc.equal(self.ids[1:], self.ids[:-1]).to_numpy(False))
-        if len(repeats):
-            first, again = self.rows[repeats[self.rows[repeats + 1].argmin()] :][:2]
-            text = f"the id '{ids[int(again)]}' is repeated from {sheet.where(int(first))}."
-            raise sheet.error(again, text)
-
-    def _column(self, named: str | None, *usual: str) -> int | None:
-        if named and not self._predicting:
-            return self.sheet.require(Role([named]))
-        return role(named, *usual).find(self.sheet.columns)
-
-    @property
-    def labelled(self) -> bool:
-        if self.label_column is None:
-            return False
-        cells = self.table.column(self.label_column)
-        return self._multi_label(cells) or bool(pc.any(pc.not_equal(texts(cells), "")).as_py())
-
-    def labels(self) -> tuple[np.ndarray, list[str]]:
-        """By node, and the class names. A blank label is no label."""
-        assert self.label_column is not None
-        cells, name = self.table.column(self.label_column), self.sheet.columns[self.label_column]
-        where = f"{self.sheet.name}: '{name}'"
-        if self._multi_label(cells):
-            lists = Numbers(self.sheet, self.table, []).lists(self.label_column)
-            return encode_labels(lists[self.rows], where)
-        if pa.types.is_floating(cells.type):
-            cells = pc.if_else(pc.is_nan(cells), None, cells)
-        cells = texts(cells)
-        names = pc.unique(cells.filter(pc.not_equal(cells, "")))
-        if not 2 <= len(names) <= MOST_CLASSES:
-            raise QuietGNNError(
-                f"{where} has {len(names):,} distinct value(s). Labels must be 2 to "
-                f"{MOST_CLASSES:,} classes, and not amounts."
-            )
-        names = names.take(_ordered(names))
-        numbers = pc.index_in(cells, names).fill_null(UNLABELLED).to_numpy()
-        return numbers[self.rows], names.to_pylist()
-
-    def _multi_label(self, cells: Cells) -> bool:
-        """Lists of 0 and 1. Where commas mark decimals, 1,0 is one number."""
-        if not is_text(cells):
-            return hasattr(cells.type, "value_field")
-        least = 1 if self.sheet.separator in (",", None) else 2
-        pattern = rf"^(\[?[01](\.0)?(, ?[01](\.0)?){{{least},}}\]?)?$"
-        own = texts(cells)
-        return bool(
-            pc.all(pc.match_substring_regex(own, pattern)).as_py()
-            and pc.any(pc.match_substring_regex(own, r"1(\.0)?(,|\]?$)")).as_py()
-            and pc.any(pc.match_substring_regex(own, r", ?1")).as_py()
+    def numbers(
+        self, cells: Cells, sheet: Sheet, what: str, rows: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """The nodes that cells of `sheet` name. An id that is none is refused."""
+        exact = pc.index_in(cells, self.ids)
+        if not exact.null_count:
+            return np.asarray(exact)
+        places = lookup(cells, self.ids, ID_SPELLINGS)
+        text = f"{what} is {{}}, which is no id in {self.origin}."
+        sheet.refuse_any(pa.array(places < 0), cells, text, rows)
+        first = pc.index(pc.is_null(exact), True).as_py()
+        self.warn(
+            f"{sheet.title} spells some ids in another way than {self.origin}: '{cells[first]}' is "
+            f"taken as '{self.ids[places[first]]}'.",
         )
+        return places
 
-    def split(self, labels: np.ndarray) -> Split | None:
-        if self._split_column is None:
-            masks = [
-                None if column is None else self._mask(column) for column in self._mask_columns
-            ]
+
+class ImpliedNodes(Nodes):
+    """Of a type without a table."""
+
+    def __init__(self, spec: NodeTable, named: Iterable[Cells], warn: Warn) -> None:
+        self.spec, self.origin, self.warn = spec, f"the '{spec.ntype}' nodes", warn
+        ids = pa.array([], pa.large_string())
+        for cells in named:
+            ids = pc.unique(pa.chunked_array([ids, *pa.chunked_array(cells).chunks]))
+        respelt = pc.not_equal(simple := plain(ids), ids)
+        ids = ids.filter(pc.invert(pc.and_(respelt, pc.is_in(simple, ids))))
+        if not len(ids):
+            raise QuietGNNError(f"The type '{spec.ntype}' has no table, and is in no edge.")
+        self.ids = ids.take(ordered(ids))
+        self.rows = self.node_of_row = np.arange(len(ids))
+        self._doubt()
+
+    def _doubt(self) -> None:
+        """No table says which ids there are, so a slip makes a node."""
+        names, groups = distinct(pc.utf8_ltrim(folded(self.ids), "0"))
+        if len(names) < len(self.ids):
+            first, second = self.ids.take(
+                np.flatnonzero(groups == np.bincount(groups).argmax())[:2]
+            )
+            self.warn(
+                f"'{first}' and '{second}' are taken as two '{self.spec.ntype}' nodes. "
+                f"{len(self.ids) - len(names):,} id(s) differ from another only in such a way."
+            )
+        odd = among(self.ids, ("N/A", "n/a", "None", "?", "-", "Total", "TOTAL", "Grand Total"))
+        if names := self.ids.filter(odd).to_pylist():
+            self.warn(f"{', '.join(map(repr, names))} is taken as a '{self.spec.ntype}' node.")
+
+
+class TableNodes(Nodes):
+    def __init__(self, spec: NodeTable, sheet: Sheet, warn: Warn) -> None:
+        self.spec, self.sheet, self.origin, self.warn = spec, sheet, sheet.title, warn
+        self.table, self.id_column = sheet.read(), sheet.require(id_role(spec))
+        self.taken = {self.id_column, self._graph_column()}
+        """The columns that are no features."""
+        self._drop_total()
+        ids = sheet.names_in(self.table, self.id_column)
+        sheet.refuse_any(pc.equal(ids, ""), ids, "the id is blank.")
+        order = ordered(ids)
+        ids = ids.take(order).combine_chunks()
+        is_first = np.append(True, pc.not_equal(ids[1:], ids[:-1]).to_numpy(False))
+        if len(repeats := np.flatnonzero(~is_first)) and not spec.merge_repeats:
+            place = repeats[order[repeats].argmin()]
+            raise sheet.error(
+                order[place],
+                f"the id '{ids[place]}' is repeated from {sheet.where(int(order[place - 1]))}. To "
+                "make such rows one node, write merge_repeats: true in a meta.yaml.",
+            )
+        self.ids, self.rows = (
+            (ids.filter(is_first), order[is_first]) if len(repeats) else (ids, order)
+        )
+        self.node_of_row = np.empty(len(order), np.int32)
+        self.node_of_row[order] = is_first.cumsum() - 1
+
+    def warn_of_clashes(self, columns: Iterable[int]) -> None:
+        """Where merged rows differ."""
+        clashing, firsts = [], self.rows[self.node_of_row]
+        for column in columns if len(self.rows) < len(firsts) else ():
+            with suppress(pa.ArrowException):
+                cells = texts(self.table.column(column))
+                if pc.any(pc.not_equal(cells, cells.take(firsts))).as_py():
+                    clashing.append(self.sheet.columns[column])
+        if clashing:
+            self.warn(
+                f"{self.origin}: rows with one id differ in {', '.join(clashing)}. Each node has "
+                "the values of its first row."
+            )
+
+    def _graph_column(self) -> int | None:
+        """That of DGL's graph ids."""
+        column = self.sheet.find(Role([field := self.spec.graph_id_field]))
+        if column is not None and len(pc.unique(self.sheet.names_in(self.table, column))) > 1:
+            raise QuietGNNError(
+                f"{self.origin} holds several graphs, by its column {field}. Keep one."
+            )
+        return column
+
+    def _drop_total(self) -> None:
+        """A last row that is called a total, if it sums a column. If not, it may be a node."""
+        last = len(self.table) - 1
+        for column in dict.fromkeys([self.id_column, 0] if last > 1 else []):
+            with suppress(pa.ArrowException):
+                name = texts(self.table.column(column)[last:])
+                if pc.match_substring_regex(name, _TOTAL)[0].as_py():
+                    break
         else:
-            cells = texts(self.table.column(self._split_column))
-            known = _among(cells, "", *(name for names in _SETS for name in names))
-            text = "the split is {}. It must be train, validation, test or blank."
-            self.sheet.refuse_any(pc.invert(known), cells, text)
-            masks = [_among(cells, *names) for names in _SETS]
-        sets = (None if m is None else np.flatnonzero(m.to_numpy()[self.rows]) for m in masks)
-        return complete_split(labels, *(s if s is not None and len(s) else None for s in sets))
+            return
+        where = f"{self.origin}, {self.sheet.where(last)}: the row '{name[0]}'"
+        if self._sums_a_column():
+            self.warn(f"{where} is left out, since it sums the others.")
+            self.table = self.table[:last]
+        elif column == self.id_column:
+            self.warn(f"{where} is taken as a node. If it is none, remove it.")
 
-    def _mask(self, column: int) -> Cells:
-        cells = texts(self.table.column(column))
-        text = f"{{}} in '{self.sheet.columns[column]}' is neither true nor false."
-        self.sheet.refuse_any(pc.invert(_among(cells, *_TRUE, *_FALSE)), cells, text)
-        return _among(cells, *_TRUE)
+    def _sums_a_column(self) -> bool:
+        columns = list(range(len(self.sheet.columns)))
+        numbers = Numbers(self.sheet, self.table, columns, lambda _: None)
+        for column in filter(numbers.mostly_numeric, columns):
+            with suppress(QuietGNNError):
+                values = numbers.values(column)
+                if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
+                    return True
+        return False

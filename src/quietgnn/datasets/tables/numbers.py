@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quietgnn.datasets.tables.sheet import Cells, Sheet, texts
+from quietgnn.datasets.cells import NULLS, Cells, among, count, is_nested, is_text, texts
+from quietgnn.datasets.labels import Warn
+from quietgnn.datasets.tables.amounts import Amounts, strip_units
+from quietgnn.datasets.tables.sheet import Sheet
 from quietgnn.errors import QuietGNNError
 
-_MISSING = pa.array(
-    ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"], pa.large_string()
-)
+_MISSING = ("", "na", "n/a", "none", "-", "?", *map(str.lower, NULLS))
 _PATTERNS = {
     mark: rf"^[+-]?((\d+|[1-9]\d{{0,2}}([{group} \x{{a0}}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
     r"([eE][+-]?\d+)?$"
@@ -21,44 +22,40 @@ _PATTERNS = {
 _NUMBER = r"([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
 
 
-def _filled(cells: Cells) -> Cells:
+def known(cells: Cells) -> Cells:
     """As text, with null for whatever stands for a missing number."""
     own = texts(cells)
-    return pc.if_else(pc.is_in(pc.utf8_lower(own), _MISSING), None, own)
+    return pc.if_else(among(pc.utf8_lower(own), _MISSING), None, own)
 
 
 def _fits(cells: Cells, mark: str) -> Cells:
     return pc.match_substring_regex(cells, _PATTERNS[mark])
 
 
-def _count(marks: Cells) -> int:
-    return int(pc.sum(marks, min_count=0).as_py())
-
-
-def is_text(cells: Cells) -> bool:
-    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
-
-
 def is_list(cells: Cells) -> bool:
     """Whether most cells hold several numbers: a list, or text such as "0.5, 1, 2"."""
+    if is_nested(cells):
+        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
+        if not any(kind(cells.type.value_type) for kind in kinds):
+            return False
+        lengths = pc.list_value_length(cells).drop_null()
+        return not pa.types.is_integer(cells.type.value_type) or _mostly_equal(
+            lengths, len(lengths)
+        )
     if not is_text(cells):
-        return hasattr(cells.type, "value_field")
-    head = _filled(cells[:1000]).drop_null()
+        return False
+    head = known(cells[:1000]).drop_null()
     bare, spaced = rf"{_NUMBER}(\s*,\s*{_NUMBER})+", rf"{_NUMBER}(\s+{_NUMBER})"
     # Two numbers with only a space between them are more likely a telephone's.
     pattern = rf"^([\[(]\s*({bare}|{spaced}+|{_NUMBER})\s*[\])]|{bare}|{spaced}{{3,}})$"
-    single = any(2 * _count(_fits(head, mark)) > len(head) for mark in _PATTERNS)
-    if single or 2 * _count(pc.match_substring_regex(head, pattern, ignore_case=True)) <= len(head):
+    single = any(2 * count(_fits(head, mark)) > len(head) for mark in _PATTERNS)
+    if single or 2 * count(pc.match_substring_regex(head, pattern, ignore_case=True)) <= len(head):
         return False
-    return bool(2 * pc.mode(pc.list_value_length(_split(head)))[0]["count"].as_py() > len(head))
+    return _mostly_equal(pc.list_value_length(_split(head)), len(head))
 
 
-def is_usable(cells: Cells) -> bool:
-    """Whether it holds single values, or lists of numbers."""
-    if hasattr(cells.type, "value_field"):
-        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
-        return any(kind(cells.type.value_type) for kind in kinds)
-    return not (pa.types.is_nested(cells.type) or "binary" in str(cells.type))
+def _mostly_equal(lengths: Cells, rows: int) -> bool:
+    return rows > 0 and bool(2 * pc.mode(lengths)[0]["count"].as_py() > rows)
 
 
 def _split(cells: Cells) -> Cells:
@@ -68,9 +65,15 @@ def _split(cells: Cells) -> Cells:
 class Numbers:
     """Reads the columns of one table, which share a decimal mark."""
 
-    def __init__(self, sheet: Sheet, table: pa.Table, columns: list[int]) -> None:
+    def __init__(self, sheet: Sheet, table: pa.Table, columns: list[int], warn: Warn) -> None:
         """`columns` are those that may hold numbers."""
-        self._sheet, self._table, self._columns = sheet, table, columns
+        self._sheet, self._table, self._columns, self._warn = sheet, table, columns, warn
+        self._amounts: dict[int, Amounts] = {}
+
+    def amounts(self, column: int) -> Amounts:
+        if column not in self._amounts:
+            self._amounts[column] = strip_units(known(self._table.column(column)))
+        return self._amounts[column]
 
     def mostly_numeric(self, column: int) -> bool:
         cells = self._table.column(column)
@@ -79,31 +82,44 @@ class Numbers:
             return any(kind(cells.type) for kind in kinds)
         with suppress(pa.ArrowInvalid):
             return bool(len(pc.cast(cells, pa.float64())))
-        cells = _filled(cells).drop_null()
-        return any(2 * _count(_fits(cells, mark)) > len(cells) for mark in _PATTERNS)
+        cells = self.amounts(column).numbers.drop_null()
+        return any(2 * count(_fits(cells, mark)) > len(cells) for mark in _PATTERNS)
+
+    def unit(self, column: int) -> str:
+        """Of a column that has been read."""
+        return self._amounts[column].unit if column in self._amounts else ""
 
     def values(self, column: int, advice: str = "") -> np.ndarray:
-        """NaN where blank. Anything else that is not a number is refused."""
+        """NaN where blank. What is no number is refused, or beside a unit taken as a blank."""
         sheet, cells = self._sheet, self._table.column(column)
-        numbers = None
+        numbers, scale = None, 1.0
         if not is_text(cells) or self._mark == ".":
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 numbers = pc.cast(cells, pa.float64(), safe=False)
         if numbers is None:
-            own = _filled(cells)
-            mark = max(_PATTERNS, key=lambda m: (_count(_fits(own, m)), m == self._mark))
-            text = f"{{}} is not a number, as the rest of '{sheet.columns[column]}' is. {advice}"
-            sheet.refuse_any(pc.invert(_fits(own, mark)), own, text.strip())
+            sheet.names_in(self._table, column)
+            own, unit, scale = self.amounts(column)
+            mark = max(_PATTERNS, key=lambda m: (count(_fits(own, m)), m == self._mark))
+            name, wrong = sheet.columns[column], pc.invert(_fits(own, mark))
+            if unit and (odd := count(wrong)):
+                self._warn(
+                    f"{sheet.title}: '{name}' is in {unit}, so {odd:,} cell(s) such as "
+                    f"'{own.filter(wrong)[0]}' are taken as blank."
+                )
+                own = pc.if_else(wrong, None, own)
+            else:
+                text = f"{{}} is not a number, as the rest of '{name}' is. {advice}"
+                sheet.refuse_any(wrong, own, text.strip())
             plain = pc.replace_substring_regex(own, rf"[^-\deE{mark}]", "")
             numbers = pc.cast(pc.replace_substring(plain, ",", "."), pa.float64())
         text = f"{{}} in '{sheet.columns[column]}' is too large. Leave it blank, or correct it."
         sheet.refuse_any(pc.greater(pc.abs(numbers), 1e38), cells, text)
-        return np.asarray(numbers.to_numpy(), float)
+        return np.asarray(numbers.to_numpy(), float) * scale
 
     def lists(self, column: int) -> np.ndarray:
         """[rows, width]. A blank cell is a row of NaN."""
-        sheet, cells = self._sheet, self._table.column(column)
-        lists = cells if hasattr(cells.type, "value_field") else _split(_filled(cells))
+        sheet, cells = self._sheet, self._sheet.names_in(self._table, column, lists=True)
+        lists = cells if is_nested(cells) else _split(known(cells))
         lengths, name = pc.list_value_length(lists), sheet.columns[column]
         width = next(iter(lengths.drop_null()[:1].to_pylist()), 0)
         text = f"{{}} does not list {width} numbers, as the first row of '{name}' does."
@@ -111,9 +127,11 @@ class Numbers:
         flat, filled = pc.list_flatten(lists), np.flatnonzero(pc.is_valid(lengths).to_numpy())
         out = np.full((len(cells), width), np.nan, np.float32)
         try:
-            out[filled] = pc.cast(flat, pa.float64()).to_numpy().reshape(len(filled), width)
-        except pa.ArrowInvalid as error:
-            place = pc.index(_fits(flat, "."), False).as_py()
+            with np.errstate(over="ignore"):
+                numbers = pc.cast(flat, pa.float64(), safe=False).to_numpy()
+                out[filled] = numbers.reshape(len(filled), width)
+        except pa.ArrowException as error:
+            place = max(0, pc.index(_fits(texts(flat), "."), False).as_py())
             text = f"'{flat[place]}' in '{name}' is not a number."
             raise sheet.error(filled[place // width], text) from error
         return out
@@ -122,12 +140,12 @@ class Numbers:
         """If every point in the numbers stands where a thousands separator would."""
         dotted = {
             n: [
-                pc.match_substring_regex(texts(c), p)
+                pc.match_substring_regex(self.amounts(n).numbers, p)
                 for p in (r"^-?\d*\.\d+$", r"^-?[1-9]\d{0,2}\.\d{3}$")
             ]
-            for n, c in columns.items()
+            for n in columns
         }
-        if all(_count(points) == _count(grouped) for points, grouped in dotted.values()):
+        if all(count(points) == count(grouped) for points, grouped in dotted.values()):
             text = "in {}, the point could mark decimals or thousands. Save it with decimal commas."
             for number, (points, _) in dotted.items():
                 self._sheet.refuse_any(points, columns[number], text)
@@ -141,12 +159,12 @@ class Numbers:
             if self._sheet.separator == ";":
                 self._refuse_dotted_thousands(columns)
             return "."
-        for number, column in columns.items():
-            cells = _filled(column).drop_null()
-            marks = [mark for mark in _PATTERNS if _count(_fits(cells, mark)) == len(cells)]
-            if len(marks) == 1:
+        for number in columns:
+            cells = self.amounts(number).numbers.drop_null()
+            marks = [mark for mark in _PATTERNS if count(_fits(cells, mark)) == len(cells)]
+            if len(marks) == 1 or (marks and self.amounts(number).unit in ("$", "£")):
                 certain.add(marks[0])
-            elif marks and _count(pc.match_substring(cells, ",")):
+            elif marks and count(pc.match_substring(cells, ",")):
                 doubtful.append(number)
         if len(certain) == 1:
             return certain.pop()

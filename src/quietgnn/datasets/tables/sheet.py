@@ -1,31 +1,21 @@
-"""A table with named columns, from a text file, a Parquet file or memory."""
+"""A table with named columns, and how its columns are found."""
 
 import re
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from itertools import dropwhile, islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
-from quietgnn.datasets.base import parsing
-from quietgnn.datasets.tables.dialect import (
-    MOST_ROW_BYTES,
-    open_bytes,
-    records,
-    sniff,
-    unclosed_quote,
-)
+from quietgnn.datasets.cells import Cells, is_nested, texts
 from quietgnn.errors import QuietGNNError
-from quietgnn.units import format_bytes
 
-Cells: TypeAlias = pa.ChunkedArray
+INDEX = "Unnamed: 0"
+"""What pandas calls an index without a name, once it has been saved."""
 
 
 class Role(NamedTuple):
@@ -47,16 +37,26 @@ class Role(NamedTuple):
         return f"'{self.names[0]}'{others}"
 
 
+def role(named: str | None, *usual: str) -> Role:
+    return Role(usual if named is None else [named])
+
+
 def _letters(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def texts(cells: Cells) -> Cells:
-    """Without the spaces around them. A missing value is blank."""
-    if pa.types.is_floating(cells.type):
-        with suppress(pa.ArrowInvalid):  # Whole numbers, which a blank has made floats.
-            cells = pc.cast(cells, pa.int64())
-    return pc.utf8_trim_whitespace(pc.fill_null(pc.cast(cells, pa.large_string()), ""))
+class Header(NamedTuple):
+    """How to tell where a text file's rows start."""
+
+    roles: Sequence[Role]
+    """The columns that a header has."""
+    is_row: Callable[[Sequence[str]], bool] = lambda cells: False
+    """Without such a header: whether a first record with these cells is a row already."""
+    by_place: bool = False
+    """Whether the columns are given by their places, so that their names do not matter."""
+
+    def names(self, cells: Sequence[str]) -> bool:
+        return not self.by_place and all(own.find(cells) is not None for own in self.roles)
 
 
 class Sheet(ABC):
@@ -65,8 +65,13 @@ class Sheet(ABC):
     name: str
     columns: list[str]
     separator: str | None = None
-    saved_as: str = ""
-    """What is worth telling the user about how it was read."""
+    headless: bool = False
+    """Whether its columns have only their places for names."""
+
+    @property
+    def title(self) -> str:
+        """For what is stored with the graph, which any copy of the files shares."""
+        return Path(self.name).name
 
     @abstractmethod
     def runs(self) -> Iterator[pa.Table]: ...
@@ -77,22 +82,58 @@ class Sheet(ABC):
     def read(self) -> pa.Table:
         if not (runs := [run for run in self.runs() if len(run)]):
             raise QuietGNNError(f"{self.name} has no rows.")
-        return pa.concat_tables(runs)
+        self.refuse_header_in(table := pa.concat_tables(runs))
+        return table
 
-    def require(self, role: Role) -> int:
-        if (column := role.find(self.columns)) is None:
+    def refuse_header_in(self, table: pa.Table, start: int = 0) -> None:
+        """Text files that were joined have it more than once. `start` is the table's first row."""
+        named = [n for n, own in enumerate(self.columns) if own not in ("", INDEX)][:3]
+        if self.separator and len(named) > 1 and not self.columns[named[0]].isdigit():
+            same = reduce(pc.and_, (pc.equal(table.column(n), self.columns[n]) for n in named))
+            if (row := pc.index(same, True).as_py()) >= 0:
+                raise self.error(start + row, "the header is repeated. Remove that line.")
+
+    def find(self, wanted: Role) -> int | None:
+        column = wanted.find(self.columns)
+        if column is not None and self.columns.count(name := self.columns[column]) > 1:
+            raise QuietGNNError(f"{self.name} has two columns named '{name}'. Keep one.")
+        return column
+
+    def require(self, wanted: Role) -> int:
+        if (column := self.find(wanted)) is None:
             raise QuietGNNError(
-                f"{self.name} has no column {role}. It has {', '.join(self.columns)[:300]}."
+                f"{self.name} has no column {wanted}. It has {', '.join(self.columns)[:300]}."
             )
         return column
+
+    def names_in(self, table: pa.Table, column: int, lists: bool = False) -> Cells:
+        """As text, or if `lists` are allowed perhaps as those. Any other column is refused."""
+        cells = table.column(column)
+        try:
+            if lists and is_nested(cells):
+                texts(pc.list_flatten(cells))
+                return cells
+            return texts(cells)
+        except pa.ArrowException as error:
+            raise QuietGNNError(
+                f"{self.name}: '{self.columns[column]}' must hold text or numbers, and not "
+                f"{cells.type}."
+            ) from error
 
     def error(self, row: int, text: str) -> QuietGNNError:
         return QuietGNNError(f"{self.name}, {self.where(int(row))}: {text}")
 
-    def refuse_any(self, wrong: Cells, cells: Cells, text: str, start: int = 0) -> None:
+    def refuse_any(
+        self, wrong: Cells, cells: Cells, text: str, rows: Sequence[int] | None = None
+    ) -> None:
         """Raise for the first of the `cells` that is `wrong`. `text` has {} for its value."""
-        if (row := pc.index(wrong, True).as_py()) >= 0:
-            raise self.error(start + row, text.replace("{}", repr(cells[row].as_py())[:80], 1))
+        if (place := pc.index(wrong, True).as_py()) >= 0:
+            said = text.replace("{}", repr(cells[place].as_py())[:80], 1)
+            raise self.error(place if rows is None else rows[place], said)
+
+
+Opener = Callable[[str, Header], Sheet]
+"""Takes a file's name."""
 
 
 class ArrowSheet(Sheet):
@@ -101,117 +142,3 @@ class ArrowSheet(Sheet):
 
     def runs(self) -> Iterator[pa.Table]:
         yield self._table
-
-
-class ParquetSheet(Sheet):
-    def __init__(self, path: Path) -> None:
-        with parsing(path):
-            self._file = pa.parquet.ParquetFile(path)
-        self.name, self.columns = str(path), self._file.schema_arrow.names
-
-    def runs(self) -> Iterator[pa.Table]:
-        with parsing(self.name):
-            yield from (pa.table(batch) for batch in self._file.iter_batches())
-
-
-class TextSheet(Sheet):
-    def __init__(
-        self, path: Path, roles: Sequence[Role], encoding: str | None, separator: str | None
-    ) -> None:
-        def is_header(cells: Sequence[str]) -> bool:
-            return all(role.find(cells) is not None for role in roles)
-
-        with parsing(path):
-            dialect = sniff(path, is_header, " and ".join(map(str, roles)), encoding, separator)
-        self._path, self._dialect = path, dialect
-        self.name, self.separator = str(path), dialect.separator
-        self.columns = [name.strip() for name in dialect.header]
-        if not dialect.encoding.startswith("utf"):
-            self.saved_as = f", read as {dialect.encoding} (dataset.encoding names another)"
-
-    def where(self, row: int) -> str:
-        return f"line {next(islice(self._records(), row, None))[0]}"
-
-    def runs(self) -> Iterator[pa.Table]:
-        encoding, separator = self._dialect[:2]
-        if next(self._records(), None) is None:
-            return
-        with open_bytes(self._path) as file:
-            spaced = f'{separator} "' in file.read(1 << 20).decode(encoding, "ignore")
-        broken = False
-        for run in self._slow_runs() if spaced else self._fast_runs():
-            broken = broken or any(pc.any(pc.match_substring(c, "\n")).as_py() for c in run.columns)
-            yield run
-        if broken and (line := unclosed_quote(self._path, encoding, separator)):
-            raise QuietGNNError(
-                f"{self.name}, line {line}: a quotation mark opens here, and never closes."
-            )
-
-    def _slow_runs(self) -> Iterator[pa.Table]:
-        """Arrow takes a quotation mark after a space for text, and Python's reader does not."""
-        rows, names = (
-            (cells for *_, cells in self._records()),
-            list(map(str, range(len(self.columns)))),
-        )
-        while run := list(islice(rows, 1 + (1 << 20) // len(names))):
-            if set(map(len, run)) != {len(names)}:
-                raise self._explain(ValueError())
-            yield pa.table(list(map(pa.array, zip(*run, strict=True))), names)
-
-    def _fast_runs(self) -> Iterator[pa.Table]:
-        encoding, separator, header, skipped = self._dialect
-        names = list(map(str, range(len(header))))
-        options = (
-            pa.csv.ReadOptions(
-                column_names=names,
-                skip_rows=skipped,
-                block_size=MOST_ROW_BYTES,
-                encoding=encoding.removesuffix("-sig"),
-            ),
-            pa.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|\x1a") else "skip",
-            ),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-        with parsing(self.name), open_bytes(self._path) as file:
-            try:
-                for batch in pa.csv.open_csv(file, *options):
-                    yield _without_blank_rows(pa.table(batch))
-            except pa.ArrowInvalid as error:
-                raise self._explain(error) from error
-
-    def _records(self) -> Iterator[tuple[int, int, list[str]]]:
-        encoding, separator, _, skipped = self._dialect
-        return dropwhile(lambda own: own[0] <= skipped, records(self._path, encoding, separator))
-
-    def _explain(self, error: Exception) -> QuietGNNError:
-        if "straddl" in str(error):
-            return QuietGNNError(
-                f"{self.name} has a row of over {format_bytes(MOST_ROW_BYTES)}, or a quotation "
-                "mark that never closes."
-            )
-        for line, _, cells in self._records():
-            if len(cells) != len(self.columns):
-                return QuietGNNError(
-                    f"{self.name}, line {line}: {len(cells)} cell(s) under a header of "
-                    f"{len(self.columns)}: {self._dialect.separator.join(cells)[:80]!r}. A value "
-                    "that holds the separator must be in quotation marks."
-                )
-        return QuietGNNError(f"{self.name} cannot be read: {str(error)[:200]}")
-
-
-def _without_blank_rows(run: pa.Table) -> pa.Table:
-    blanks = (pc.equal(pc.utf8_trim_whitespace(column), "") for column in run.columns)
-    first = next(blanks)
-    return run.filter(pc.invert(reduce(pc.and_, blanks, first))) if pc.any(first).as_py() else run
-
-
-def open_sheet(
-    path: Path, roles: Sequence[Role], encoding: str | None, separator: str | None
-) -> Sheet:
-    """`roles` are the columns that mark a text file's header."""
-    with path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    return ParquetSheet(path) if is_parquet else TextSheet(path, roles, encoding, separator)

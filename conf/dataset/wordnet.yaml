@@ -1,0 +1,10 @@
+# @package _global_
+dataset:
+  _target_: quietgnn.datasets.wordnet.WordNet
+  name: wordnet
+  path: ${data_root}/${dataset.name}
+train:
+  epochs: 3
+  batch_size: 256
+  fanout: [10, 25]
+  sparse_lr: 0.01

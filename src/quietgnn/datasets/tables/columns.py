@@ -1,0 +1,116 @@
+"""The features of a node table's columns, with what the user should know of them."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from quietgnn.datasets import leaks
+from quietgnn.datasets.cells import distinct
+from quietgnn.datasets.tables.drift import drift, profile
+from quietgnn.datasets.tables.features import Encoder, Part
+from quietgnn.datasets.tables.meta import Meta
+from quietgnn.datasets.tables.nodes import TableNodes
+from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.rules import VECTOR, Fitter, Rule, describe, kind_of
+from quietgnn.datasets.tables.sheet import Role
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Target
+from quietgnn.graph.writer import GraphWriter
+
+_NO_NAME = r"|Unnamed: \d+|__index_level_\d+__"
+
+
+def column_parts(
+    writer: GraphWriter,
+    nodes: TableNodes,
+    meta: Meta,
+    categories: Sequence[str],
+    target: Target | None,
+) -> list[Part]:
+    """`target` has the nodes' labels and their split, if rules are to be learned from those."""
+    sheet, name, columns = nodes.sheet, nodes.spec.ntype, _feature_columns(nodes, meta)
+    numbers = Numbers(sheet, nodes.table, columns, writer.warn)
+    training = np.arange(len(nodes.ids))
+    if target and target.split:
+        training = np.intersect1d(target.split.train, target.labelled(), assume_unique=True)
+    known, profiles = (writer.encoding.setdefault(key, {}) for key in ("rules", "profiles"))
+    if not (later := writer.encoding.get("fitted")):
+        chosen = nodes.spec.feature_fields is not None
+        fitter = Fitter(
+            nodes.table, numbers, nodes.rows[training], meta.day_first, chosen, writer.warn
+        )
+        known[name], profiles[name] = _fit(fitter, nodes, columns, categories), {}
+    rules, encoder = (
+        known.get(name, {}),
+        Encoder(sheet, nodes.table, numbers, meta.day_first, writer.warn),
+    )
+    writer.notes += describe(rules)
+
+    places, parts = {own: number for number, own in enumerate(sheet.columns)}, {}
+    for title, rule in rules.items():
+        if "unused" in rule:
+            continue
+        column = places[title] if title in places else sheet.require(Role([title]))
+        part = parts[column] = encoder.part(column, rule)
+        if not later:
+            profiles[name][title] = profile(part, rule)
+        elif change := drift(
+            rule, profiles.get(name, {}).get(title, {}), profile(part, rule), len(nodes.ids)
+        ):
+            writer.warn(f"'{title}' of '{name}' has drifted: {change}.")
+        if target and _gives_away(nodes, column, rule, part, target.labels, leaks.spread(training)):
+            writer.warn(leaks.warning(f"'{title}' of {sheet.title}"))
+    if later:
+        titles = (sheet.columns[own] for own in columns if own not in parts)
+        new = [t for t in titles if t not in rules and not re.fullmatch(_NO_NAME, t)]
+        writer.notes += describe({title: {"unused": "not known in training"} for title in new})
+    nodes.warn_of_clashes(parts)
+    return list(parts.values())
+
+
+def _feature_columns(nodes: TableNodes, meta: Meta) -> list[int]:
+    spec, sheet = nodes.spec, nodes.sheet
+    if spec.feature_fields is not None:
+        columns = [sheet.require(Role([name])) for name in spec.feature_fields]
+        if Role([spec.label_field or "label", "labels"]).find(sheet.columns) in columns:
+            raise QuietGNNError(f"The feature_fields of {spec.file_name} include its label.")
+        return columns
+    if meta.dataset_name and (vector := VECTOR.find(sheet.columns)) is not None:
+        return [vector]  # As in DGL, where other columns are not features.
+    return [column for column in range(len(sheet.columns)) if column not in nodes.taken]
+
+
+def _fit(
+    fitter: Fitter, nodes: TableNodes, columns: Sequence[int], categories: Collection[str]
+) -> dict[str, Rule]:
+    """By column. The rule of one that is left out has only the reason."""
+    sheet, rules = nodes.sheet, dict[str, Rule]()
+    named = {Role([name]).find(sheet.columns) for name in categories}
+    named |= {sheet.require(Role([name])) for name in nodes.spec.category_fields}
+    for column in columns:
+        if re.fullmatch(_NO_NAME, name := sheet.columns[column]):
+            rules[f"column {column + 1}"] = {"unused": "no name"}
+        elif name in rules:
+            raise QuietGNNError(f"{sheet.name} has two columns named '{name}'. Keep one.")
+        else:
+            rules[name] = fitter.rule(column, name, column in named)
+    for column in sorted(set(range(len(sheet.columns))) - nodes.taken - set(columns)):
+        rules.setdefault(sheet.columns[column], {"unused": "not in feature_fields"})
+    return rules
+
+
+def _gives_away(
+    nodes: TableNodes, column: int, rule: Rule, part: Part, labels: np.ndarray, some: np.ndarray
+) -> bool:
+    rows, kind = nodes.rows[some], kind_of(rule)
+    if kind in ("categories", "words"):
+        values = distinct(nodes.sheet.names_in(nodes.table.select([column]).take(rows), 0))[1]
+        return leaks.gives_away(values, labels[some], has_order=False)
+    if kind == "tags":
+        values = part.matrix[rows] @ np.sqrt(np.arange(part.matrix.shape[1]) + np.pi)
+        return leaks.gives_away(values, labels[some], has_order=False)
+    return (
+        leaks.leaking_column(part.matrix[rows, : 1 if kind == "cycles" else None], labels[some])
+        is not None
+    )

@@ -1,0 +1,129 @@
+"""Features in a file of their own: a matrix, a long-form table, or JSON."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from quietgnn.datasets.base import parsing
+from quietgnn.datasets.binary import map_npy
+from quietgnn.datasets.cells import is_nested, lookup
+from quietgnn.datasets.tables.features import Part
+from quietgnn.datasets.tables.nodes import Nodes, id_role
+from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.sheet import ArrowSheet, Header, Opener, Role, Sheet, role
+from quietgnn.datasets.text import open_text
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.writer import GraphWriter
+
+MOST_WIDTH = 1_000_000
+_JSON_COLUMNS = ("node", "feature", "value")
+
+
+def file_part(writer: GraphWriter, nodes: Nodes, opener: Opener, path: Path) -> Part:
+    spec, ending = nodes.spec, path.name.lower().removesuffix(".gz")
+    if ending.endswith((".npy", ".npz")):
+        with parsing(path):
+            is_dense = ending.endswith(".npy")
+            matrix = map_npy(path) if is_dense else scipy.sparse.load_npz(path).tocsr()
+        rows = len(nodes.node_of_row)
+        if matrix.ndim != 2 or matrix.shape[0] != rows or matrix.dtype.kind not in "fiub":
+            raise QuietGNNError(
+                f"{spec.feature_file} has shape {matrix.shape}, but needs a row of numbers for "
+                f"each of the {rows:,} rows of {nodes.origin}."
+            )
+    elif ending.endswith(".json"):
+        sheet = _json_sheet(path)
+        matrix = _long_form(writer, nodes, sheet, [Role([name]) for name in _JSON_COLUMNS])
+    else:
+        roles = [
+            role(spec.feature_node_field, "node_id", *id_role(spec).names),
+            role(spec.feature_id_field, "feature_id", "feature", "key", "column"),
+            role(spec.feature_value_field, "value", "weight", "count"),
+        ]
+        matrix = _long_form(writer, nodes, opener(str(spec.feature_file), Header(roles[:2])), roles)
+    writer.notes.append(f"  {matrix.shape[1]:,} features from {spec.feature_file}, as they are")
+    return Part(matrix)
+
+
+def _json_sheet(path: Path) -> Sheet:
+    """Each node maps to the features that it has, to their values, or to a vector."""
+    with parsing(path), open_text(path) as text:
+        found = json.load(text, object_pairs_hook=_once_each)
+        if not isinstance(found, dict) or not found:
+            raise ValueError('it must map each node to its features, as in {"17": [3, 908]}')
+        own, values = list(found.values()), None
+        if isinstance(own[0], dict):
+            values = pa.array([list(dict.values(row)) for row in own], pa.list_(pa.float64()))
+            own = list(map(list, own))
+        if not is_nested(lists := pa.array(own)):
+            raise ValueError("its values must be lists")
+        rows, features = np.asarray(pc.list_parent_indices(lists)), lists.flatten()
+        if values is None and _are_vectors(lists, rows):
+            values, features = lists, np.arange(len(rows)) % len(own[0])
+        columns = [
+            pa.array(list(found)).take(rows),
+            features,
+            *([values.flatten()] if values else []),
+        ]
+    return ArrowSheet(str(path), pa.table(columns, _JSON_COLUMNS[: len(columns)]))
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        keys, counts = np.unique([key for key, _ in pairs], return_counts=True)
+        raise ValueError(f"it has the key '{keys[counts.argmax()]}' twice")
+    return found
+
+
+def _are_vectors(lists: pa.Array, rows: np.ndarray) -> bool:
+    """Lists of one length are, if they hold fractions, or if most repeat a number."""
+    if pc.count_distinct(pc.list_value_length(lists), "all").as_py() > 1 or not len(rows):
+        return False
+    if not pa.types.is_integer(lists.type.value_type):
+        return bool(pa.types.is_floating(lists.type.value_type))
+    matrix = np.sort(lists.flatten().to_numpy(False).reshape(len(lists), -1))
+    return bool((np.diff(matrix) == 0).any(1).mean() > 0.5)
+
+
+def _long_form(writer: GraphWriter, nodes: Nodes, sheet: Sheet, roles: list[Role]) -> Any:
+    """A sparse [rows, features] from rows of (node, feature, value).
+
+    Features numbered from 0 keep their numbers. A later copy keeps only those that were known.
+    """
+    table, known = sheet.read(), writer.encoding.setdefault("long_form", {})
+    ids, features = (sheet.names_in(table, sheet.require(own)) for own in roles[:2])
+    rows = nodes.rows[nodes.numbers(ids, sheet, "the node")]
+    sheet.refuse_any(pc.equal(features, ""), features, "the feature is blank.")
+    values = np.ones(len(table))
+    if len(sheet.columns) > 2:
+        column = sheet.require(roles[2])
+        values = np.nan_to_num(Numbers(sheet, table, [column], writer.warn).values(column))
+    if (names := known.get(nodes.spec.ntype)) is None:
+        names = known[nodes.spec.ntype] = _feature_names(sheet, pc.unique(features))
+    columns = lookup(features, pa.array(names, pa.large_string()))
+    if 2 * len(kept := np.flatnonzero(columns >= 0)) < len(columns):
+        writer.warn(f"Most features in {sheet.title} were never seen in training.")
+    keys = rows[kept].astype(np.int64) * len(names) + columns[kept]
+    cells, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    if len(clashes := kept[values[kept] != values[kept[firsts]][numbers]]):
+        row = int(clashes[0])
+        raise sheet.error(row, f"node '{ids[row]}' has a second value for '{features[row]}'.")
+    entries = values[kept[firsts]], np.divmod(cells, len(names))
+    matrix = scipy.sparse.csr_array(entries, (len(nodes.node_of_row), len(names)), np.float32)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _feature_names(sheet: Sheet, distinct: pa.Array) -> list[str]:
+    if len(distinct) > MOST_WIDTH:
+        raise QuietGNNError(f"{sheet.name} names over {MOST_WIDTH:,} features.")
+    if pc.all(pc.match_substring_regex(distinct, r"^(0|[1-9]\d{0,8})$")).as_py():
+        width = pc.max(pc.cast(distinct, pa.int64())).as_py() + 1
+        if width <= max(1000, 10 * len(distinct)):
+            return list(map(str, range(width)))
+    return sorted(distinct.to_pylist())

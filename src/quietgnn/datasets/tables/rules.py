@@ -1,0 +1,174 @@
+"""What each column of a node table becomes. All that is learned comes from the training rows.
+
+A column's rule is plain JSON, so that a later copy of the table can be encoded alike. Its kind is
+the first of `KINDS` among its keys.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from quietgnn.datasets.cells import (
+    NULLS,
+    Cells,
+    commonest,
+    explode,
+    filled,
+    is_nested,
+    list_separator,
+    sample,
+    share,
+    texts,
+    without,
+)
+from quietgnn.datasets.labels import Warn
+from quietgnn.datasets.tables.dates import cycles_in, looks_like_dates, read_dates
+from quietgnn.datasets.tables.numbers import Numbers, is_list
+from quietgnn.datasets.tables.sheet import Role
+from quietgnn.datasets.tables.words import fit_words, is_prose
+
+MOST_CATEGORIES, MOST_TAGS = 256, 1024
+VECTOR = Role(("feat", "features"))
+KINDS = {
+    "unused": "left out",
+    "cycles": "dates",
+    "mean": "numbers, standardised",
+    "categories": "categories",
+    "tags": "tags",
+    "words": "text",
+    "fill": "lists, as they are",
+}
+_FEW_CATEGORIES = 12
+_LEAST_NUMBERED_ROWS = 100
+_ID_NAME = r"(?i:(^|[\W_])(id|uid|uuid|guid|key|idx))$|[a-z](Id|ID)$|^(?i:index|row)$"
+_AN_ID, _ONE_VALUE = {"unused": "looks like an id"}, {"unused": "one value in the training rows"}
+
+Rule = dict[str, Any]
+
+
+def kind_of(rule: Rule) -> str:
+    return next(kind for kind in KINDS if kind in rule)
+
+
+@dataclass(frozen=True)
+class Fitter:
+    table: pa.Table
+    numbers: Numbers
+    training: np.ndarray
+    day_first: bool | None
+    chosen: bool
+    """Whether the user has named the columns, so that none is taken for an id."""
+    warn: Warn
+
+    def rule(self, column: int, name: str, is_category: bool) -> Rule:
+        cells = self.table.column(column)
+        if not _is_usable(cells):
+            return {"unused": "neither values nor lists of them"}
+        named = VECTOR.find([name]) is not None and self.numbers.mostly_numeric(column)
+        if not is_category and (named or is_list(cells)):
+            rows = self.numbers.lists(column)[self.training]
+            known = rows[~np.isnan(rows).any(1)]
+            return {"fill": known.mean(0).tolist()} if known.size else {"unused": "blank"}
+        if is_nested(cells):
+            return _tags(cells.take(self.training), None)
+        if not is_category and self.numbers.mostly_numeric(column):
+            return self._number(column, name)
+        if not is_category and looks_like_dates(cells) and (rule := self._date(cells, name)):
+            return rule
+        own = without(texts(cells).take(self.training), NULLS)
+        return _categories(own) if is_category else self._names(own)
+
+    def _number(self, column: int, name: str) -> Rule:
+        advice = f"If they are categories, type dataset.categories=[{name}]."
+        values = self.numbers.values(column, advice)
+        known = values[self.training][~np.isnan(values[self.training])]
+        if not self.chosen and len(known) and (known % 1 == 0).all():
+            if len(values) >= _LEAST_NUMBERED_ROWS and (np.diff(values) == 1).all():
+                return {"unused": "looks like an id: it numbers the rows"}
+            if re.search(_ID_NAME, name):
+                own = without(texts(self.table.column(column)).take(self.training), NULLS)
+                return _AN_ID if 2 * len(np.unique(known)) > len(known) else _categories(own)
+        unit = self.numbers.unit(column)
+        return _scaling(known) | ({"unit": unit} if unit else {})
+
+    def _date(self, cells: Cells, name: str) -> Rule | None:
+        dates = read_dates(cells, self.day_first)
+        if np.count_nonzero(~np.isnan(dates.seconds)) <= len(dates.unread):
+            return None
+        if dates.doubtful:
+            self.warn(
+                f"'{name}' is left out, since in {dates.doubtful} either the day or the month "
+                "could be first. Write dates as 2024-01-31, or in a meta.yaml day_first: true "
+                "or false."
+            )
+            return {"unused": "day or month could be first"}
+        known = dates.seconds[self.training][~np.isnan(dates.seconds[self.training])]
+        if "unused" in (rule := _scaling(known)):
+            return rule
+        return rule | {"cycles": cycles_in(known), "day_first": dates.day_first}
+
+    def _names(self, cells: Cells) -> Rule:
+        if separator := list_separator(cells):
+            return _tags(cells, separator)
+        kinds, rows = len(values := filled(pc.unique(cells))), len(filled(cells))
+        varied = kinds > max(_FEW_CATEGORIES, rows / 2)
+        sentences = kinds > MOST_CATEGORIES and share(sample(values), r"(\s+\S+){3}") > 0.5
+        if sentences or (varied and is_prose(cells)):
+            return fit_words(cells, len(self.table)) or {"unused": "text with no word in two rows"}
+        if varied and share(sample(values), r"^\p{Sc}?[\d.,]+ ?(\pL{1,3}|[%\p{Sc}])?$") > 0.9:
+            return {"unused": "numbers in several units"}
+        return _AN_ID if varied and kinds > 0.9 * rows and not self.chosen else _categories(cells)
+
+
+def _is_usable(cells: Cells) -> bool:
+    kind = cells.type.value_type if is_nested(cells) else cells.type
+    opaque = isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid()
+    return not (pa.types.is_nested(kind) or "binary" in str(kind) or opaque)
+
+
+def _scaling(values: np.ndarray) -> Rule:
+    if len(values) and values.min() < values.max() and values.std() > 0:
+        return {"mean": float(values.mean()), "deviation": float(values.std())}
+    return _ONE_VALUE
+
+
+def _categories(cells: Cells) -> Rule:
+    names, counts = commonest(cells)
+    if len(names) + (counts.sum() < len(cells)) < 2:
+        return _ONE_VALUE
+    return {"categories": names[:MOST_CATEGORIES].to_pylist()}
+
+
+def _tags(cells: Cells, separator: str | None) -> Rule:
+    names, counts = commonest(explode(cells, separator)[1])
+    names = names.filter((counts != len(cells)) & (counts > (len(names) > MOST_CATEGORIES)))
+    if not len(names):
+        return {"unused": "lists with no telling tag in two rows"}
+    return {"tags": names[:MOST_TAGS].to_pylist(), "separator": separator}
+
+
+def describe(rules: Mapping[str, Rule], most: int | None = 40) -> list[str]:
+    """A line for each kind, which names up to `most` columns."""
+    kinds: dict[str, list[str]] = {}
+    for name, rule in rules.items():
+        kind = kind_of(rule)
+        match kind:
+            case "unused" | "mean":
+                detail = rule.get("unused") or rule.get("unit")
+            case "cycles":
+                detail = ", ".join(["time", *rule[kind]])
+            case "words":
+                detail = f"{rule[kind].count(' ') + 1:,} words in {rule['width']:,} columns"
+            case _:
+                detail = len(rule[kind])
+        kinds.setdefault(KINDS[kind], []).append(f"{name} ({detail})" if detail else name)
+    return [
+        f"  {kind}: {', '.join(names[:most])}"
+        + (f" and {len(names) - most} more" if most and len(names) > most else "")
+        for kind, names in kinds.items()
+    ]

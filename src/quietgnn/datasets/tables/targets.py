@@ -1,0 +1,126 @@
+"""The labels and the split of one type, from its node table or from a table of their own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from quietgnn.datasets.arrays import MASKS
+from quietgnn.datasets.cells import Cells, among, filled, is_nested, is_text, share, texts
+from quietgnn.datasets.labels import NamedLabels, encode_labels
+from quietgnn.datasets.splits import SET_NAMES, complete_split
+from quietgnn.datasets.tables.meta import NodeTable
+from quietgnn.datasets.tables.nodes import Nodes, id_role
+from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.sheet import Header, Opener, Role, Sheet, role
+from quietgnn.graph.graph import UNLABELLED, Split
+
+_TRUE, _FALSE = ("true", "1", "1.0", "1,0", "yes"), ("false", "0", "0.0", "0,0", "no", "")
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """A table that may hold labels, a split, or both."""
+
+    sheet: Sheet
+    table: pa.Table
+    label_column: int | None
+    split_column: int | None
+    mask_columns: Sequence[int | None]
+    id_column: int
+
+    @classmethod
+    def of(
+        cls, spec: NodeTable, sheet: Sheet, table: pa.Table, id_column: int, required: bool
+    ) -> "Annotations":
+        """`required` is whether it must have the label column that `spec` names."""
+        find = sheet.require if required and spec.label_field else sheet.find
+        label = find(role(spec.label_field, "label", "labels"))
+        masks = [sheet.find(Role(names)) for names in MASKS.values()]
+        split = sheet.find(role(spec.split_field, "split"))
+        return cls(sheet, table, label, split, masks, id_column)
+
+    @classmethod
+    def open(cls, spec: NodeTable, opener: Opener) -> "Annotations":
+        """Its `label_file`. Of two columns, the one that is not the id is the label."""
+        ids = Role([*id_role(spec).names, *id_role(NodeTable()).names, spec.ntype])
+        header = Header([ids], lambda cells: bool(re.fullmatch(r"\d+", cells[0])))
+        sheet = opener(str(spec.label_file), header)
+        id_column = 0 if sheet.headless else sheet.require(ids)
+        if len(sheet.columns) == 2 and spec.label_field is None:
+            return cls(sheet, sheet.read(), 1 - id_column, None, [], id_column)
+        sheet.require(role(spec.label_field, "label", "labels"))
+        return cls.of(spec, sheet, sheet.read(), id_column, required=True)
+
+    @property
+    def columns(self) -> set[int | None]:
+        return {self.label_column, self.split_column, *self.mask_columns}
+
+    @property
+    def has_split(self) -> bool:
+        return any(own is not None for own in (self.split_column, *self.mask_columns))
+
+    @property
+    def has_labels(self) -> bool:
+        return self.label_column is not None and (
+            is_nested(cells := self._labels()) or len(filled(cells)) > 0
+        )
+
+    @property
+    def origin(self) -> str:
+        return f"'{self.sheet.columns[self.label_column or 0]}' of {self.sheet.title}"
+
+    def ids(self) -> Cells:
+        ids = self.sheet.names_in(self.table, self.id_column)
+        self.sheet.refuse_any(pc.equal(ids, ""), ids, "the id is blank.")
+        return ids
+
+    def labels(
+        self, nodes: Nodes, node_of_row: np.ndarray, named: NamedLabels
+    ) -> tuple[np.ndarray, list[str]]:
+        """By node, and the class names."""
+        assert self.label_column is not None
+        if not self._has_indicators():
+            return named.read(self._labels(), node_of_row, len(nodes.ids))
+        lists = Numbers(self.sheet, self.table, [], nodes.warn).lists(self.label_column)
+        matrix = np.full((len(nodes.ids), lists.shape[1]), UNLABELLED, np.float32)
+        np.fmax.at(matrix, node_of_row, lists)
+        return encode_labels(matrix, self.origin)
+
+    def split(self, node_of_row: np.ndarray, labels: np.ndarray) -> Split | None:
+        if self.split_column is None:
+            masks = [None if own is None else self._mask(own) for own in self.mask_columns]
+        else:
+            cells = self.sheet.names_in(self.table, self.split_column)
+            masks = [among(pc.utf8_lower(cells), names) for names in SET_NAMES.values()]
+            wrong = ~np.any([pc.equal(cells, ""), *masks], axis=0)
+            text = "the split is {}. It must be train, validation, test or blank."
+            self.sheet.refuse_any(pa.array(wrong), cells, text)
+        sets = (None if own is None else np.unique(node_of_row[np.asarray(own)]) for own in masks)
+        return complete_split(labels, *(s if s is not None and len(s) else None for s in sets))
+
+    def _labels(self) -> Cells:
+        return self.sheet.names_in(self.table, self.label_column or 0, lists=True)
+
+    def _has_indicators(self) -> bool:
+        """Lists of 0 and 1, one for each class. Where commas mark decimals, 1,0 is one number."""
+        cells = self.table.column(self.label_column)
+        if is_nested(cells):
+            lengths = pc.unique(pc.list_value_length(cells).drop_null())
+            binary = among(texts(pc.list_flatten(cells)), ("0", "1", "-1", "", "true", "false"))
+            numeric = not is_text(pc.list_flatten(cells))
+            return numeric and len(lengths) == 1 and bool(pc.all(binary).as_py())
+        least = 1 if self.sheet.separator in (",", None) else 2
+        own = filled(pc.unique(self._labels()))
+        pattern = rf"^\[?[01](\.0)?(, ?[01](\.0)?){{{least},}}\]?$"
+        return share(own, pattern) == 1 and share(own, r", ?1") > 0
+
+    def _mask(self, column: int) -> Cells:
+        cells = self.sheet.names_in(self.table, column)
+        text = f"{{}} in '{self.sheet.columns[column]}' is neither true nor false."
+        lower = pc.utf8_lower(cells)
+        self.sheet.refuse_any(pc.invert(among(lower, (*_TRUE, *_FALSE))), cells, text)
+        return among(lower, _TRUE)

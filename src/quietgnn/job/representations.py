@@ -1,0 +1,74 @@
+"""A run's hidden values for the nodes of any type, with their ids."""
+
+import re
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError, suggestion
+from quietgnn.graph.artifacts import replacing
+from quietgnn.graph.graph import Graph, Hop, Target
+from quietgnn.models.base import Model
+from quietgnn.tracking.csv_files import write_csv
+
+
+def paths_in(folder: Path, node_type: str | None) -> tuple[Path, Path]:
+    """Of the values, and of the ids."""
+    stem = "representations" + ("" if node_type is None else "_" + re.sub(r"\W", "_", node_type))
+    return folder / f"{stem}.npy", folder / f"{stem}_ids.csv"
+
+
+def write_ids(ids: pd.Index, path: Path) -> None:
+    with replacing(path) as draft:
+        write_csv(pd.DataFrame({"id": ids.to_numpy()}), draft)
+
+
+def depth_of(node_type: str, graph: Graph, model: nn.Module, layers: int) -> int:
+    """How many layers compute it. With none, it has only its learned rows."""
+    if node_type not in graph.num_nodes:
+        advice = suggestion(node_type, graph.num_nodes)
+        raise QuietGNNError(f"There is no node type '{node_type}'. {advice}")
+    hops = graph.hops(layers)
+    depth = sum(node_type in hop.targets for hop in hops) if isinstance(model, Model) else 0
+    if not depth and (node_type in graph.features or node_type not in hops[0].sources):
+        raise QuietGNNError(
+            f"This model shows no hidden values of '{node_type}'. One of QuietGNN's own does, if "
+            f"it has more layers than there are hops from there to '{graph.target.node_type}'."
+        )
+    return depth
+
+
+@dataclass(frozen=True)
+class _FirstLayers(Graph):
+    """The graph as a model's first layers see it."""
+
+    kept: tuple[Hop, ...] = ()
+
+    def hops(self, layers: int) -> list[Hop]:
+        return list(self.kept)
+
+
+def first_layers(
+    config: Config, graph: Graph, model: nn.Module, node_type: str, depth: int
+) -> tuple[Config, Graph, Model]:
+    """A job whose last hidden values are those that `depth` layers give `node_type`."""
+    assert isinstance(model, Model)
+    parts = {own.name: getattr(graph, own.name) for own in fields(graph)}
+    parts["target"] = Target(node_type, np.zeros(graph.num_nodes[node_type], np.int32), ("",), None)
+    cut = deepcopy(model)
+    cut.layers, cut.node_type = cut.layers[:depth], node_type
+    # A model with a classifier takes all its layers for hidden ones.
+    cut.classifier = nn.Linear(cut.shape.hidden, 1, device=next(cut.parameters()).device)
+    train = config.train
+    fanouts = {
+        "fanout": train.fanout[:depth],
+        "eval_fanout": (train.eval_fanout or train.fanout)[:depth],
+    }
+    sampler = "subgraph" if train.sampler == "subgraph" else "native"
+    config = replace(config, train=replace(train, sampler=sampler, **fanouts))  # type: ignore[arg-type]
+    return config, _FirstLayers(**parts, kept=tuple(graph.hops(model.shape.layers)[:depth])), cut

@@ -1,0 +1,114 @@
+"""Labels, ids and splits as people write them."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from quietgnn.config.components import build
+from quietgnn.datasets.base import load_graph
+from quietgnn.errors import QuietGNNError
+from tests.support.tables import EDGES, NODES, named_edges, named_labels, read
+
+
+def labelled(tmp_path, labels, **columns):
+    nodes = pd.DataFrame({"id": range(len(labels)), "label": labels, **columns})
+    return read(tmp_path / "g", {"nodes.csv": nodes, "edges.csv": EDGES})
+
+
+@pytest.mark.parametrize("null", ["\\N", "NULL", "#N/A", "NaN", "#DIV/0!"])
+def test_a_null_of_a_database_or_a_spreadsheet_is_no_label(tmp_path, null):
+    graph = labelled(tmp_path, ["a", "b", null, "a"])
+    assert [*named_labels(graph).values()] == ["a", "b", None, "a"] and null in graph.warnings[0]
+
+
+@pytest.mark.parametrize("word", ["N/A", "None", "?", "-1"])
+def test_a_word_that_may_be_null_is_named_with_a_key_that_works(tmp_path, configure, word):
+    graph = labelled(tmp_path, ["a", "b", word, "a"])
+    assert word in graph.target.class_names
+    (typed,) = shlex.split(graph.warnings[0].partition(", type ")[2].removesuffix("."))
+    config = configure("dataset=csv", f"dataset.path={tmp_path}/g", typed, dataset="as typed")
+    graph = load_graph(build(config.dataset), tmp_path)
+    assert [*named_labels(graph).values()] == ["a", "b", None, "a"] and not graph.warnings
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"), [("1", "1.0"), ("Yes", "yes"), ("café", "cafe\u0301"), ("a b", "a  b")]
+)
+def test_two_spellings_are_one_class_and_both_are_named(tmp_path, usual, other):
+    graph = labelled(tmp_path, [usual, usual, other, "0"])
+    assert [*named_labels(graph).values()] == [usual, usual, usual, "0"]
+    assert f"'{other}' is taken as '{usual}'" in graph.warnings[0]
+
+
+def test_names_that_only_look_alike_stay_apart(tmp_path):
+    names = ["007", "7", "A", "a", "Paris, France", "Rome, Italy"]
+    assert [*named_labels(labelled(tmp_path, names * 2)).values()] == names * 2
+
+
+SETS = [["a"], ["b"], ["a", "b"], ["b", "a"], ["c d", "a"], ["c d"], ["b", "c d"]]
+
+
+@pytest.mark.parametrize("spell", ["|".join, "; ".join, ",".join, str, None])
+def test_a_node_may_have_several_labels_by_name(tmp_path, spell):
+    nodes = pd.DataFrame({"id": range(8), "label": [*(map(spell, SETS) if spell else SETS), None]})
+    (tmp_path / "g").mkdir()
+    nodes.to_parquet(tmp_path / "g/nodes.parquet")
+    target, oracle = read(tmp_path / "g", {"edges.csv": EDGES}).target, MultiLabelBinarizer()
+    assert target.labels.tolist() == [*oracle.fit_transform(SETS).tolist(), [-1, -1, -1]]
+    assert target.class_names == tuple(oracle.classes_)
+
+
+def test_a_label_table_may_have_a_row_for_each_label(tmp_path):
+    files = {"edges.csv": "u,v\n0,1\n1,2\n", "labels.csv": "id,tag\n0,a\n0,b\n1,b\n7,a\n"}
+    graph = read(tmp_path / "g", files)
+    assert named_labels(graph) == {"0": {"a", "b"}, "1": {"b"}, "2": None, "7": {"a"}}
+    assert "several labels" in graph.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "amounts", [np.arange(40) * 1.37, np.arange(40) * 1000, ["$1.50", "$2"] * 9]
+)
+def test_amounts_as_labels_are_warned_of(tmp_path, amounts):
+    assert "looks like amounts" in labelled(tmp_path, amounts).warnings[0]
+
+
+def test_a_feature_that_gives_the_label_away_is_named(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=200)
+    leaks = {
+        "copy": np.array(["x", "y", "z"])[labels],
+        "code": 7 * labels,
+        "score": labels + rng.random(200) / 2,
+    }
+    honest = {"hint": labels + rng.normal(size=200), "noise": rng.integers(5, size=200)}
+    warnings = labelled(tmp_path, labels, **leaks, **honest).warnings
+    assert [own.split("'")[1] for own in warnings if "gives the label away" in own] == sorted(leaks)
+
+
+@pytest.mark.parametrize(
+    ("node", "typed"), [("12", "12.0"), ("Ann", "ann"), ("007", "7"), ("Zoë", "Zoe\u0308")]
+)
+def test_an_id_in_another_spelling_finds_its_node_and_both_are_named(tmp_path, node, typed):
+    files = {"nodes.csv": f"id,label\n{node},a\nx,b\n", "edges.csv": f"u,v\nx,{typed}\n"}
+    graph = read(tmp_path / "g", files, reverse=False)
+    assert named_edges(graph)["edge"] == [("x", node)]
+    assert f"'{typed}' is taken as '{node}'" in graph.warnings[0]
+
+
+def test_an_id_that_could_be_two_nodes_is_refused(tmp_path):
+    with pytest.raises(QuietGNNError, match="'ANN', which is no id"):
+        read(tmp_path / "g", {"nodes.csv": "id,label\nAnn,a\nann,b\n", "edges.csv": "u,v\nann,ANN"})
+
+
+@pytest.mark.parametrize("masks", ["1,1", "0,1", "maybe,0"])
+def test_a_random_split_does_not_look_at_the_masks(tmp_path, masks):
+    header, *rows = NODES.splitlines()
+    text = "\n".join([f"{header},train_mask,test_mask", *(f"{row},{masks}" for row in rows)])
+    with pytest.raises(QuietGNNError, match=r"dataset\.split=random"):
+        read(tmp_path / "g", {"nodes.csv": text, "edges.csv": EDGES})
+    plain = read(tmp_path / "plain", {"nodes.csv": NODES, "edges.csv": EDGES})
+    split = read(tmp_path / "g", {}, split="random").split
+    assert list(map(list, split)) == list(map(list, plain.split))
