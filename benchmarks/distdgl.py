@@ -113,7 +113,7 @@ def _router(config: Config, work: Path, ranks: int, rate: str | None) -> None:
     ours = make_graph(config, make_runtime(config, Peers(), torch.device("cpu")))
     sources, targets = to_dgl(ours).edges()
     graph = dgl.graph((sources.long(), targets.long()), num_nodes=len(ours.target.labels))
-    graph.ndata["features"] = torch.tensor(ours.features[ours.target.node_type])
+    graph.ndata["features"] = torch.tensor(ours.features[ours.target.node_type][:])
     graph.ndata["labels"] = torch.tensor(ours.target.labels).long()
     graph.ndata["train"] = torch.isin(graph.nodes(), torch.tensor(ours.split.train))
     dgl.distributed.partition_graph(

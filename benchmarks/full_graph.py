@@ -27,7 +27,7 @@ _EPOCHS = 6
 def dgl_epochs(graph: Graph, config: Config) -> Callable[[int], object]:
     dgl = import_dgl()
     whole = dgl.add_self_loop(dgl.graph(to_dgl(graph).edges(), num_nodes=len(graph.target.labels)))
-    features = torch.tensor(graph.features[graph.target.node_type])
+    features = torch.tensor(graph.features[graph.target.node_type][:])
     hidden = [config.model.hidden] * (len(config.train.fanout) - 1)
     widths = [features.shape[1], *hidden, len(graph.target.class_names)]
     layers = torch.nn.ModuleList(dgl.nn.GraphConv(f, g) for f, g in pairwise(widths))

@@ -81,7 +81,7 @@ def pyg_arm(config: Config, device: torch.device, tables: torch.device) -> Arm:
     sampling, move = setup.sampling, partial(bus.to_device, purpose="blocks")
     prefetcher = Prefetcher(setup.prefetch)
     learner = stock_pyg.Learner(describe_job(config, graph), device, tables)
-    features = {name: as_tensor(rows) for name, rows in graph.features.items()}
+    features = {name: as_tensor(rows[:]) for name, rows in graph.features.items()}
 
     def prepare(step: Step) -> "Batch":
         blocks = sampling.sampler.sample(step.seeds[0], sampling.fanout, step.key)

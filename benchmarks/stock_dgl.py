@@ -87,7 +87,7 @@ def steps(graph: Graph, config: Config) -> Iterator[int]:
     train = config.train
     topology = to_dgl(graph)
     network = Network(graph, config)
-    features = {name: as_tensor(rows) for name, rows in graph.features.items()}
+    features = {name: as_tensor(rows[:]) for name, rows in graph.features.items()}
     labels = torch.tensor(graph.target.labels).long()
     embeddings = {
         name: dgl.nn.NodeEmbedding(

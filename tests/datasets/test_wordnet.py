@@ -29,10 +29,8 @@ def test_a_miniature_gives_its_synsets_lemmas_and_words(tmp_path):
         f"0000000{own}" for own in ("1-n", "2-n", "1-v", "1-a", "1-r")
     )
     assert named_labels(graph) == {dog: "05", beast: "03", follow: "38", loyal: "00", well: "02"}
-    edges, pointers = (
-        named_edges(graph),
-        {(dog, beast), (dog, follow), (loyal, loyal), (well, loyal)},
-    )
+    edges = named_edges(graph)
+    pointers = {(dog, beast), (dog, follow), (loyal, loyal), (well, loyal)}
     assert edges["points_to"] == sorted(pointers | {own[::-1] for own in pointers})
     names = [("beast", beast), ("dog", dog), ("dog", follow), ("hound", dog), ("loyal", loyal)]
     assert edges["names"] == [*names, ("well", well)]

@@ -53,10 +53,8 @@ def stored(tmp_path):
 
 
 def test_a_graph_of_format_1_opens_whole(stored):
-    graph, expected = (
-        open_graph(stored / "graph"),
-        json.loads((stored / "expected.json").read_text()),
-    )
+    graph = open_graph(stored / "graph")
+    expected = json.loads((stored / "expected.json").read_text())
     assert {str(r): list(map(list, own)) for r, own in edge_lists(graph).items()} == expected[
         "edges"
     ]

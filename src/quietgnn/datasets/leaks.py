@@ -23,7 +23,7 @@ def gives_away(values: np.ndarray, classes: np.ndarray, has_order: bool) -> bool
         return bool(len(classes) - right.sum() <= _ERRORS_LEFT * guessing)
     cuts = np.count_nonzero(np.diff(pairs % len(kinds)))
     few = len(kinds) * _LEAST_NODES_A_VALUE <= len(classes)
-    return has_order and few and len(pairs) == len(levels) and cuts < len(kinds)
+    return has_order and few and len(pairs) == len(levels) and int(cuts) < len(kinds)
 
 
 def leaking_column(rows: np.ndarray, classes: np.ndarray) -> int | None:

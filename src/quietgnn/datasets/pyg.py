@@ -36,7 +36,7 @@ def write_pyg(writer: GraphWriter, data: Any, target: str | None) -> None:
     places |= {str(relation): store for relation, store in links.items() if typed}
     used = {place: {"x", "num_nodes", *_EDGE_FIELDS} for place in places}
     used[f"'{target}'"] |= {"y", *MASK_FIELDS}
-    fields = {place: getattr(store, "to_dict", dict)() for place, store in places.items()}
+    fields: dict[str, Any] = {at: getattr(own, "to_dict", dict)() for at, own in places.items()}
     warn_left_out(writer, fields, used, "x")
 
 

@@ -39,5 +39,6 @@ def encoding_of(path: Path, code_page: str | None = None) -> str:
         sample += next(blocks, b"")
     # A few accents cannot tell one code page from another, so the usual one stands for them all.
     found = chardet.detect(sample, include_encodings=[*_UNICODE, _USUAL], compat_names=False)
-    names = {_USUAL: code_page or _USUAL, None: code_page or "utf-8", "ascii": "utf-8"}
-    return codecs.lookup(names.get(found["encoding"], found["encoding"])).name
+    name = found["encoding"] or ""
+    names = {_USUAL: code_page or _USUAL, "": code_page or "utf-8", "ascii": "utf-8"}
+    return codecs.lookup(names.get(name, name)).name

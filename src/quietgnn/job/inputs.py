@@ -93,22 +93,16 @@ class Inputs:
 
     def ids(self, node_type: str) -> pd.Index:
         """Of the nodes that the run learned rows for."""
-        own, number = (
-            self.manifest["types"][node_type],
-            list(self.manifest["types"]).index(node_type),
-        )
-        return (
-            load_ids(self.folder / f"ids_{number}.arrow")
-            if own["ids"]
-            else pd.RangeIndex(own["nodes"])
-        )
+        own = self.manifest["types"][node_type]
+        number = list(self.manifest["types"]).index(node_type)
+        if own["ids"]:
+            return load_ids(self.folder / f"ids_{number}.arrow")
+        return pd.RangeIndex(own["nodes"])
 
     def describes(self, graph: Graph) -> bool:
         """Whether its edges and features are those that the run was trained on."""
-        saved, parts = (
-            self.manifest["checksums"],
-            set(graph.checksums) - {"the labels", "the split"},
-        )
+        saved = self.manifest["checksums"]
+        parts = set(graph.checksums) - {"the labels", "the split"}
         return all(saved.get(part) == graph.checksums[part] for part in parts)
 
     def compare(self, graph: Graph, console: Console) -> None:
@@ -169,10 +163,8 @@ class Inputs:
         if "split" not in self.manifest:
             same = graph.checksums == self.manifest["checksums"]
             return choose_split(graph.target, kind).split if same else None
-        saved, ids = (
-            load_ids(self.folder / "split_ids.arrow"),
-            graph.ids(self.manifest["task"]["type"]),
-        )
+        saved = load_ids(self.folder / "split_ids.arrow")
+        ids = graph.ids(self.manifest["task"]["type"])
         places = lookup(as_text(saved), as_text(ids), [plain])
         parts = np.split(places, np.cumsum(self.manifest["split"][:2]))
         return Split(*(np.sort(part[part >= 0]).astype(np.int64) for part in parts))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -161,7 +162,8 @@ class Assembly:
         )
         labels, classes = own.labels(nodes, node_of_row(own), named)
         holder = next((own for own in self._annotations[name][::-1] if own.has_split), None)
-        split = holder and shipped_split(
-            writer, name, options.split, lambda: holder.split(node_of_row(holder), labels), labels
-        )
+        split = None
+        if holder:
+            read = partial(holder.split, node_of_row(holder), labels)
+            split = shipped_split(writer, name, options.split, read, labels)
         return Target(name, labels, tuple(classes), split), own.origin

@@ -41,10 +41,8 @@ def column_parts(
             nodes.table, numbers, nodes.rows[training], meta.day_first, chosen, writer.warn
         )
         known[name], profiles[name] = _fit(fitter, nodes, columns, categories), {}
-    rules, encoder = (
-        known.get(name, {}),
-        Encoder(sheet, nodes.table, numbers, meta.day_first, writer.warn),
-    )
+    rules = known.get(name, {})
+    encoder = Encoder(sheet, nodes.table, numbers, meta.day_first, writer.warn)
     writer.notes += describe(rules)
 
     places, parts = {own: number for number, own in enumerate(sheet.columns)}, {}

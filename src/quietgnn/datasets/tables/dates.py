@@ -88,7 +88,7 @@ def _seconds(spelt: pd.Series, form: str) -> np.ndarray:
 def cycles_in(seconds: np.ndarray) -> list[str]:
     """Those in which the times differ."""
     days = seconds // DAY
-    phases = pd.to_datetime(days, unit="D").dayofyear, days % 7, seconds % DAY
+    phases = pd.to_datetime(days, unit="D").day_of_year, days % 7, seconds % DAY
     return [name for name, own in zip(CYCLES, phases, strict=True) if own.min() < own.max()]
 
 

@@ -6,12 +6,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from quietgnn.datasets.tables.sheet import INDEX, Header
 from quietgnn.datasets.text import open_text
 from quietgnn.errors import QuietGNNError
 from quietgnn.units import format_bytes
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 MOST_ROW_BYTES = 16 * 10**6
 MOST_COLUMNS = 100_000
@@ -35,12 +38,15 @@ class Dialect(NamedTuple):
     """The lines before the first row."""
     headless: bool = False
 
-    def reader(self, lines: Iterator[str] | IO[str], strict: bool = False) -> "csv.Reader":
+    def reader(self, lines: Iterator[str] | IO[str], strict: bool = False) -> "Reader":
         if self.separator == SPACES:
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
         return csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=True, strict=strict, quoting=quoting
+            lines,
+            delimiter=self.separator,
+            skipinitialspace=True,
+            strict=strict,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
         )
 
 

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -103,7 +104,7 @@ class ParquetSheet(Sheet):
                     yield run
 
 
-def _index_range(schema: pa.Schema) -> dict[str, int]:
+def _index_range(schema: pa.Schema) -> dict[str, Any]:
     indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     return next((own for own in indexes if isinstance(own, dict)), {})
 

@@ -123,7 +123,10 @@ class Meta:
 
 
 def find_meta(path: Path) -> Path | None:
-    return path if path.is_file() else _only(path, r"meta\.ya?ml")
+    if path.is_file():
+        return path
+    name = _only(path, r"meta\.ya?ml")
+    return path / name if name else None
 
 
 def usual_meta(folder: Path) -> Meta:
@@ -135,15 +138,16 @@ def usual_meta(folder: Path) -> Meta:
             f"its files. It has {found}."
         )
     features = _only(folder, r"features\.json(\.gz)?")
-    nodes_file, label_file, feature_file = (own and own.name for own in (nodes, labels, features))
-    table = NodeTable(nodes_file, "node", label_file=label_file, feature_file=feature_file)
-    return Meta([EdgeTable(edges.name, ["node", "edge", "node"])], [table])
+    table = NodeTable(nodes, "node", label_file=labels, feature_file=features)
+    return Meta([EdgeTable(edges, ["node", "edge", "node"])], [table])
 
 
-def _only(folder: Path, pattern: str) -> Path | None:
-    found = sorted(path for path in folder.iterdir() if re.fullmatch(pattern, path.name.lower()))
+def _only(folder: Path, pattern: str) -> str | None:
+    found = sorted(
+        path.name for path in folder.iterdir() if re.fullmatch(pattern, path.name.lower())
+    )
     if len(found) > 1:
-        raise QuietGNNError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one.")
+        raise QuietGNNError(f"{folder} has both {found[0]} and {found[1]}. Keep one.")
     return found[0] if found else None
 
 

@@ -112,9 +112,8 @@ class TableNodes(Nodes):
                 f"the id '{ids[place]}' is repeated from {sheet.where(int(order[place - 1]))}. To "
                 "make such rows one node, write merge_repeats: true in a meta.yaml.",
             )
-        self.ids, self.rows = (
-            (ids.filter(is_first), order[is_first]) if len(repeats) else (ids, order)
-        )
+        self.ids = ids.filter(is_first) if len(repeats) else ids
+        self.rows = order[is_first] if len(repeats) else order
         self.node_of_row = np.empty(len(order), np.int32)
         self.node_of_row[order] = is_first.cumsum() - 1
 

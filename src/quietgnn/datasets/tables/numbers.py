@@ -92,7 +92,8 @@ class Numbers:
     def values(self, column: int, advice: str = "") -> np.ndarray:
         """NaN where blank. What is no number is refused, or beside a unit taken as a blank."""
         sheet, cells = self._sheet, self._table.column(column)
-        numbers, scale = None, 1.0
+        numbers = None
+        scale: np.ndarray | float = 1.0
         if not is_text(cells) or self._mark == ".":
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 numbers = pc.cast(cells, pa.float64(), safe=False)

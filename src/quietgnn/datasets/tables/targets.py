@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -96,9 +97,9 @@ class Annotations:
         else:
             cells = self.sheet.names_in(self.table, self.split_column)
             masks = [among(pc.utf8_lower(cells), names) for names in SET_NAMES.values()]
-            wrong = ~np.any([pc.equal(cells, ""), *masks], axis=0)
+            wrong = pc.invert(reduce(pc.or_, masks, pc.equal(cells, "")))
             text = "the split is {}. It must be train, validation, test or blank."
-            self.sheet.refuse_any(pa.array(wrong), cells, text)
+            self.sheet.refuse_any(wrong, cells, text)
         sets = (None if own is None else np.unique(node_of_row[np.asarray(own)]) for own in masks)
         return complete_split(labels, *(s if s is not None and len(s) else None for s in sets))
 
