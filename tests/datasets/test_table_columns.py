@@ -63,6 +63,19 @@ def test_prices_and_percentages_are_numbers(tmp_path, spell):
     assert not graph.warnings
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.2k", "300", "5k"], [1200, 300, 5000]),
+        (["$1.5m", "$300K", "$2 bn", "$70000"], [1.5e6, 3e5, 2e9, 7e4]),
+        (["5m", "7m", "2"], [5, 7, 2]),
+    ],
+)
+def test_thousands_and_millions_may_be_letters(tmp_path, cells, values):
+    rows = graph_of(tmp_path / "g", np.resize(cells, ROWS)).features["node"]
+    assert rows == pytest.approx(standardised(np.resize(values, ROWS)), abs=1e-6)
+
+
 def test_a_word_among_prices_is_a_blank_and_is_named(tmp_path):
     graph = graph_of(tmp_path / "g", ["ask us", *(f"${own}" for own in AMOUNTS[1:])])
     assert graph.features["node"] == pytest.approx(standardised([np.nan, *AMOUNTS[1:]]), abs=1e-5)
@@ -153,6 +166,7 @@ def later(tmp_path, first, second):
     [
         (["True", "False"], ["TRUE", "FALSE"]),
         (["true", "false"], ["1", "0"]),
+        (["1", "0"], ["TRUE", "False"]),
         (["75001", "2A004", "01000"], ["75001.0", "2a004", "1000"]),
         (["Köln", "New York"], ["Ko\u0308ln ", "new  york"]),
         (["a|bb", "bb"], ["BB; a", "bb"]),

@@ -52,7 +52,7 @@ def test_names_without_a_header_are_told_by_the_node_table(tmp_path):
     assert edges == {"edge": [("ann", "bo"), ("bo", "cy")]}
 
 
-@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize("separator", ["\t", ",", ";", ", "])
 def test_quotes_that_swallow_rows_are_refused_or_taken_as_text(tmp_path, separator):
     rows = 'source,target,note\n0,1,"cut off\n1,2,ok\n2,3,disk 12"\n'.replace(",", separator)
     files = {"nodes.csv": NODES, "edges.csv": rows}
@@ -78,7 +78,7 @@ def test_a_text_of_several_lines_is_one_cell(tmp_path):
         ("nodes.csv", "id,label,x,x\n0,a,1,2\n1,b,0,1\n", "two columns named 'x'"),
         ("edges.csv", "source,target,target\n0,1,2\n", "two columns named 'target'"),
         ("nodes.csv", "id,label\n0,a\nid,label\n1,b\n", "line 3: the header is repeated"),
-        ("edges.csv", "0,99\n", "line 1: 1 is '99', which is no id"),
+        ("edges.csv", "0,99\n", "line 1: column 1 is '99', which is no id"),
         (
             "meta.yaml",
             "edge_data:\n- file_name: a\n  file_name: b",
@@ -95,13 +95,36 @@ def test_what_is_there_twice_or_not_at_all_is_refused(tmp_path, name, text, mess
 
 @pytest.mark.parametrize(
     ("last", "nodes", "said"),
-    [("Total,,60", 3, "left out"), ("Grand Total,,60", 3, "left out"), ("Total,b,7", 4, "a node")],
+    [
+        ("Total,,60", 3, "left out"),
+        ("Grand Total,,60", 3, "left out"),
+        ("Average,,20\nTotal (USD),,60", 3, "left out"),
+        ("Total,b,7", 4, "a node"),
+        ("Mean,,20", 4, "a node"),
+        ("Source: our survey,,", 4, "a node"),
+    ],
 )
 def test_a_total_is_left_out_or_named(tmp_path, last, nodes, said):
     text = f"id,label,pay\n0,a,10\n1,b,20\n2,a,30\n{last}\n"
     graph = read(tmp_path / "g", {"nodes.csv": text, "edges.csv": EDGES})
     assert graph.num_nodes == {"node": nodes}
     assert "line 5" in graph.warnings[0] and said in graph.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(NODES + "As of May,\n", "line 12"), (NODES.replace("\n", "\nTotal,\n", 1), "line 2")],
+)
+def test_so_is_a_remark_below_numbers_or_a_total_on_top(tmp_path, text, said):
+    (warning,) = read(tmp_path / "g", {"nodes.csv": text, "edges.csv": EDGES}).warnings
+    assert f"{said}: the row" in warning and "taken as a node" in warning
+
+
+def test_a_folder_of_parts_needs_no_suffix_and_files_beside_it_are_named(tmp_path):
+    files = {"nodes.csv": NODES, "edges/part-0.csv": EDGES, "features.csv": "id,x\n0,1\n"}
+    graph = read(tmp_path / "g", files, reverse=False)
+    assert named_edges(graph)["edge"] == [("0", "1")]
+    assert graph.warnings[0].startswith("Left out: features.csv.")
 
 
 def test_an_accent_far_into_a_file_settles_its_encoding(tmp_path):

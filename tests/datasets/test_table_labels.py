@@ -24,7 +24,7 @@ def test_a_null_of_a_database_or_a_spreadsheet_is_no_label(tmp_path, null):
     assert [*named_labels(graph).values()] == ["a", "b", None, "a"] and null in graph.warnings[0]
 
 
-@pytest.mark.parametrize("word", ["N/A", "None", "?", "-1"])
+@pytest.mark.parametrize("word", ["N/A", "None", "?", "-1", "-999", "unlabeled", "#NV", "."])
 def test_a_word_that_may_be_null_is_named_with_a_key_that_works(tmp_path, configure, word):
     graph = labelled(tmp_path, ["a", "b", word, "a"])
     assert word in graph.target.class_names
@@ -48,10 +48,39 @@ def test_names_that_only_look_alike_stay_apart(tmp_path):
     assert [*named_labels(labelled(tmp_path, names * 2)).values()] == names * 2
 
 
+@pytest.mark.parametrize(
+    "pair", [("1", "01"), ("Y", "y"), ("true", "1"), ("café", "cafe"), ("sci-fi", "Sci Fi")]
+)
+def test_classes_that_may_be_one_are_both_named(tmp_path, pair):
+    (warning,) = labelled(tmp_path, [*pair, "other"]).warnings
+    assert "two classes" in warning and all(f"'{name}'" in warning for name in pair)
+
+
+def test_signs_and_words_that_tell_classes_apart_raise_no_doubt(tmp_path):
+    names = ["A+", "A", "A-", "C++", "C#", "C", "New York", "York", "Paris, Texas", "12", "21"]
+    graph = labelled(tmp_path, names)
+    assert [*named_labels(graph).values()] == names and not graph.warnings
+
+
+@pytest.mark.parametrize("names", [["a/b", "b/a"], ["a b", "a", "b"]])
+def test_a_class_that_may_be_a_list_is_named(tmp_path, names):
+    assert f"'{names[0]}' is taken as one class" in labelled(tmp_path, names).warnings[0]
+
+
+def test_labels_that_are_the_nodes_own_names_are_warned_of(tmp_path):
+    assert "30 classes for 30" in labelled(tmp_path, [f"n{n}" for n in range(30)]).warnings[0]
+
+
+def test_a_few_lists_with_commas_are_lists(tmp_path):
+    graph = labelled(tmp_path, ["a, b", "b, c", "a"])
+    assert [*named_labels(graph).values()] == [{"a", "b"}, {"b", "c"}, {"a"}]
+
+
 SETS = [["a"], ["b"], ["a", "b"], ["b", "a"], ["c d", "a"], ["c d"], ["b", "c d"]]
+PRINTED = lambda own: str(tuple(own)), lambda own: str(np.array(own))
 
 
-@pytest.mark.parametrize("spell", ["|".join, "; ".join, ",".join, str, None])
+@pytest.mark.parametrize("spell", ["|".join, "; ".join, ",".join, str, None, *PRINTED])
 def test_a_node_may_have_several_labels_by_name(tmp_path, spell):
     nodes = pd.DataFrame({"id": range(8), "label": [*(map(spell, SETS) if spell else SETS), None]})
     (tmp_path / "g").mkdir()
@@ -88,8 +117,22 @@ def test_a_feature_that_gives_the_label_away_is_named(tmp_path):
     assert [own.split("'")[1] for own in warnings if "gives the label away" in own] == sorted(leaks)
 
 
+def test_so_is_one_that_is_blank_for_one_class(tmp_path):
+    labels = np.arange(200) % 2
+    graph = labelled(tmp_path, labels, refund=np.where(labels, np.arange(200) ** 0.5, np.nan))
+    assert graph.warnings[0].startswith("'refund' of nodes.csv gives the label away")
+
+
 @pytest.mark.parametrize(
-    ("node", "typed"), [("12", "12.0"), ("Ann", "ann"), ("007", "7"), ("Zoë", "Zoe\u0308")]
+    ("node", "typed"),
+    [
+        ("12", "12.0"),
+        ("Ann", "ann"),
+        ("007", "7"),
+        ("Zoë", "Zoe\u0308"),
+        ("100000", "1e+05"),
+        ("12", f"{12:.18e}"),
+    ],
 )
 def test_an_id_in_another_spelling_finds_its_node_and_both_are_named(tmp_path, node, typed):
     files = {"nodes.csv": f"id,label\n{node},a\nx,b\n", "edges.csv": f"u,v\nx,{typed}\n"}

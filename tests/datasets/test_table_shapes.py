@@ -75,7 +75,8 @@ edge_data:
 
 
 @pytest.mark.parametrize(
-    ("edge", "said"), [("Ann,ann", "two 'node' nodes"), ("?,x", "'?' is taken")]
+    ("edge", "said"),
+    [("Ann,ann", "two 'node' nodes"), ("?,x", "'?' is taken"), ("1.2E+11,x", "rounded")],
 )
 def test_an_id_that_may_be_a_slip_is_named(tmp_path, edge, said):
     files = {"edges.csv": f"u,v\n{edge}\n", "labels.csv": "id,label\nx,a\ny,b\n"}

@@ -13,13 +13,18 @@ Cells: TypeAlias = pa.ChunkedArray
 NULLS = (
     *("\\N", "NULL", "null", "(null)", "NaN", "nan", "<NA>", "NaT"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+    *("#SPILL!", "#CALC!", "#ERROR!", "(blank)"),
 )
 """What databases, data frames and spreadsheets write for no value."""
 BRACKETS = "[]"
-"""In place of a separator: lists as Python, JSON or PostgreSQL print them."""
+"""In place of a separator: lists as Python, NumPy, JSON or PostgreSQL print them."""
 _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint8).reshape(256, 2)
+_INCIDENTAL = r"""[\x{300}-\x{36f}\p{Cf}'"]"""
+_TUPLE = r"""^\((['"].*)?\)$"""
 _SAMPLE = 10_000
 _MOST_WORDS_A_NAME = 3
+_POWER = r"^\d(\.\d+)?e\+(0\d|1[0-4])$"
+"""As R writes 100000, and NumPy any number. A spreadsheet's 1.2E+11 has lost digits."""
 
 
 def is_text(cells: Cells) -> bool:
@@ -86,6 +91,10 @@ def ordered(values: Cells) -> np.ndarray:
 
 def plain(names: Cells) -> Cells:
     """Spelt alike where only a program's way of writing differs: 1.0 is 1, and é is é."""
+    if pc.any(powers := pc.match_substring_regex(names, _POWER)).as_py():
+        numbers = pc.cast(pc.if_else(powers, names, None), pa.float64())
+        whole = pc.if_else(pc.equal(pc.floor(numbers), numbers), numbers, None)
+        names = pc.coalesce(pc.cast(pc.cast(whole, pa.int64()), names.type), names)
     return pc.replace_substring_regex(pc.utf8_normalize(names, "NFC"), r"^(-?\d+)[.,]0+$", r"\1")
 
 
@@ -104,6 +113,13 @@ def _as_truths(names: Cells) -> Cells:
     own = unpadded(names)
     own = pc.if_else(among(own, ("true", "t", "yes", "y")), "1", own)
     return pc.if_else(among(own, ("false", "f", "no", "n")), "0", own)
+
+
+def likeness(names: Cells) -> Cells:
+    """Equal for names that a person may have meant as one, which is too unsure to act on."""
+    own = pc.replace_substring_regex(pc.utf8_normalize(names, "NFKD"), _INCIDENTAL, "")
+    own = pc.replace_substring_regex(own, r"^\+(\d)|(\pL)[-_. ]+(\pL)", r"\1\2\3")
+    return _as_truths(pc.replace_substring_regex(own, r"^(\d*\.\d*[1-9])0+$", r"\1"))
 
 
 Spelling = Callable[[Cells], Cells]
@@ -149,7 +165,7 @@ def commonest(cells: Cells) -> tuple[pa.Array, np.ndarray]:
 def list_separator(cells: Cells, candidates: str = "|;,") -> str | None:
     """What stands between the names of a cell, if cells of text list several."""
     values = pc.unique(filled(sample(cells)))
-    if share(values, r"^(\[.*\]|\{[^:]*\})$") > 0.9:
+    if share(values, r"""^(\[.*\]|\{[^:]*\}|\((['"].*)?\))$""") > 0.9:
         return BRACKETS
     for separator in candidates:
         if not pc.any(pc.match_substring(cells, separator)).as_py():
@@ -161,9 +177,16 @@ def list_separator(cells: Cells, candidates: str = "|;,") -> str | None:
         # Commas also stand within names and sentences. Lists use their names over and over.
         kinds = len(pc.unique(names))
         reused = kinds < len(pooled) or (3 * kinds < len(rows) and np.bincount(rows).max() > 2)
-        if words <= _MOST_WORDS_A_NAME and (separator == "|" or reused):
+        if words <= _MOST_WORDS_A_NAME and (separator == "|" or reused or _roam(rows, names)):
             return separator
     return None
+
+
+def _roam(rows: np.ndarray, names: Cells) -> bool:
+    """Whether many names both start a cell and follow another, as a town and its country do not."""
+    follows = np.diff(rows, prepend=-1) == 0
+    both = count(pc.is_in(pc.unique(names.filter(follows)), names.filter(~follows)))
+    return 4 * both > len(pc.unique(names))
 
 
 def explode(
@@ -175,8 +198,9 @@ def explode(
     elif separator is not None:
         cells = texts(cells)
         if separator == BRACKETS:  # A comma within quotation marks is part of the name.
-            item = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)"""
-            cells = pc.replace_substring_regex(pc.utf8_trim(cells, "[]{}"), item, "\\1\\2\\3\x1f")
+            item = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))(?:\s*,|\s+|$)"""
+            cells = pc.replace_substring_regex(pc.utf8_trim(cells, "[]{}"), _TUPLE, r"\1")
+            cells = pc.replace_substring_regex(cells, item, "\\1\\2\\3\x1f")
         cells = pc.split_pattern(cells, "\x1f" if separator == BRACKETS else separator)
     rows = np.arange(len(cells))
     if is_nested(cells):

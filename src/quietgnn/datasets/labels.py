@@ -1,6 +1,8 @@
 """Labels in the shapes and types that people store them in: as numbers, or by name."""
 
+import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +19,7 @@ from quietgnn.datasets.cells import (
     explode,
     filled,
     is_nested,
+    likeness,
     list_separator,
     lookup,
     ordered,
@@ -28,19 +31,9 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import UNLABELLED
 
 MOST_CLASSES = 10_000
-_PERHAPS_NULLS = (
-    "n/a",
-    "na",
-    "n.a.",
-    "none",
-    "nan",
-    "null",
-    "nil",
-    "?",
-    "-",
-    "--",
-    "-1",
-    "unknown",
+_PERHAPS_NULL = (
+    r"(?i)^[(<\[]?(n[./]?a\.?|none|nan|null|nil|unknown|unlabell?ed|missing|undefined|blank|empty"
+    r"|tbd|not (available|applicable|set)|-(1|9+)(\.0)?|[?.\p{Pd}]+|#n/?\pL|#.*[!?])[)>\]]?$"
 )
 _AMOUNT = r"^[-+]?\p{Sc}?[\d.,]*\d([eE][-+]?\d+)? ?[%\p{Sc}]?$"
 _THOUSANDS = r"^-?\p{Sc}?\d{1,3}(,\d{3})*(\.\d+)?$"
@@ -142,10 +135,36 @@ class NamedLabels:
                 + "."
             )
         self._doubt(new, len(values))
+        self._doubt_kinship(new, len(values))
         return names.to_pylist(), places[numbers]
 
+    def _doubt_kinship(self, names: pa.Array, labels: int) -> None:
+        """Of classes that may be one, that may be lists, or that may be the nodes' own names."""
+        spelt, (_, groups) = names.to_pylist(), distinct(likeness(names))
+        if len(twins := np.flatnonzero(groups == np.bincount(groups, minlength=1).argmax())) > 1:
+            self.warn(
+                f"In {self.origin}, '{spelt[twins[0]]}' and '{spelt[twins[1]]}' are taken as two "
+                "classes. If they are one, spell them alike."
+            )
+        parts = [frozenset(re.split(r"\s*[\s/+&,;]\s*", name)) for name in spelt]
+        classes, uses = set(spelt), Counter(parts)
+        if listing := [
+            name
+            for name, own in zip(spelt, parts, strict=True)
+            if len(own) > 1 and "" not in own and (own <= classes or uses[own] > 1)
+        ]:
+            self.warn(
+                f"In {self.origin}, '{listing[0]}' is taken as one class. If it lists several, "
+                "put | between them."
+            )
+        if len(names) > max(_MOST_WHOLE_CLASSES, 0.9 * labels) and share(names, _AMOUNT) < 1:
+            self.warn(
+                f"{self.origin} has {len(names):,} classes for {labels:,} nodes. If those are "
+                "their names, give the column of classes as label_field in a meta.yaml."
+            )
+
     def _doubt(self, names: pa.Array, labels: int) -> None:
-        if odd := names.filter(among(pc.utf8_lower(names), _PERHAPS_NULLS)).to_pylist():
+        if odd := names.filter(pc.match_substring_regex(names, _PERHAPS_NULL)).to_pylist():
             listed = ",".join(f'"{name}"' for name in odd)
             advice = self.key.format(shlex.quote(f"dataset.unlabelled=[{listed}]"), listed)
             self.warn(

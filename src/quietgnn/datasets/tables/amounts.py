@@ -13,6 +13,7 @@ _AMOUNT = (
     r"(?P<digits>[.,]?\d(?:[\d., ]*\d)?\.?(?:[eE][-+]?\d+)?)"
     r" ?(?P<after>%|\p{Sc}|[\pL°][\pL/]{0,5}[23]?|)(?P<close>[-)]?)$"
 )
+_MAGNITUDES = {"k": 1e3, "m": 1e6, "b": 1e9, "bn": 1e9}
 _MOST_OTHER_UNITS = 0.1
 
 
@@ -21,7 +22,7 @@ class Amounts(NamedTuple):
     """Text, with whatever is not an amount as it was."""
     unit: str = ""
     scale: np.ndarray | float = 1.0
-    """Of each number. A percentage is a hundredth."""
+    """Of each number. A percentage is a hundredth, and 5k five thousands."""
 
 
 def strip_units(cells: Cells) -> Amounts:
@@ -32,6 +33,7 @@ def strip_units(cells: Cells) -> Amounts:
         return Amounts(cells)
     found = pc.extract_regex(_typed(cells), _AMOUNT)
     opening, sign, before, minus, digits, after, closing = found.flatten()
+    factors, after = _magnitudes(cells, before, after)
     units = pc.utf8_trim_whitespace(_joined(before, after)).fill_null("")
     names, counts = commonest(units)
     unit = names[0].as_py() if len(names) else ""
@@ -45,8 +47,19 @@ def strip_units(cells: Cells) -> Amounts:
     in_unit = pc.equal(pc.utf8_lower(units), unit.lower())
     usable = pc.and_(pc.or_(negative, positive), pc.or_(in_unit, pc.equal(units, "")))
     signed = pc.if_else(negative, pc.utf8_replace_slice(digits, 0, 0, "-"), digits)
-    scale = np.where(np.asarray(in_unit), 0.01, 1.0) if unit == "%" else 1.0
+    scale = np.where(np.asarray(in_unit), 0.01, 1.0) if unit == "%" else factors
     return Amounts(pc.if_else(usable.fill_null(False), signed, cells), unit, scale)
+
+
+def _magnitudes(cells: Cells, before: Cells, after: Cells) -> tuple[np.ndarray, Cells]:
+    """The factors of 5k and $1.2m, and what else follows the numbers. A bare 5m is a length."""
+    places = pc.index_in(pc.utf8_lower(after), pa.array(list(_MAGNITUDES), after.type))
+    meant = pc.not_equal(before, "")
+    if share(cells, r"\d[kKM]$"):
+        meant = pc.or_(meant, pc.match_substring_regex(cells, r"\d[kKMB]$"))
+    meant = pc.and_(meant, pc.is_valid(places)).fill_null(False)
+    factors = pa.array(list(_MAGNITUDES.values())).take(places)
+    return np.asarray(pc.if_else(meant, factors, 1.0)), pc.if_else(meant, "", after)
 
 
 def _typed(cells: Cells) -> Cells:

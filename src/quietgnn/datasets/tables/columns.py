@@ -108,7 +108,8 @@ def _gives_away(
     if kind == "tags":
         values = part.matrix[rows] @ np.sqrt(np.arange(part.matrix.shape[1]) + np.pi)
         return leaks.gives_away(values, labels[some], has_order=False)
-    return (
-        leaks.leaking_column(part.matrix[rows, : 1 if kind == "cycles" else None], labels[some])
-        is not None
-    )
+    matrix = part.matrix[rows, : 1 if kind == "cycles" else None]
+    # A blank is stored as 0, and a date of cancelling is blank for just those who stayed.
+    if part.blank and leaks.gives_away(matrix[:, 0] == 0, labels[some], has_order=False):
+        return True
+    return leaks.leaking_column(matrix, labels[some]) is not None

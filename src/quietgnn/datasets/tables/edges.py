@@ -60,11 +60,12 @@ def _notes(ends: Ends, count: int, both: bool) -> list[str]:
 
 def _pairs(ends: Ends, nodes: Mapping[str, Nodes]) -> Iterator[np.ndarray]:
     sheet, both = ends.sheet, [nodes[name] for name in ends.relation[::2]]
+    prefix = "column " * sheet.headless
     # Each look-up hashes all the ids anew. With runs longer than they are, the time stays linear.
     for ids, rows in ends.runs(max(LEAST_RUN, *(2 * len(own.ids) for own in both))):
         with ThreadPoolExecutor(2) as pool:
             found = [
-                pool.submit(own.numbers, cells, sheet, sheet.columns[column], rows)
+                pool.submit(own.numbers, cells, sheet, prefix + sheet.columns[column], rows)
                 for own, cells, column in zip(both, ids, ends.columns, strict=True)
             ]
         pairs = np.column_stack([own.result() for own in found])

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from quietgnn.datasets.base import Dataset
 from quietgnn.datasets.tables.assembly import Assembly, Options
 from quietgnn.datasets.tables.files import Files, parts_of
-from quietgnn.datasets.tables.meta import Meta, find_meta, read_meta, usual_meta
+from quietgnn.datasets.tables.meta import Meta, find_meta, read_meta, unread_files, usual_meta
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import read_manifest
 from quietgnn.graph.disk import FORMAT
@@ -73,6 +73,8 @@ class Tables(Dataset):
 
     def write(self, writer: GraphWriter) -> None:
         folder, meta = self._meta()
+        if not find_meta(Path(str(self.path))) and (unread := unread_files(folder, meta)):
+            writer.warn(f"Left out: {', '.join(unread)[:300]}. A meta.yaml can name more files.")
         encoding = self.encoding or meta.encoding
         files = Files(folder, encoding, meta.separator, meta.quotes, writer.warn)
         meta = meta if self.reverse is None else replace(meta, reverse=self.reverse)

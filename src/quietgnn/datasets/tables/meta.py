@@ -131,6 +131,7 @@ def find_meta(path: Path) -> Path | None:
 
 def usual_meta(folder: Path) -> Meta:
     nodes, edges, labels = (_only(folder, own + _SUFFIXES) for own in ("nodes", "edges", "labels"))
+    nodes, edges = nodes or _only(folder, "nodes"), edges or _only(folder, "edges")
     if edges is None or (nodes or labels) is None:
         found = ", ".join(sorted(path.name for path in folder.iterdir()))[:300] or "nothing"
         raise QuietGNNError(
@@ -140,6 +141,13 @@ def usual_meta(folder: Path) -> Meta:
     features = _only(folder, r"features\.json(\.gz)?")
     table = NodeTable(nodes, "node", label_file=labels, feature_file=features)
     return Meta([EdgeTable(edges, ["node", "edge", "node"])], [table])
+
+
+def unread_files(folder: Path, meta: Meta) -> list[str]:
+    """Those beside the usual files whose names suggest that they were meant to be read."""
+    names = sorted({path.name for path in folder.iterdir()} - set(meta.file_names()))
+    pattern = rf".*(node|edge|feat|label|split).*({_SUFFIXES}|\.np[yz]|\.json)"
+    return [name for name in names if name[0] not in "._~" and re.fullmatch(pattern, name.lower())]
 
 
 def _only(folder: Path, pattern: str) -> str | None:

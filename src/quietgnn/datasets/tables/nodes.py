@@ -20,12 +20,12 @@ from quietgnn.datasets.cells import (
 )
 from quietgnn.datasets.labels import Warn
 from quietgnn.datasets.tables.meta import NodeTable
-from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.sheet import INDEX, Role, Sheet, role
+from quietgnn.datasets.tables.totals import without_totals
 from quietgnn.errors import QuietGNNError
 
 IDS = ("id", "node_id", "node", "nid", "vertex_id", "vertex")
-_TOTAL = r"(?i)^(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?$"
+_ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
 
 
 def id_role(spec: NodeTable) -> Role:
@@ -91,6 +91,11 @@ class ImpliedNodes(Nodes):
         odd = among(self.ids, ("N/A", "n/a", "None", "?", "-", "Total", "TOTAL", "Grand Total"))
         if names := self.ids.filter(odd).to_pylist():
             self.warn(f"{', '.join(map(repr, names))} is taken as a '{self.spec.ntype}' node.")
+        if len(cut := self.ids.filter(pc.match_substring_regex(self.ids, _ROUNDED))):
+            self.warn(
+                f"'{cut[0]}' is taken as a '{self.spec.ntype}' node. If a spreadsheet has rounded "
+                "long ids, save them again as text."
+            )
 
 
 class TableNodes(Nodes):
@@ -99,7 +104,7 @@ class TableNodes(Nodes):
         self.table, self.id_column = sheet.read(), sheet.require(id_role(spec))
         self.taken = {self.id_column, self._graph_column()}
         """The columns that are no features."""
-        self._drop_total()
+        self.table = without_totals(sheet, self.table, self.id_column, warn)
         ids = sheet.names_in(self.table, self.id_column)
         sheet.refuse_any(pc.equal(ids, ""), ids, "the id is blank.")
         order = ordered(ids)
@@ -139,30 +144,3 @@ class TableNodes(Nodes):
                 f"{self.origin} holds several graphs, by its column {field}. Keep one."
             )
         return column
-
-    def _drop_total(self) -> None:
-        """A last row that is called a total, if it sums a column. If not, it may be a node."""
-        last = len(self.table) - 1
-        for column in dict.fromkeys([self.id_column, 0] if last > 1 else []):
-            with suppress(pa.ArrowException):
-                name = texts(self.table.column(column)[last:])
-                if pc.match_substring_regex(name, _TOTAL)[0].as_py():
-                    break
-        else:
-            return
-        where = f"{self.origin}, {self.sheet.where(last)}: the row '{name[0]}'"
-        if self._sums_a_column():
-            self.warn(f"{where} is left out, since it sums the others.")
-            self.table = self.table[:last]
-        elif column == self.id_column:
-            self.warn(f"{where} is taken as a node. If it is none, remove it.")
-
-    def _sums_a_column(self) -> bool:
-        columns = list(range(len(self.sheet.columns)))
-        numbers = Numbers(self.sheet, self.table, columns, lambda _: None)
-        for column in filter(numbers.mostly_numeric, columns):
-            with suppress(QuietGNNError):
-                values = numbers.values(column)
-                if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
-                    return True
-        return False

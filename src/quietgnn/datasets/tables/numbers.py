@@ -79,7 +79,7 @@ class Numbers:
         cells = self._table.column(column)
         if not is_text(cells):
             kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
-            return any(kind(cells.type) for kind in kinds)
+            return any(kind(cells.type) for kind in (*kinds, pa.types.is_duration))
         with suppress(pa.ArrowInvalid):
             return bool(len(pc.cast(cells, pa.float64())))
         cells = self.amounts(column).numbers.drop_null()
@@ -99,6 +99,9 @@ class Numbers:
                 numbers = pc.cast(cells, pa.float64(), safe=False)
         if numbers is None:
             sheet.names_in(self._table, column)
+            with suppress(pa.ArrowInvalid):  # A later copy may have TRUE for 1.
+                numbers = pc.cast(pc.cast(known(cells), pa.bool_()), pa.float64())
+        if numbers is None:
             own, unit, scale = self.amounts(column)
             mark = max(_PATTERNS, key=lambda m: (count(_fits(own, m)), m == self._mark))
             name, wrong = sheet.columns[column], pc.invert(_fits(own, mark))

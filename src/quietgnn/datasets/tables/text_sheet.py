@@ -48,11 +48,13 @@ class TextSheet(Sheet):
             with open_bytes(self._path) as file:
                 head = file.read(1 << 20).decode(self._dialect.encoding, "ignore")
             spaced = ('"' if self.separator == SPACES else f'{self.separator} "') in head
+            header = "".join(head.splitlines()[: self._dialect.skipped][-1:])
+            padded = f"{self.separator} " in header
             start, broken, swallowed = 0, False, None
             for run in self._slow_runs() if spaced else self._fast_runs():
                 for cells in run.columns:
                     if pc.any(pc.match_substring_regex(cells, r"[\r\n]")).as_py():
-                        row, broken = self._swallowing(cells), True
+                        row, broken = self._swallowing(cells, padded), True
                         swallowed = start + row if swallowed is None and row >= 0 else swallowed
                 start += len(run)
                 yield run
@@ -67,12 +69,15 @@ class TextSheet(Sheet):
                 "or say in a meta.yaml whether they enclose values: quotes: false, or true.",
             )
 
-    def _swallowing(self, cells: pa.ChunkedArray) -> int:
-        """The first cell that has just the separators of a row for each of its line breaks."""
+    def _swallowing(self, cells: pa.ChunkedArray, padded: bool) -> int:
+        """The first cell that has just the separators of a row for each of its line breaks.
+
+        Those with a space after them are prose, unless the file's own are `padded` so.
+        """
         breaks = pc.count_substring_regex(cells, r"[\r\n]+")
         wanted = pc.multiply(breaks, len(self.columns) - 1)
         whole = pc.equal(pc.count_substring(cells, self.separator), wanted)
-        prose = pc.match_substring(cells, f"{self.separator} ")
+        prose = pc.and_(pc.match_substring(cells, f"{self.separator} "), not padded)
         return int(pc.index(pc.and_(pc.and_not(whole, prose), pc.greater(wanted, 0)), True).as_py())
 
     def _slow_runs(self) -> Iterator[pa.Table]:
