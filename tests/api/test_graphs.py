@@ -59,6 +59,18 @@ def test_labels_may_be_lists_of_names():
     assert [*named_labels(graph).values()] == [{"a"}, {"a", "b"}, None, set()]
 
 
+@pytest.mark.parametrize("names", [[0, 1], ["0", "1"]])
+def test_a_masked_label_is_none(names):
+    labels = np.ma.masked_array(names * 2, [0, 0, 1, 0])
+    graph = open_graph(quietgnn.from_arrays(EDGES, labels=labels).path)
+    assert [*named_labels(graph).values()] == ["0", "1", None, "1"]
+
+
+def test_the_weights_of_a_sparse_adjacency_are_listed_as_left_out(capsys):
+    quietgnn.from_arrays(0.5 * scipy.sparse.eye_array(4), labels=LABELS)
+    assert "Left out: the weights of node -edge-> node" in capsys.readouterr().err
+
+
 def test_a_column_that_gives_the_label_away_is_named(capsys):
     rows = np.random.default_rng(0).normal(size=(100, 3))
     quietgnn.from_arrays(EDGES, rows, rows[:, 2] > 0)

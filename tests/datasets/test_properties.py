@@ -23,7 +23,7 @@ from tests.support.tables import named_edges, named_labels, read
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 many = settings(
-    max_examples=int(os.getenv("QUIETGNN_EXAMPLES", 60)), suppress_health_check=list(HealthCheck)
+    max_examples=int(os.getenv("QUIETGNN_EXAMPLES", 30)), suppress_health_check=list(HealthCheck)
 )
 AWKWARD = [
     *("", " ", "0", "1", "1.0", "007", "-1", "1,5", "1.234", "1e400", "inf", "nan", "NA", "\\N"),

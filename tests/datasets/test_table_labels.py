@@ -49,7 +49,15 @@ def test_names_that_only_look_alike_stay_apart(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pair", [("1", "01"), ("Y", "y"), ("true", "1"), ("café", "cafe"), ("sci-fi", "Sci Fi")]
+    "pair",
+    [
+        ("1", "01"),
+        ("Y", "y"),
+        ("true", "1"),
+        ("café", "cafe"),
+        ("sci-fi", "Sci Fi"),
+        ("tea", "tea."),
+    ],
 )
 def test_classes_that_may_be_one_are_both_named(tmp_path, pair):
     (warning,) = labelled(tmp_path, [*pair, "other"]).warnings
@@ -95,6 +103,15 @@ def test_a_label_table_may_have_a_row_for_each_label(tmp_path):
     graph = read(tmp_path / "g", files)
     assert named_labels(graph) == {"0": {"a", "b"}, "1": {"b"}, "2": None, "7": {"a"}}
     assert "several labels" in graph.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("id,split\n0,train\n1,test\n", "no column 'label'"), ("id,y\n0,\n", "labels.csv has id, y")],
+)
+def test_a_label_table_without_labels_is_refused_by_name(tmp_path, text, message):
+    with pytest.raises(QuietGNNError, match=message):
+        read(tmp_path / "g", {"edges.csv": EDGES, "labels.csv": text})
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,6 +13,8 @@ import quietgnn
 from quietgnn.cli import main
 from quietgnn.config.compose import group_options
 from quietgnn.config.overrides import config_keys
+from quietgnn.datasets.base import load_graph
+from quietgnn.datasets.prepared import Prepared
 from quietgnn.graph.disk import open_graph
 from quietgnn.reproduce.selection import Selection
 from quietgnn.tracking.wandb_reader import read_epochs
@@ -75,6 +78,31 @@ def test_a_run_of_format_1_is_read_predicts_and_resumes(stored):
     )
     assert resumed.summary["resumes"] == 1
     assert read_epochs(run)["loss"].tolist() == pytest.approx(expected["losses"], rel=1e-4)
+
+
+def test_a_graph_of_format_2_opens_with_its_sparse_features(tmp_path):
+    folder = shutil.copytree(HERE / "format_2/graph", tmp_path / "graph")
+    graph = load_graph(Prepared(name="own", path=str(folder)), tmp_path)
+    expected = np.zeros((4, 70_000), np.float32)
+    expected[[0, 0, 2, 3], [3, 69_999, 0, 40_000]] = 1.5, -2, 0.25, 7
+    assert np.array_equal(graph.features["node"][:], expected)
+    assert [*edge_lists(graph).values()] == [[(0, 1), (1, 2), (3, 0)]]
+    assert graph.target.labels.tolist() == [0, 1, -1, 0]
+
+
+def test_a_released_run_on_tables_keeps_its_encoding_of_columns(tmp_path):
+    """It took tags for categories, and left out prices, dates and text. Its graph is gone."""
+    stored = Path(shutil.copytree(HERE / "format_1_tables", tmp_path / "copy"))
+    run, expected = stored / "run", json.loads((stored / "expected.json").read_text())
+    place = f"dataset.path={stored / 'tables'}", f"work_dir={stored / 'work'}", "device=cpu"
+    assert main(["predict", str(run), *place, "--output", str(stored / "again")]) == 0
+    first, again = (pd.read_csv(own / "predictions.csv") for own in (run, stored / "again"))
+    pd.testing.assert_frame_equal(first, again, atol=1e-4)
+    job = *expected["overrides"], *place, f"run_dir={run}", "resume=true"
+    for epochs in (3, 4):  # The second finds what the first has saved.
+        summary = quietgnn.train("csv", *job, f"train.epochs={epochs}").summary
+    assert summary["resumes"] == 2
+    assert [own["loss"] for own in summary["epochs"]] == pytest.approx(expected["losses"], rel=1e-4)
 
 
 @pytest.fixture

@@ -119,6 +119,8 @@ def from_pandas(
 
 def from_dgl(graph: Any, *, target: str | None = None, work_dir: str | Path = "work") -> Graph:
     """From a `DGLGraph` with `feat`, `label` and the usual masks. Relations stay as they are."""
+    if not hasattr(graph, "canonical_etypes"):
+        raise QuietGNNError(f"from_dgl takes one DGLGraph, and not a {type(graph).__name__}.")
     return _write(partial(write_dgl_graph, graph=graph.cpu(), target=target), work_dir)
 
 

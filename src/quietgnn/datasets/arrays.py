@@ -47,6 +47,9 @@ def write_arrays(
         raise QuietGNNError("With several relations, give features and num_nodes as {type: ...}.")
     ((target, raw),) = labels.items()
     ends = dict(_ends(relation, pairs) for relation, pairs in edges.items())
+    for relation, pairs in edges.items():
+        if scipy.sparse.issparse(pairs) and (pairs.tocoo().data != 1).any():
+            writer.warn(f"Left out: the weights of {Relation(*relation)}. Each entry is one edge.")
     linked = {name for relation in ends for name in relation[::2]} | set(num_nodes or ())
     rows = {name: _rows(name, own) for name, own in (features or {}).items() if own is not None}
     for name in (*rows, target):
@@ -169,6 +172,10 @@ def _numpy(array: Any) -> np.ndarray:
         array = array.detach().cpu().to_dense()
         narrow = array.is_floating_point() and array.dtype != torch.float64
         return (array.float() if narrow else array).numpy()
+    if np.ma.is_masked(array):
+        blank: Any = np.nan if array.dtype.kind in "fiub" else None
+        return np.where(array.mask, blank, array.data)
+    array = sorted(array) if isinstance(array, set) else array
     array = array.toarray() if scipy.sparse.issparse(array) else np.asanyarray(array)
     return np.asarray(array) if isinstance(array, np.matrix) else array
 
@@ -180,6 +187,7 @@ def _encode(raw: Any, writer: GraphWriter) -> tuple[np.ndarray, list[str]]:
         order=lambda names: np.asarray(pc.sort_indices(names)),
         key="put None in its place",
     )
+    raw = _numpy(raw) if np.ma.is_masked(raw) else raw
     if (lists := _name_lists(raw)) is not None:
         return named.read(lists, np.arange(len(lists)), len(lists))
     if (labels := _numpy(raw)).ndim not in (1, 2) or labels.dtype.kind not in "fiubOUST":

@@ -19,7 +19,7 @@ NULLS = (
 BRACKETS = "[]"
 """In place of a separator: lists as Python, NumPy, JSON or PostgreSQL print them."""
 _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint8).reshape(256, 2)
-_INCIDENTAL = r"""[\x{300}-\x{36f}\p{Cf}'"]"""
+_INCIDENTAL = r"""[\x{300}-\x{36f}\p{Cf}\p{Cc}'"]|\.$"""
 _TUPLE = r"""^\((['"].*)?\)$"""
 _SAMPLE = 10_000
 _MOST_WORDS_A_NAME = 3

@@ -127,7 +127,8 @@ class Assembly:
         if self._fitting:
             labelled = [t for t, own in self._annotations.items() if own and own[-1].has_labels]
             if not labelled:
-                first = next(iter(self._tables.values()), self._ends and self._ends[0])
+                holders = (own[-1] for own in self._annotations.values() if own)
+                first = next(holders, self._ends and self._ends[0])
                 seen = first and f"{first.sheet.name} has {', '.join(first.sheet.columns)[:300]}. "
                 raise QuietGNNError(
                     f"No node has a label. {seen or ''}Name a column of a node table 'label', or "

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quietgnn.datasets.arrays import MASKS
+from quietgnn.datasets.arrays import MASK_FIELDS, MASKS
 from quietgnn.datasets.cells import Cells, among, filled, is_nested, is_text, share, texts
 from quietgnn.datasets.labels import NamedLabels, encode_labels
 from quietgnn.datasets.splits import SET_NAMES, complete_split
@@ -51,7 +51,8 @@ class Annotations:
         header = Header([ids], lambda cells: bool(re.fullmatch(r"\d+", cells[0])))
         sheet = opener(str(spec.label_file), header)
         id_column = 0 if sheet.headless else sheet.require(ids)
-        if len(sheet.columns) == 2 and spec.label_field is None:
+        splits = Role([spec.split_field or "split", *MASK_FIELDS])
+        if len(sheet.columns) == 2 and spec.label_field is None and sheet.find(splits) is None:
             return cls(sheet, sheet.read(), 1 - id_column, None, [], id_column)
         sheet.require(role(spec.label_field, "label", "labels"))
         return cls.of(spec, sheet, sheet.read(), id_column, required=True)
