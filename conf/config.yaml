@@ -9,6 +9,7 @@ defaults:
   - model: rgcn
   - reduction: none
   - dataset: synthetic
+  - task: classification
   - parallel: data
   - cache: none
   - experiment: null

@@ -7,16 +7,13 @@ the model. Bytes and seconds are measured, and runs that differ only in the seed
 import pandas as pd
 from matplotlib.figure import Figure
 
-from quietgnn.reports import Logs, bars, cells, column, differing, leading_metrics, plot_command
+from quietgnn.reports import Logs, bars, cells, differing, leading_metrics, plot_command, scores
 
 
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs(None)
     values = {
-        **{
-            f"test {name} %": 100 * column(runs, f"result/test_{key}")
-            for key, name in leading_metrics(runs).items()
-        },
+        **dict(scores(runs, f"result/test_{key}") for key in leading_metrics(runs)),
         "peer MB an epoch": runs["peer MB"],
         "host MB an epoch": runs["host MB"],
         "seconds an epoch": runs["seconds"],
@@ -26,7 +23,11 @@ def tabulate(logs: Logs) -> pd.DataFrame:
 
 def draw(table: pd.DataFrame) -> Figure:
     return bars(
-        table, list(table.filter(regex="(%|an epoch)$")), by=[], names=["run"], color="MeCache"
+        table,
+        list(table.filter(regex="^(test|.* an epoch$)(?!.* deviation)")),
+        by=[],
+        names=["run"],
+        color="MeCache",
     )
 
 

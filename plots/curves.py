@@ -6,21 +6,24 @@ Means over seeds. A run that was cut short is drawn up to the cut, and marked.
 import pandas as pd
 from matplotlib.figure import Figure
 
-from quietgnn.reports import Logs, cells, column, differing, leading_metrics, lines, plot_command
+from quietgnn.reports import Logs, cells, differing, leading_metrics, lines, plot_command, scores
 
 
 def tabulate(logs: Logs) -> pd.DataFrame:
     epochs = logs.epochs(None)
-    scores = {
-        f"validation {name} %": 100 * column(epochs, f"val_{key}")
-        for key, name in leading_metrics(epochs).items()
-    }
+    shown = dict(scores(epochs, f"val_{key}") for key in leading_metrics(epochs))
     named = epochs.assign(run=differing(epochs), epoch=epochs["epoch"] + 1)
-    return cells(named, ["run", "epoch"], {"loss": epochs["loss"], **scores}, list(scores))
+    return cells(named, ["run", "epoch"], {"loss": epochs["loss"], **shown}, list(shown))
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    return lines(table, "epoch", ["loss", *table.filter(regex="%$")], by=[], hue="run")
+    return lines(
+        table,
+        "epoch",
+        ["loss", *table.filter(regex="^validation(?!.* deviation)")],
+        by=[],
+        hue="run",
+    )
 
 
 if __name__ == "__main__":

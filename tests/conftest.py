@@ -43,6 +43,13 @@ DATASETS = {
         "model=gcn",
         "model.hidden=4",
     ],
+    "rated": [
+        "dataset._target_=tests.support.graphs.Rated",
+        "dataset.name=rated",
+        "dataset.scale=1",
+        "train.batch_size=16",
+        "train.fanout=[2,3]",
+    ],
     "as typed": [],
 }
 LONGEST_FIRST = ("tests/reports/", "tests/training/test_differential", "tests/launch/")

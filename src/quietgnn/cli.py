@@ -19,6 +19,8 @@ _EXAMPLES = """examples:
   quietgnn train dataset=cora --cfg job      # every key, with its value
   quietgnn train dataset=csv dataset.path=my_graph run_dir=runs/mine
   quietgnn predict runs/mine dataset.path=my_graph_today
+  quietgnn train dataset=csv dataset.path=ratings task=link_prediction run_dir=runs/links
+  quietgnn predict runs/links --top 10
   quietgnn plan --compare dataset=pubmed ranks=4 link=1gbit
   quietgnn reproduce coded run_dir=runs/papers"""
 
@@ -82,6 +84,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     predict.add_argument("--output", type=Path, help="the folder to write to")
     predict.add_argument("--representations", action="store_true", help="also the hidden values")
     predict.add_argument("--node-type", help="also the hidden values of this type")
+    predict.add_argument("--top", type=int, metavar="K", help="recommend K links for each source")
+    predict.add_argument("--pairs", type=Path, metavar="FILE", help="predict for these edges")
     reproduce.add_argument("--dry-run", action="store_true", help="list the jobs and their needs")
     reproduce.epilog = (
         "NAME is mecache, rapidgnn, cagnet, coded, frontier, all, or an artifact such as "
@@ -139,6 +143,8 @@ def _predict(arguments: argparse.Namespace) -> None:
         arguments.representations,
         None,
         arguments.node_type,
+        arguments.top,
+        arguments.pairs,
     )
 
 

@@ -39,6 +39,7 @@ SHARED_KEYS = {
 IGNORED_KEYS = {"model.heads": True, "dataset.download": True, "model.self_term": False}
 """Any option may be given these. True if the config keeps them, though it does not take them."""
 _ADDED_SECTIONS: dict[str, dict[str, Any]] = {
+    "task": {"_target_": "quietgnn.tasks.classification.Classification", "name": "classification"},
     "optimizer": {"_target_": "torch.optim.Adam", "name": "adam"},
     "scheduler": {"_target_": None, "name": "none"},
 }
@@ -62,7 +63,7 @@ def added_keys(rgat: bool) -> dict[str, Any]:
         "model.norm": "none",
         "train.kernels": "auto",
         "train.precision": "float32",
-        **dict.fromkeys(("model.module", "train.clip_norm", "train.patience")),
+        **dict.fromkeys(("model.module", "train.clip_norm", "train.patience", "init_from")),
         **dict.fromkeys(("wandb.group", "wandb.id", "tag.experiment")),
         **{f"{g}.{k}": v for g, keys in _ADDED_SECTIONS.items() for k, v in keys.items()},
     }

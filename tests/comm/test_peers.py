@@ -7,6 +7,7 @@ from benchmarks.kernel_bytes import Comparison
 from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Message
 from tests.support.commands import ROOT, Forked
+from tests.support.graphs import TASKS
 
 
 def _exchange(peers):
@@ -50,11 +51,16 @@ def test_one_exchange_delivers_messages_of_any_width_and_type(ranks):
             assert torch.equal(torch.from_numpy(part), expected)
 
 
+RATED = "dataset._target_=tests.support.graphs.Rated dataset.name=rated dataset.scale=10"
 JOBS = {
     "large messages": "cache=miss_penalty dataset.scale=0.5",
     "tiny messages": "dataset.scale=0.02 train.batch_size=2 model.hidden=4 model.embedding_dim=4",
     "partitioned": "parallel=partitioned parallel.pushdown=true cache=rapid dataset.scale=0.5",
     "coded": "parallel=coded parallel.scheme=designed dataset.scale=0.5",
+    **{
+        task: f"{RATED} {options} parallel=partitioned cache=lookahead"
+        for task, options in TASKS.items()
+    },
     "full graph": "parallel=cagnet_2d parallel.order=published dataset.scale=0.01",
 }
 

@@ -13,6 +13,7 @@ from quietgnn.tracking.wandb_writer import flatten
 from tests.support.commands import ROOT
 
 REFERENCE = ROOT / "docs/config.md"
+BY_THE_JOB = "runtime", "hidden", "class_weights"
 
 
 def reference_rows():
@@ -41,8 +42,8 @@ def test_the_reference_has_each_key_with_its_default_and_meaning_and_each_option
 
 
 def test_it_has_the_keys_that_our_own_options_take():
-    text, filled = REFERENCE.read_text(), ("name", "graph", "shape", "fitted")
-    for group in ("dataset", "model", "cache", "reduction", "parallel"):
+    text, filled = REFERENCE.read_text(), ("name", "graph", "shape", "fitted", *BY_THE_JOB)
+    for group in ("dataset", "task", "model", "cache", "reduction", "parallel"):
         for name in group_options()[group]:
             section = getattr(compose_jobs([f"{group}={name}"])[0].config, group)
             keys = [f"{group}.{key}" for key in parameters(section) if key not in filled]

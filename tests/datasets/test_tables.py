@@ -98,7 +98,6 @@ def test_ids_are_text_and_all_is_learned_from_the_training_rows(tmp_path):
         ("nodes.csv", "di,no,test", "di,no,later", r"line 9: the split is 'later'"),
         ("nodes.csv", ",sails", ",sails,far", r"line 7: 8 cell"),
         ("nodes.csv", ",reads", ',"reads', r"line 9: a quotation mark"),
-        ("nodes.csv", "label", "outcome", r"No node has a label"),
         ("edges.csv", "source,target", "a,b", r"no header with 'source'"),
         pytest.param("nodes.csv", "reads", "x" * 17_000_000, r"over 16.0 MB", id="wide"),
     ],
@@ -107,6 +106,13 @@ def test_a_fault_is_refused_with_file_line_and_value(tmp_path, name, old, new, m
     with pytest.raises(QuietGNNError, match=message):
         read(tmp_path / "bad", {**CLEAN, name: CLEAN[name].replace(old, new)})
     assert not list(tmp_path.glob("work/graphs/*"))
+
+
+def test_a_table_without_labels_is_refused_for_classification_with_its_columns(tmp_path):
+    with pytest.raises(QuietGNNError, match=r"No node has a label.*outcome"):
+        read(
+            tmp_path / "bad", {**CLEAN, "nodes.csv": CLEAN["nodes.csv"].replace("label", "outcome")}
+        )
 
 
 def test_an_unknown_encoding_is_asked_for(tmp_path):

@@ -1,8 +1,12 @@
 import numpy as np
+import pytest
 import scipy.sparse
 import torch
 from torch.testing import assert_close
+from torch_geometric.nn import GCNConv
 
+import quietgnn
+from quietgnn.graph.disk import open_graph
 from quietgnn.kernels.aggregate import aggregate
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.gcn import GCN
@@ -10,6 +14,7 @@ from quietgnn.models.network import Shape
 from quietgnn.models.rgcn import RGCN
 from quietgnn.models.sage import GraphSAGE
 from quietgnn.sampling.native import NativeSampler
+from quietgnn.sampling.view import View
 from tests.support.oracles import assert_equals_oracle, call, dgl_block, for_model
 
 
@@ -110,7 +115,42 @@ def test_gcns_sampled_sum_is_unbiased(social):
     model, sampler = GCN(social, Shape(1, 8, 8, 0.0, 3)), NativeSampler(social)
 
     def sums(fanout, key):
-        block = model.transform(sampler.sample(np.arange(100), [fanout], key)[0], sampler.topology)
+        block = model.transform(
+            sampler.sample(np.arange(100), [fanout], key)[0], View(sampler.topology)
+        )
         return sum(aggregate(Rows.of(torch.ones(100, 1)), edges) for edges in block.edges.values())
 
     assert_close(sum(sums(3, key) for key in range(300)) / 300, sums(-1, 0), rtol=0.05, atol=0)
+
+
+@pytest.fixture
+def weighted(tmp_path):
+    """A graph, its edges and their weights, and the outputs that one layer of a model gives it."""
+    torch.manual_seed(0)
+    edges, weights, x = torch.randint(20, (2, 70)), 3 * torch.rand(70), torch.randn(20, 4)
+    edges[0, edges[0] == edges[1]] = 20  # PyG would take a self-loop for the node's own row.
+    x = torch.cat([x, x[:1]])
+    given = {"edge_weights": weights, "reverse": False, "work_dir": tmp_path}
+    graph = open_graph(quietgnn.from_arrays(edges, x, np.arange(21) % 3, **given).path)
+
+    def run(kind):
+        model = kind(graph, Shape(1, 8, 8, 0.0, 3))
+        blocks = for_model(model, graph, NativeSampler(graph).sample(np.arange(21), [-1], 0))
+        return model.layers[0], model(blocks, {"node": Rows.of(x)}, 0)
+
+    return x, edges, weights, run
+
+
+def test_gcn_weighs_edges_as_pygs_does(weighted):
+    x, edges, weights, run = weighted
+    layer, ours = run(GCN)
+    theirs = call(GCNConv(4, 3, bias=False), {"lin.weight": layer.weight.T}, x, edges, weights)
+    assert_close(ours, theirs)
+
+
+def test_rgcn_takes_the_weighted_mean(weighted):
+    x, edges, weights, run = weighted
+    layer, ours = run(RGCN)
+    dense = torch.sparse_coo_tensor(edges.flip(0), weights, (21, 21)).to_dense()
+    means = torch.nn.functional.normalize(dense, 1) @ x
+    assert_close(ours, x @ layer.self_weight + means @ layer.relation_weights[0])

@@ -18,8 +18,11 @@ from quietgnn.planner.plan import plan_job
 from quietgnn.store.shards import ShardStore
 from quietgnn.tracking.console import Console
 from tests.support.commands import ROOT
+from tests.support.graphs import TASKS
 
 SOCIAL = "dataset=synthetic_social dataset.scale=0.002 model=gcn"
+
+RATED = "dataset._target_=tests.support.graphs.Rated dataset.name=rated dataset.scale=5"
 
 
 def forecast(config, size, machines=1, rate=1e9, **options):
@@ -42,6 +45,8 @@ def moved(run, link):
         ("parallel=partitioned cache=rapid parallel.pushdown=true", 3),
         (f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
         ("parallel=coded cache=rapid", 3),
+        (f"{RATED} {TASKS['links']} cache=miss_penalty", 2),
+        (f"{RATED} {TASKS['edge amounts']} parallel=partitioned cache=lookahead", 3),
         (f"{SOCIAL} parallel=coded parallel.scheme=designed", 4),
         (f"{SOCIAL} parallel=cagnet_1d parallel.sparse=true reduction.dtype=float16", 3),
         (f"{SOCIAL} parallel=cagnet_15d parallel.order=published parallel.sparse=true", 4),

@@ -90,6 +90,17 @@ def test_a_graph_of_format_2_opens_with_its_sparse_features(tmp_path):
     assert graph.target.labels.tolist() == [0, 1, -1, 0]
 
 
+def test_a_graph_of_format_3_opens_with_all_that_its_edges_hold():
+    graph = open_graph(HERE / "format_3/graph")
+    ((relation, edges),) = graph.edge_lists.items()
+    assert edges.pairs.tolist() == [[1, 0, 1], [0, 0, 1]] and edges.times.tolist() == [30, 20, 10]
+    assert edges.amounts.labels.tolist() == [4, 2, 4] and edges.classes.labels.tolist() == [1, 0, 1]
+    assert edges.features.tolist() == [[0.5], [1.5], [2.5]]
+    assert graph.adjacency[relation].indices.tolist() == [0, 1, 1]
+    assert graph.edge_data[relation]["weights"].tolist() == [2, 1, 3]
+    assert graph.amounts.labels.tolist() == [0.25, 7]
+
+
 def test_a_released_run_on_tables_keeps_its_encoding_of_columns(tmp_path):
     """It took tags for categories, and left out prices, dates and text. Its graph is gone."""
     stored = Path(shutil.copytree(HERE / "format_1_tables", tmp_path / "copy"))

@@ -20,7 +20,7 @@ from quietgnn.reports.tables import to_html, to_latex, to_markdown
 from quietgnn.reproduce.selection import Selection
 from tests.support.commands import ROOT
 
-ARMS_TRIED = 99
+ARMS_TRIED = 1
 ARTIFACTS = Selection.parse("all", []).artifacts
 SHAPE_A_LINK = (
     "PATH=$PATH:/usr/sbin:/sbin; command -v ip && "

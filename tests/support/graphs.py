@@ -7,11 +7,24 @@ import numpy as np
 import torch
 
 from quietgnn.comm.bus import Bus
+from quietgnn.datasets.arrays import write_arrays
 from quietgnn.datasets.base import Dataset
+from quietgnn.datasets.edge_arrays import EdgeFields
 from quietgnn.graph.graph import Relation, Split
 from quietgnn.runtime import Runtime
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
+
+RATES, ALIKE = Relation("user", "rates", "item"), Relation("item", "alike", "item")
+TASKS = {
+    "links": "task=link_prediction dataset.target=rates dataset.split=random",
+    "later links": "task=link_prediction dataset.target=alike task.head=distmult "
+    "task.negatives=in_batch",
+    "edge amounts": "task=regression dataset.target=rates",
+    "edge classes": "dataset.target=rates dataset.split=random",
+    "node amounts": "task=regression",
+}
+"""On `Rated`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +78,32 @@ class Directed(Dataset):
         split = Split(*np.split(rng.permutation(count), [count // 2, 3 * count // 4]))
         names = list(map(str, range(self.classes)))
         writer.set_target("node", rng.integers(self.classes, size=count), names, split)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rated(Dataset):
+    """Users rate items, which have prices and are alike. Edges have times, weights and labels.
+
+    Some pairs are repeated, and many times are equal.
+    """
+
+    name: str = "rated"
+    scale: float = 1
+
+    def write(self, writer):
+        rng, users, items = np.random.default_rng(0), 60 * int(self.scale), 40 * int(self.scale)
+        rates = np.stack([rng.integers(own, size=8 * users) for own in (users, items)])
+        edges = {RATES: rates, ALIKE: rng.integers(items, size=(2, 3 * items))}
+        counts = {relation: own.shape[1] for relation, own in edges.items()}
+        of_edges = EdgeFields(
+            {relation: 0.5 + rng.random(count) for relation, count in counts.items()},
+            {relation: rng.integers(200, size=count) for relation, count in counts.items()},
+            {RATES: rng.integers(1, 6, counts[RATES])},
+            {RATES: rng.normal(size=(counts[RATES], 2))},
+        )
+        features = {"item": rng.normal(size=(items, 130))}
+        prices = {"item": 100 + 10 * features["item"][:, 0]}
+        write_arrays(writer, edges, features, prices, None, {"user": users}, True, of_edges)
 
 
 def cpu_runtime(peers, work_dir=Path()):

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.topology import Topology
+from quietgnn.sampling.view import View
 
 
 def dgl_block(dgl, block):
@@ -17,7 +18,7 @@ def dgl_block(dgl, block):
 
 
 def for_model(model, graph, blocks):
-    return [model.transform(block, Topology(graph)) for block in blocks]
+    return [model.transform(block, View(Topology(graph))) for block in blocks]
 
 
 def call(module, weights, *arguments, **options):

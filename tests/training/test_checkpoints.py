@@ -15,6 +15,7 @@ from quietgnn.tracking.wandb_reader import read_epochs
 from quietgnn.training import checkpoint_files
 from quietgnn.training.checkpoints import Checkpoints
 from quietgnn.training.loop import Trainer
+from tests.support.graphs import TASKS
 
 CPU = torch.device("cpu")
 EACH_EPOCH = "train.checkpoint_every=1"
@@ -71,6 +72,8 @@ def _cut_short(peers, config, folder, steps, crash):
             True,
         ),
         ("parallel=coded", "small", 3, 4, False),
+        (f"{TASKS['links']} cache=lookahead", "rated", 2, 17, False),
+        (f"{TASKS['edge amounts']} parallel=partitioned cache=rapid", "rated", 2, 17, False),
         ("parallel=cagnet_1d", "directed", 3, 2, True),
         ("parallel=cagnet_15d", "directed", 4, 1, False),
         ("parallel=cagnet_2d", "directed", 4, 2, True),
@@ -88,7 +91,7 @@ def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
     )
     resumed = train(*options, "resume=true", size=size, dataset=dataset, folder=tmp_path)
     assert resumed["resumes"] == 1 and len(list(tmp_path.glob("checkpoints/*"))) == 2
-    for key in ("losses", "best_epoch", "test_accuracy"):
+    for key in ("losses", "best_epoch", *(own for own in whole if own.startswith("test_"))):
         assert resumed[key] == whole[key]
     assert [e["seeds"] for e in resumed["epochs"]] == [e["seeds"] for e in whole["epochs"]]
     assert len({(run["folder"] / "predictions.csv").read_bytes() for run in (whole, resumed)}) == 1

@@ -11,6 +11,7 @@ from itertools import combinations, product
 import pytest
 
 from quietgnn.errors import QuietGNNError
+from tests.support.graphs import TASKS
 
 SAMPLED = ["data", "partitioned", "coded"]
 LAYOUTS = {
@@ -70,6 +71,7 @@ def draw(rng, fixed):
         case |= {"dataset": "directed", "model": "gcn", "cache": "none"}
     case["parallel.pushdown"] &= case["parallel"] == "partitioned"
     case |= fixed
+    case["parallel.pushdown"] &= case["parallel"] == "partitioned"
     case["parallel.sparse"] &= case["parallel"] in ("cagnet_1d", "cagnet_15d")
     if case["model"] == "pyg":
         case |= {"train.sampler": "subgraph", "train.precision": "float32"}
@@ -105,8 +107,8 @@ def covering(cases, goals_of):
 
 
 def overrides(case):
-    skipped = ("dataset", "ranks")
-    return [f"{key}={value}" for key, value in case.items() if key not in skipped]
+    typed = [f"{key}={own}" for key, own in case.items() if key not in ("dataset", "ranks", "task")]
+    return [*typed, *TASKS.get(case.get("task"), "").split()]
 
 
 def name(case):
@@ -117,6 +119,19 @@ def chosen_cases():
     rng, busy = random.Random(0), {"dataset": "small", "cache.budget": "25%"}
     drawn = [draw(rng, mix | busy) for mix in MEETING for _ in range(12)]
     cases = list(covering([*drawn, *(draw(rng, {}) for _ in range(1000))], goals))
+    deal(rng, cases)
+    rated = [
+        {"dataset": "rated", "task": task, "parallel": way} for task, way in product(TASKS, SAMPLED)
+    ]
+    drawn = [draw(rng, fixed) for fixed in rated for _ in range(200)]
+    return cases + deal(rng, list(covering(drawn, task_goals)))
+
+
+def task_goals(case):
+    return {(case["task"], key, case[key]) for key in AXES}
+
+
+def deal(rng, cases):
     for case in cases:
         case |= {key: rng.choice(values) for key, values in TRAINING.items()}
         if case["model"] == "pyg" or case["parallel"] in ("cagnet_2d", "cagnet_3d"):
@@ -131,15 +146,20 @@ SHORT = "train.epochs=2", "train.steps_per_epoch=4", "model.hidden=8", "train.pr
 def outcome(train, case):
     common = *SHORT, *(["train.batch_size=16"] if case["dataset"] == "small" else [])
     run = train(*overrides(case), *common, size=case["ranks"], dataset=case["dataset"])
-    return run["losses"], run["val_accuracy"], run["test_accuracy"]
+    return run["losses"], {
+        key: own for key, own in run.items() if key.startswith(("val_", "test_"))
+    }
 
 
 def test_the_draws_have_every_value_and_the_options_that_meet():
     assert len(CASES) >= 60
     assert all(
-        {case[key] for case in CASES} == set(values) for key, values in (AXES | TRAINING).items()
+        {case[key] for case in CASES} >= set(values) for key, values in (AXES | TRAINING).items()
     )
     assert {tuple(mix.values()) for mix in MEETING} <= set().union(*map(goals, CASES))
+    tasks = set().union(*(task_goals(case) for case in CASES if "task" in case))
+    for key in ("cache", "reduction", "model", "ranks", "parallel.pushdown"):
+        assert set(product(TASKS, [key], AXES[key])) <= tasks
 
 
 @pytest.mark.parametrize("case", CASES, ids=name)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from quietgnn.datasets.arrays import write_arrays
 from quietgnn.datasets.dgl import write_dgl_graph
+from quietgnn.datasets.edge_arrays import EdgeFields
 from quietgnn.datasets.prepared import write_prepared
 from quietgnn.datasets.pyg import write_pyg
 from quietgnn.datasets.tables.assembly import Assembly, Options
@@ -20,7 +20,7 @@ from quietgnn.datasets.tables.nodes import id_role
 from quietgnn.datasets.tables.sheet import INDEX, ArrowSheet, Role
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.writer import GraphWriter
-from quietgnn.job.predict import open_inputs
+from quietgnn.job.trained import open_inputs
 
 EdgeType = tuple[str, str, str]
 
@@ -48,19 +48,24 @@ def from_arrays(
     num_nodes: Any = None,
     reverse: bool = True,
     work_dir: str | Path = "work",
+    edge_weights: Any = None,
+    edge_times: Any = None,
+    edge_labels: Any = None,
+    edge_features: Any = None,
 ) -> Graph:
     """From NumPy arrays, tensors or SciPy matrices. Nodes are numbered from 0.
 
     `edges` is [2, edges] or [edges, 2]. For several types it is a mapping from (source type,
     relation, target type), and `features`, `labels` and `num_nodes` are mappings from type.
     A label is a number, a name, a list of names, or a row of 0 and 1. NaN, -1 and None are
-    unlabelled.
+    unlabelled, but under task=regression -1 is an amount.
     `split` has ids or masks under train, validation and test. By default it is random.
+    Where no node has a label, it is of the edges.
+    The `edge_` arguments have an entry for each edge, or are mappings from relation.
     """
-    parts = {"split": split, "num_nodes": num_nodes, "reverse": reverse}
-    return _write(
-        partial(write_arrays, edges=edges, features=features, labels=labels, **parts), work_dir
-    )
+    of_edges = EdgeFields(edge_weights, edge_times, edge_labels, edge_features)
+    parts = edges, features, labels, split, num_nodes, reverse, of_edges
+    return _write(lambda writer: write_arrays(writer, *parts), work_dir)
 
 
 def from_pandas(
@@ -75,6 +80,10 @@ def from_pandas(
     work_dir: str | Path = "work",
     labels: pd.DataFrame | None = None,
     merge_repeats: bool = False,
+    edge_weights: str | None = None,
+    edge_times: str | None = None,
+    edge_labels: str | None = None,
+    edge_features: Sequence[str] = (),
 ) -> Graph:
     """From tables with the columns of `nodes.csv` and `edges.csv`, or from one for each type.
 
@@ -83,6 +92,7 @@ def from_pandas(
     `label` names the label column, and `target` the type to predict if several have one. `labels`
     is a table of ids and labels, for `target` or else the first type.
     With `like`, columns are encoded as they were for that run, so that its model can read them.
+    The `edge_` arguments name columns, which are read from each table of edges that has them.
     """
     typed = nodes if isinstance(nodes, Mapping) else {} if nodes is None else {"node": nodes}
     only = next(iter(typed), "node")
@@ -94,11 +104,13 @@ def from_pandas(
     }
     relations = [_relation(etype, own, specs, frames) for etype, own in links.items()]
     types = {spec.file_name: spec for spec in specs.values()}
-    sheets = {name: _sheet(name, frame, types.get(name)) for name, frame in frames.items()}
+    sheets = {name: as_sheet(name, frame, types.get(name)) for name, frame in frames.items()}
+    named = EdgeFields(edge_weights, edge_times, edge_labels, edge_features)
+    relations = _with_columns(relations, sheets, named, like is not None)
     if labels is not None:
         name = target or next(iter([*typed, *(etype[0] for etype in links)]))
         spec = specs.get(name, NodeTable(ntype=name))
-        sheets["the labels"] = _sheet("the labels", labels, spec)
+        sheets["the labels"] = as_sheet("the labels", labels, spec)
         specs[name] = replace(spec, label_file="the labels", label_field=label)
     elif label:
         columns = {name: sheets[str(spec.file_name)].columns for name, spec in specs.items()}
@@ -117,16 +129,42 @@ def from_pandas(
     return _write(write, work_dir)
 
 
-def from_dgl(graph: Any, *, target: str | None = None, work_dir: str | Path = "work") -> Graph:
-    """From a `DGLGraph` with `feat`, `label` and the usual masks. Relations stay as they are."""
+def from_dgl(
+    graph: Any,
+    *,
+    target: str | None = None,
+    work_dir: str | Path = "work",
+    edge_weights: str | None = None,
+    edge_times: str | None = None,
+    edge_labels: str | None = None,
+    edge_features: str | None = None,
+) -> Graph:
+    """From a `DGLGraph` with `feat`, `label` and the usual masks. Relations stay as they are.
+
+    The `edge_` arguments name fields of `edata`.
+    """
     if not hasattr(graph, "canonical_etypes"):
         raise QuietGNNError(f"from_dgl takes one DGLGraph, and not a {type(graph).__name__}.")
-    return _write(partial(write_dgl_graph, graph=graph.cpu(), target=target), work_dir)
+    named = EdgeFields(edge_weights, edge_times, edge_labels, edge_features)
+    return _write(lambda writer: write_dgl_graph(writer, graph.cpu(), target, named), work_dir)
 
 
-def from_pyg(data: Any, *, target: str | None = None, work_dir: str | Path = "work") -> Graph:
-    """From `Data` or `HeteroData` with `x`, `y` and the usual masks. Edges stay as they are."""
-    return _write(partial(write_pyg, data=data, target=target), work_dir)
+def from_pyg(
+    data: Any,
+    *,
+    target: str | None = None,
+    work_dir: str | Path = "work",
+    edge_weights: str | None = None,
+    edge_times: str | None = None,
+    edge_labels: str | None = None,
+    edge_features: str | None = None,
+) -> Graph:
+    """From `Data` or `HeteroData` with `x`, `y` and the usual masks. Edges stay as they are.
+
+    The `edge_` arguments name attributes of the edges, such as `edge_weight`.
+    """
+    named = EdgeFields(edge_weights, edge_times, edge_labels, edge_features)
+    return _write(lambda writer: write_pyg(writer, data, target, named), work_dir)
 
 
 def _write(write: Callable[[GraphWriter], None], work_dir: str | Path) -> Graph:
@@ -151,7 +189,33 @@ def _relation(
     raise QuietGNNError(f"No table of '{etype[0]}' or '{etype[2]}' has a column '{edges}'.")
 
 
-def _sheet(name: str, frame: pd.DataFrame, spec: NodeTable | None) -> ArrowSheet:
+def _with_columns(
+    relations: Sequence[EdgeTable], sheets: Mapping[str, ArrowSheet], named: EdgeFields, later: bool
+) -> list[EdgeTable]:
+    """A `later` copy needs no labels."""
+    features = [named.features] if isinstance(named.features, str) else named.features
+
+    def has(spec: EdgeTable, name: str | None) -> bool:
+        return bool(name) and Role([str(name)]).find(sheets[spec.file_name].columns) is not None
+
+    for name in filter(
+        None, [named.weights, named.times, *[named.labels] * (not later), *features]
+    ):
+        if not any(has(spec, name) for spec in relations):
+            columns = (own for spec in relations for own in sheets[spec.file_name].columns)
+            raise QuietGNNError(f"No edges have a column '{name}'. {suggestion(name, columns)}")
+    keys = {"weight_field": named.weights, "time_field": named.times, "label_field": named.labels}
+    return [
+        replace(
+            spec,
+            feature_fields=[name for name in features if has(spec, name)],
+            **{key: name for key, name in keys.items() if has(spec, name)},
+        )
+        for spec in relations
+    ]
+
+
+def as_sheet(name: str, frame: pd.DataFrame, spec: NodeTable | None) -> ArrowSheet:
     """A named index is a column too, and so is any index of nodes that have no other ids."""
     if isinstance(frame, pd.Series):
         frame = frame.to_frame(frame.name or "label")

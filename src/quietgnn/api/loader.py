@@ -69,7 +69,8 @@ class Loader:
         """Where the batches are."""
         self.widths: dict[str, int] = prepared.input_widths(config.model.embedding_dim)
         """Of each node type's input rows."""
-        self.num_classes: int = self._setup.task.outputs
+        self.num_classes: int = self._setup.task.width
+        """The outputs that a seed needs: one for each class, or one for an amount or a link."""
         self.metadata = pyg.metadata(prepared)
         """The node types and the relations, as PyG's `to_hetero` takes them."""
 
@@ -98,15 +99,15 @@ class Loader:
             raise QuietGNNError(f"There is no split '{split}'. Use {', '.join(_SPLITS)}.")
         if epoch < 0:
             raise QuietGNNError(f"Epochs are counted from 0, so there is no epoch {epoch}.")
-        sampling, seeds = self._setup.sampling, self._setup.task.seeds(_SPLITS[split])
+        sampling, task = self._setup.sampling, self._setup.task
         source: AbstractContextManager[Batches]
         if split == "train":
             for earlier in list(self._training):  # A cache follows one epoch at a time.
                 earlier._end("a later epoch of training has been asked for")
             source, length = self._loader.training(epoch), sampling.steps_per_epoch
         else:
-            source = self._loader.evaluation(seeds)
-            length = len(sampling.schedule.evaluation(seeds))
+            asked = task.seeds(_SPLITS[split]), task.seeding(_SPLITS[split])
+            source, length = self._loader.evaluation(*asked), len(sampling.evaluation(*asked))
 
         def generate() -> Generator[Batch]:
             # A break is no failure: all ranks finish what they have begun together.

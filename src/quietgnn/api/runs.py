@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quietgnn.api.graphs import Graph
+from quietgnn.api.graphs import Graph, as_sheet
 from quietgnn.api.jobs import Overrides, compose_one
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.world import launched
@@ -20,6 +20,7 @@ from quietgnn.job.folders import choose_folders, taken_back
 from quietgnn.job.predict import predict
 from quietgnn.job.representations import paths_in
 from quietgnn.launch.runner import Runner, settle_ranks
+from quietgnn.tasks.links import RECOMMENDATIONS
 from quietgnn.tasks.predictions import PROBABILITIES
 from quietgnn.tracking.csv_files import read_csv
 
@@ -47,18 +48,32 @@ class Run:
         """`val_accuracy`, `test_pr_auc` and the like, at the best validation epoch."""
         return {k: v for k, v in self.summary.items() if k.startswith(("val_", "test_"))}
 
-    def predictions(self, graph: Graph | None = None) -> pd.DataFrame:
-        """`id`, `prediction` and `score` for each node of the run's graph, or of a later copy.
+    def predictions(
+        self, graph: Graph | None = None, pairs: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """`predictions.csv` for the run's graph or a later copy, or for those `pairs` of ids in it.
 
-        Ids and predictions are text, and so are the scores of multi-label data.
+        Ids and classes are text, and so are the scores of multi-label data.
         """
-        table = self._table("predictions.csv", graph)
+        table = self._table("predictions.csv", graph, pairs)
+        if "score" not in table:
+            return table.astype({"prediction": float})
         return table if self.summary["multi_label"] else table.astype({"score": float})
 
-    def probabilities(self, graph: Graph | None = None) -> pd.DataFrame:
-        """`id`, the node's `split` in this run or "", and a column for each class."""
-        table = self._table(PROBABILITIES, graph)
-        return table.astype(dict.fromkeys(table.columns[2:], float))
+    def probabilities(
+        self, graph: Graph | None = None, pairs: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """The ids, the `split` in this run or "", and a column for each class."""
+        if "multi_label" not in self.summary:
+            raise QuietGNNError("Only a classifier has probabilities. Use predictions().")
+        table = self._table(PROBABILITIES, graph, pairs)
+        classes = table.columns[table.columns.get_loc("split") + 1 :]
+        return table.astype(dict.fromkeys(classes, float))
+
+    def recommendations(self, top: int = 10, graph: Graph | None = None) -> pd.DataFrame:
+        """`source`, `target`, `rank` and `score` of each source's likeliest new links."""
+        with self._predicted(graph, top=top) as output:
+            return read_csv(output / RECOMMENDATIONS).astype({"rank": int, "score": float})
 
     def representations(
         self, graph: Graph | None = None, node_type: str | None = None, as_frame: bool = False
@@ -67,24 +82,23 @@ class Run:
 
         They are an array, or `as_frame` a table with the ids, as text, for its index.
         """
-        with self._predicted(graph, True, node_type) as output:
+        with self._predicted(graph, representations=True, node_type=node_type) as output:
             values, ids = paths_in(output, node_type)
             rows = np.load(values)
             return pd.DataFrame(rows, pd.Index(read_csv(ids)["id"])) if as_frame else rows
 
-    def _table(self, name: str, graph: Graph | None) -> pd.DataFrame:
-        if graph is None and (self.folder / name).is_file():
+    def _table(self, name: str, graph: Graph | None, pairs: pd.DataFrame | None) -> pd.DataFrame:
+        if graph is None and pairs is None and (self.folder / name).is_file():
             return read_csv(self.folder / name)
-        with self._predicted(graph) as output:
+        sheet = None if pairs is None else as_sheet("the pairs", pairs, None)
+        with self._predicted(graph, pairs=sheet) as output:
             return read_csv(output / name)
 
     @contextmanager
-    def _predicted(
-        self, graph: Graph | None, representations: bool = False, node_type: str | None = None
-    ) -> Iterator[Path]:
+    def _predicted(self, graph: Graph | None, **wanted: Any) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as name:
-            path = graph.path if graph else None
-            yield predict(self.folder, (), Path(name), representations, path, node_type)
+            prepared = graph.path if graph else None
+            yield predict(self.folder, (), Path(name), prepared=prepared, **wanted)
 
 
 def train(graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None) -> Run:

@@ -17,7 +17,7 @@ from quietgnn.tracking.wandb_writer import flatten
 GROUPS = (*COMPONENTS, "experiment")
 KEYS = frozenset(config_keys())
 MOST_NESTING, MOST_CHARACTERS = 8, 100_000
-_PATHS = ("data_root", "work_dir", "run_dir", ".path", ".mirror", ".dir")
+_PATHS = ("data_root", "work_dir", "run_dir", "init_from", ".path", ".mirror", ".dir")
 _LISTS = {"train.fanout": "10,10", "train.eval_fanout": "10,10", "reduction.level": "32,8"}
 
 

@@ -18,7 +18,8 @@ from quietgnn.graph.artifacts import replacing
 def save_config(config: Config, folder: Path) -> None:
     """Its paths are absolute, so that it serves from any directory."""
     keys = to_tree(config)
-    for section, name in ((keys, "data_root"), (keys, "work_dir"), (keys["dataset"], "path")):
+    places = [(keys, name) for name in ("data_root", "work_dir", "init_from")]
+    for section, name in (*places, (keys["dataset"], "path")):
         if section.get(name):
             section[name] = str(Path(section[name]).expanduser().absolute())
     with replacing(folder / "config.yaml") as draft:

@@ -40,9 +40,9 @@ class Component(Section):
 @dataclass
 class DatasetConfig(Component):
     target: str | None = None
-    """The node type to predict. By default, the one that has labels."""
-    split: Literal["standard", "full", "random"] | None = None
-    """standard, full or random. By default standard, or random where the data has no split."""
+    """The node type or the relation to predict. By default, the one that has labels."""
+    split: Literal["standard", "full", "random", "time"] | None = None
+    """standard, full, random or time. By default the data's own, its edges' times, or random."""
 
 
 @dataclass
@@ -85,7 +85,7 @@ class ReductionConfig(Component):
 @dataclass
 class TrainConfig(Section):
     epochs: Annotated[int, POSITIVE] = 10
-    """Passes over the training nodes."""
+    """Passes over the training nodes or edges."""
     batch_size: Annotated[int, POSITIVE] = 1024
     """Seeds a step, on each rank."""
     fanout: Annotated[list[int], _FANOUT] = field(default_factory=lambda: [25, 25])
@@ -111,13 +111,13 @@ class TrainConfig(Section):
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the dense products: float32 or bfloat16. All that is stored or sent stays as it is."""
     evaluate: bool = True
-    """false leaves the accuracies null and writes no predictions."""
+    """false leaves the metrics null and writes no predictions."""
     eval_fanout: Annotated[list[int] | None, _FANOUT] = None
     """The fan-out of evaluation and prediction. By default train.fanout. One number serves all."""
     predict: bool = True
     """false skips predictions.csv and probabilities.csv."""
-    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "pr_auc"] = "auto"
-    """What picks the best epoch: accuracy, macro_f1, roc_auc, pr_auc, or auto."""
+    metric: str = "auto"
+    """What picks the best epoch: one of the task's metrics, or auto."""
     class_weights: Annotated[Any, _WEIGHTS] = "auto"
     """none, balanced, a weight for each class, or auto: balanced if one class has 90%."""
     checkpoint_every: Annotated[int, NOT_NEGATIVE] = 1
@@ -174,7 +174,10 @@ class Config(Section):
     """This run's folder. By default a new one under runs/."""
     resume: bool = False
     """Whether to continue the run in run_dir from its last checkpoint, if it has one."""
+    init_from: str | None = None
+    """A run whose weights and learned rows this one starts from. Its graph may have grown."""
     dataset: DatasetConfig
+    task: Component
     model: ModelConfig
     cache: CacheConfig
     reduction: ReductionConfig

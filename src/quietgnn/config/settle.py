@@ -16,7 +16,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.shipped import shipped
 
 _LAST_WORDS = {key.split(".")[-1] for key in (*KEYS, *GROUPS)}
-_GIVEN = {"model": 2, "optimizer": 1, "scheduler": 1}
+_GIVEN = {"model": 2, "task": 2, "optimizer": 1, "scheduler": 1}
 """How many of an option's first parameters the job fills."""
 
 

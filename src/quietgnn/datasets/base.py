@@ -16,7 +16,7 @@ import pyarrow as pa
 import scipy.sparse
 
 from quietgnn.datasets.downloads import Origin, obtain
-from quietgnn.datasets.splits import choose_split
+from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, fingerprint
 from quietgnn.graph.disk import FORMAT, open_graph, row_chunks, verify_parts
@@ -151,28 +151,24 @@ def _stamp(path: Path) -> tuple[int, ...]:
 def load_graph(
     dataset: Dataset, work_dir: Path, split: str | None = None, console: Console | None = None
 ) -> Graph:
+    """For the classification of its nodes."""
     console = console or Console(enabled=False)
-    graph = open_prepared(dataset, work_dir, console)
-    return replace(graph, target=choose_split(graph.target, split))
+    graph = Goal(split=split).aim(open_graph(dataset.prepare(work_dir, console)), work_dir)
+    return warn_of(graph, console)
 
 
-def open_prepared(dataset: Dataset, work_dir: Path, console: Console) -> Graph:
-    """With no split chosen. Each use repeats the reader's warnings."""
-    graph = open_graph(dataset.prepare(work_dir, console))
-    for warning in (*graph.warnings, *_unreached(graph)):
+def warn_of(graph: Graph, console: Console) -> Graph:
+    """Each use of a graph repeats the reader's warnings."""
+    reached = {relation.target for relation, own in graph.adjacency.items() if len(own.indices)}
+    for warning in graph.warnings:
         console.warn(warning)
+    for name in (own for own in graph.target.seed_types if own not in reached):
+        console.warn(
+            f"No edge leads into '{name}', so the model sees no neighbours. Messages flow from "
+            "source to target. Add reverses: dataset.reverse=true for tables, reverse=True in "
+            "Python, PyG's ToUndirected or DGL's AddReverse."
+        )
     return graph
-
-
-def _unreached(graph: Graph) -> list[str]:
-    name = graph.target.node_type
-    if any(len(own.indices) for r, own in graph.adjacency.items() if r.target == name):
-        return []
-    return [
-        f"No edge leads into '{name}', so the model sees no neighbours. Messages flow from source "
-        "to target. Add reverses: dataset.reverse=true for tables, reverse=True in Python, PyG's "
-        "ToUndirected or DGL's AddReverse."
-    ]
 
 
 def require_files(name: str, paths: list[Path], origin: str) -> list[Path]:

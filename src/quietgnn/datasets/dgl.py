@@ -5,12 +5,16 @@ Relations are taken as they are. Nodes carry `feat`, `label` and the usual masks
 
 import inspect
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from quietgnn.datasets.arrays import MASK_FIELDS, as_split, choose_target, masks_of, warn_left_out
+import numpy as np
+
+from quietgnn.datasets.arrays import choose_target, set_no_labels, warn_left_out
 from quietgnn.datasets.base import Dataset
-from quietgnn.datasets.labels import encode_labels
+from quietgnn.datasets.edge_arrays import EdgeFields, write_relations
+from quietgnn.datasets.label_arrays import MASK_FIELDS, as_split, masks_of, read_label_array
 from quietgnn.datasets.splits import shipped_split
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError, suggestion
@@ -52,7 +56,7 @@ class DGLDataset(Dataset):
         if len(graphs) != 1:
             raise QuietGNNError(f"{self.path or self.name} holds {len(graphs)} graphs, not one.")
         target = self.target or getattr(graphs, "predict_category", None)
-        write_dgl_graph(writer, graphs[0], target, self.split)
+        write_dgl_graph(writer, graphs[0], target, EdgeFields(), self.split)
 
     def _from_class(self, dgl: Any) -> Any:
         names = [name for name in vars(dgl.data) if name.endswith("Dataset")]
@@ -65,24 +69,30 @@ class DGLDataset(Dataset):
 
 
 def write_dgl_graph(
-    writer: GraphWriter, graph: Any, target: str | None, kind: str | None = None
+    writer: GraphWriter, graph: Any, target: str | None, named: EdgeFields, kind: str | None = None
 ) -> None:
+    links = {Relation(*own): graph.edges[own].data for own in graph.canonical_etypes}
     labelled = [name for name in graph.ntypes if "label" in graph.nodes[name].data]
-    target = choose_target(labelled, target, "label")
+    target = choose_target(labelled, target, links)
     for name in graph.ntypes:
         features = graph.nodes[name].data.get("feat")
         if features is not None:
             features = features.detach().float().unsqueeze(-1).flatten(1).numpy()
         writer.add_nodes(name, graph.num_nodes(name), features)
-    for relation in graph.canonical_etypes:
-        sources, targets = graph.edges(etype=relation)
-        writer.add_relation(Relation(*relation), sources.numpy(), targets.numpy())
-    data = graph.nodes[target].data
-    labels, class_names = encode_labels(data["label"].numpy(), f"The label of '{target}'")
-    split = shipped_split(writer, target, kind, lambda: as_split(masks_of(data), labels), labels)
-    writer.set_target(target, labels, class_names, split)
-    fields = {f"'{name}'": graph.nodes[name].data for name in graph.ntypes}
-    fields |= {str(Relation(*own)): graph.edges[own].data for own in graph.canonical_etypes}
+    ends = {relation: np.stack(graph.edges(etype=tuple(relation))) for relation in links}
+    write_relations(writer, ends, False, named.found_in(links))
     used = {f"'{name}'": {"feat"} for name in graph.ntypes}
-    used[f"'{target}'"] |= {"label", *MASK_FIELDS}
-    warn_left_out(writer, fields, used, "feat")
+    used |= {str(relation): set(named.names()) for relation in links}
+    if target is None:
+        set_no_labels(writer, "Give a node type a field named 'label'.")
+    else:
+        _set_labels(writer, target, graph.nodes[target].data, kind)
+        used[f"'{target}'"] |= {"label", *MASK_FIELDS}
+    fields = {f"'{name}'": graph.nodes[name].data for name in graph.ntypes}
+    warn_left_out(writer, fields | {str(r): own for r, own in links.items()}, used, "feat")
+
+
+def _set_labels(writer: GraphWriter, name: str, data: Any, kind: str | None) -> None:
+    readings = read_label_array(data["label"], name, f"The label of '{name}'")
+    split = partial(shipped_split, writer, name, kind, lambda own: as_split(masks_of(data), own))
+    writer.set_labels(*readings.with_split(split))

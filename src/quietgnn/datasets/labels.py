@@ -57,6 +57,13 @@ def encode_labels(raw: np.ndarray, origin: str) -> tuple[np.ndarray, list[str]]:
     return labels, [str(int(value)) for value in found]
 
 
+def looks_like_amounts(values: np.ndarray) -> bool:
+    """Whether they have fractions, or are too many for classes. NaN is no value."""
+    kinds = np.unique(known := values[~np.isnan(values)])
+    many = len(kinds) > min(MOST_CLASSES, max(_MOST_WHOLE_CLASSES, len(known) / 4))
+    return len(kinds) > 1 and (many or bool((kinds % 1).any()))
+
+
 @dataclass(frozen=True)
 class NamedLabels:
     """Reads labels by name. A node has several if a cell lists them, or if its rows differ."""
@@ -125,7 +132,7 @@ class NamedLabels:
         if not 2 <= len(names) <= MOST_CLASSES:
             raise QuietGNNError(
                 f"{self.origin} has {len(names):,} distinct value(s). Labels must be 2 to "
-                f"{MOST_CLASSES:,} classes, and not amounts."
+                f"{MOST_CLASSES:,} classes."
             )
         places = lookup(spellings, names)
         if len(other := np.flatnonzero(pc.not_equal(spellings, names.take(places)))):
@@ -134,7 +141,7 @@ class NamedLabels:
                 + f", and {len(other) - 1} more spelling(s) likewise" * (len(other) > 1)
                 + "."
             )
-        self._doubt(new, len(values))
+        self._doubt(new)
         self._doubt_kinship(new, len(values))
         return names.to_pylist(), places[numbers]
 
@@ -163,17 +170,11 @@ class NamedLabels:
                 "their names, give the column of classes as label_field in a meta.yaml."
             )
 
-    def _doubt(self, names: pa.Array, labels: int) -> None:
+    def _doubt(self, names: pa.Array) -> None:
         if odd := names.filter(pc.match_substring_regex(names, _PERHAPS_NULL)).to_pylist():
             listed = ",".join(f'"{name}"' for name in odd)
             advice = self.key.format(shlex.quote(f"dataset.unlabelled=[{listed}]"), listed)
             self.warn(
                 f"In {self.origin}, {', '.join(map(repr, odd))} is taken as a class. If it means "
                 f"no label, {advice}."
-            )
-        many = len(names) > max(_MOST_WHOLE_CLASSES, labels / 4)
-        if share(names, _AMOUNT) == 1 and (many or share(names, r"[.,]\d*[1-9]|[%\p{Sc}]")):
-            self.warn(
-                f"{self.origin} looks like amounts, such as {names[len(names) // 2]}, but they "
-                f"are taken as {len(names):,} classes. Group them into a few ranges."
             )

@@ -4,15 +4,10 @@ from typing import Any
 
 import torch
 
-from quietgnn.datasets.arrays import (
-    MASK_FIELDS,
-    ONLY,
-    choose_target,
-    masks_of,
-    warn_left_out,
-    write_arrays,
-)
+from quietgnn.datasets.arrays import ONLY, choose_target, warn_left_out, write_arrays
 from quietgnn.datasets.coo import as_ends
+from quietgnn.datasets.edge_arrays import EdgeFields
+from quietgnn.datasets.label_arrays import MASK_FIELDS, masks_of
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Relation
 from quietgnn.graph.writer import GraphWriter
@@ -20,24 +15,30 @@ from quietgnn.graph.writer import GraphWriter
 _EDGE_FIELDS = ("edge_index", "adj_t", "adj")
 
 
-def write_pyg(writer: GraphWriter, data: Any, target: str | None) -> None:
+def write_pyg(writer: GraphWriter, data: Any, target: str | None, named: EdgeFields) -> None:
     typed = hasattr(data, "edge_types") and hasattr(data, "node_types")
     stores = {name: data[name] for name in data.node_types} if typed else {"node": data}
     links = {Relation(*own): data[own] for own in data.edge_types} if typed else {ONLY: data}
     labelled = [name for name, store in stores.items() if getattr(store, "y", None) is not None]
-    target = choose_target(labelled, target, "y")
+    labels, masks = None, None
+    if target := choose_target(labelled, target, links):
+        labels = {target: stores[target].y}
+        masks = masks_of({name: getattr(stores[target], name, None) for name in MASK_FIELDS})
     features = {name: getattr(store, "x", None) for name, store in stores.items()}
     counts = {name: getattr(store, "num_nodes", None) for name, store in stores.items()}
-    masks = masks_of({name: getattr(stores[target], name, None) for name in MASK_FIELDS})
     edges = {relation: _ends(store, relation, writer) for relation, store in links.items()}
-    write_arrays(writer, edges, features, {target: stores[target].y}, masks, counts, False)
+    of_edges = named.found_in({relation: _fields(own) for relation, own in links.items()})
+    write_arrays(writer, edges, features, labels, masks, counts, False, of_edges)
 
     places = {f"'{name}'": store for name, store in stores.items()}
     places |= {str(relation): store for relation, store in links.items() if typed}
-    used = {place: {"x", "num_nodes", *_EDGE_FIELDS} for place in places}
-    used[f"'{target}'"] |= {"y", *MASK_FIELDS}
-    fields: dict[str, Any] = {at: getattr(own, "to_dict", dict)() for at, own in places.items()}
-    warn_left_out(writer, fields, used, "x")
+    used = {place: {"x", "num_nodes", *_EDGE_FIELDS, *named.names()} for place in places}
+    used.get(f"'{target}'", set()).update({"y", *MASK_FIELDS})
+    warn_left_out(writer, {place: _fields(own) for place, own in places.items()}, used, "x")
+
+
+def _fields(store: Any) -> dict[str, Any]:
+    return dict(getattr(store, "to_dict", dict)())
 
 
 def _ends(store: Any, relation: Relation, writer: GraphWriter) -> Any:

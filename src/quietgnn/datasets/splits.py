@@ -22,12 +22,12 @@ def shipped_split(
     writer: GraphWriter,
     node_type: str,
     kind: str | None,
-    read: Callable[[], Split | None],
+    read: Callable[[np.ndarray], Split | None],
     labels: np.ndarray,
 ) -> Split | None:
     """The one that the data holds. A fault in it does not matter to a random split."""
     try:
-        split = read()
+        split = read(labels)
         return split and writer.labelled_split(node_type, labels, split)
     except QuietGNNError as error:
         if kind != "random":
@@ -81,7 +81,7 @@ def random_split(
     With `labels` of one class a node, every class is cut at the same fractions.
     """
     order = shuffled(nodes, derive_key("split"))
-    if labels is not None and labels.ndim == 1 and len(order):
+    if labels is not None and labels.ndim == 1 and labels.dtype.kind != "f" and len(order):
         classes = labels[order].astype(np.int64) + 1
         offsets, by_class = group_by(classes, int(classes.max()) + 1)
         sizes = np.diff(offsets)

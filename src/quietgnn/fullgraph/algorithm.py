@@ -17,6 +17,7 @@ from quietgnn.kernels.random import derive_key
 from quietgnn.loader.source import Batches, BatchSource
 from quietgnn.models.base import Model
 from quietgnn.sampling.schedule import training_key
+from quietgnn.sampling.seeding import Seeding
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class WholeBatch:
     rows: Tensor
     """Of this rank's block, those that its row of the grid classifies."""
     key: int = 0
+    pairs = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class FullGraph(BatchSource):
         yield Batches(1, iter([WholeBatch(*self._training, key)]))
 
     @contextmanager
-    def evaluation(self, seeds: np.ndarray) -> Iterator[Batches]:
+    def evaluation(self, seeds: np.ndarray, seeding: Seeding) -> Iterator[Batches]:
         rows, mesh = self._find(seeds), self.mesh
         if mesh.grid.replicated:
             rows = np.array_split(rows, mesh.grid.layers)[mesh.place.layer]
@@ -64,7 +66,7 @@ class FullGraph(BatchSource):
             with self.mesh.timers.phase("dense"):
                 block += bias[own]
                 if depth < len(self.layers) - 1:
-                    key = derive_key(batch.key, depth, model.node_type)
+                    key = derive_key(batch.key, depth, *model.seed_types)
                     block = model.norms[depth](block)
                     block = relu_dropout(block, self._held_on_device, rate, key, own.start)
         return columns.own_rows(block.index_select(0, batch.rows), len(bias))

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from quietgnn.bounds import POSITIVE
+from quietgnn.choices import Choices
 from quietgnn.comm.bus import Bus
 from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.algorithm import FullGraph
@@ -36,6 +38,10 @@ ONE_TYPE_ONLY = (
     "Full-graph training needs one node type, with features, and one relation. Type "
     "parallel=partitioned, or a homogeneous dataset such as cora or synthetic_social."
 )
+_NODES_ONLY = (
+    "Full-graph training multiplies by one fixed matrix without weights, so it can neither hide "
+    "the edges that it predicts, nor weigh any. Type parallel=partitioned, or parallel=data."
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,22 @@ class CAGNET(Strategy):
     @property
     def sparsity_aware(self) -> bool:
         return False
+
+    def refusals(self, choices: Choices) -> Iterator[str]:
+        layout, data, model = map(choices.typed, ("parallel", "dataset", "model"))
+        if choices.classes["task"].reads == "edges":
+            yield _NODES_ONLY
+        if choices.classes["dataset"].heterogeneous:
+            yield f"{layout} cannot train the heterogeneous {data}. {ONE_TYPE_ONLY}"
+        if choices.classes["cache"] is not None:
+            yield (
+                f"{layout} reads every row in every step, so {choices.typed('cache')} has nothing "
+                "to choose. Type cache=none, or parallel=partitioned."
+            )
+        if choices.classes["model"] is not GCN:
+            yield f"{layout} trains a GCN, not {model}. Type model=gcn, or parallel=partitioned."
+        if choices.keys["model.norm"] != "none" and not isinstance(self, OneD):
+            yield f"{layout} splits the rows that model.norm needs whole. Type parallel=cagnet_1d."
 
     def check(self, ranks: int) -> None:
         self.grid(ranks)
@@ -139,6 +161,8 @@ class CAGNET(Strategy):
 
 
 def _require_one_type(graph: Graph) -> None:
+    if graph.target.edges or graph.weighted:
+        raise QuietGNNError(_NODES_ONLY)
     if not graph.homogeneous or graph.featureless:
         raise QuietGNNError(
             f"This graph has {len(graph.num_nodes)} node type(s), {len(graph.featureless)} "

@@ -1,5 +1,6 @@
-"""Sorts an edge list into compressed columns on disk, in memory that grows with the nodes only."""
+"""Sorts an edge list into compressed columns on disk."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from quietgnn.capacity import require_disk
 from quietgnn.graph.artifacts import save_chunks
 from quietgnn.graph.disk import row_chunks
-from quietgnn.kernels.ids import id_dtype
+from quietgnn.graph.graph import Adjacency
+from quietgnn.kernels.ids import group_by, id_dtype
 from quietgnn.kernels.jit import kernel
 from quietgnn.tracking.console import Console
 
@@ -23,6 +25,7 @@ def write_columns(
     """Writes the indices to `path`, and returns indptr. `counts` has the nodes at each end.
 
     A node's neighbours keep their order. With `symmetric`, every edge runs both ways, once.
+    Memory grows with the nodes only.
     """
     ways = [(sources, targets), (targets, sources)][: 1 + symmetric]
     runs = [(start[run], end[run]) for start, end in ways for run in row_chunks(len(sources), 1)]
@@ -45,6 +48,29 @@ def write_columns(
         save_chunks(path, (size,), dtype, (indices[run] for run in row_chunks(size, 1)))
         unsorted.unlink()
     return indptr
+
+
+def sort_columns(
+    pairs: np.ndarray, counts: tuple[int, int], data: Mapping[str, np.ndarray]
+) -> tuple[Adjacency, dict[str, np.ndarray]]:
+    """In memory, and with each edge's `data`. A node's edges go by their `times`, if any."""
+    by_time = np.argsort(data["times"], kind="stable") if "times" in data else slice(None)
+    indptr, order = group_by(pairs[1][by_time].astype(np.int64), counts[1])
+    indices = pairs[0][by_time][order].astype(id_dtype(counts[0]))
+    return Adjacency(indptr, indices), {name: own[by_time][order] for name, own in data.items()}
+
+
+def save_columns(
+    folder: Path, number: int | str, edges: Adjacency, data: Mapping[str, np.ndarray]
+) -> dict[str, Path]:
+    """The files, by their parts' names. The sums of any weights are made anew."""
+    parts = {"indptr": edges.indptr.astype(id_dtype(edges.indptr[-1])), "indices": edges.indices}
+    parts |= data
+    if "weights" in data:
+        parts["weight_sums"] = np.append(0, np.cumsum(data["weights"], dtype=np.float64))
+    for name, own in parts.items():
+        np.save(folder / f"{name}_{number}.npy", own)
+    return {name: folder / f"{name}_{number}.npy" for name in parts}
 
 
 @kernel

@@ -13,11 +13,12 @@ import pyarrow.ipc
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, damaged, fingerprint, hold, map_array, read_manifest
-from quietgnn.graph.graph import Adjacency, Graph, Relation, Split, Target
+from quietgnn.graph.graph import Adjacency, EdgeList, Graph, Relation, Split, Target
 from quietgnn.graph.sparse import PARTS, FeatureRows, SparseRows
 
-FORMAT = 2
-"""The newest. A graph without sparse features is still written as 1."""
+FORMAT = 3
+"""The newest. A graph is written in the lowest that can hold it."""
+EDGE_COLUMNS = ("pairs", "sets", "times", "features")
 _CHUNK_ELEMENTS = 1 << 22
 
 
@@ -39,22 +40,40 @@ def open_graph(folder: Path) -> Graph:
             return SparseRows(indptr, indices, values, width)
         return _map_source(in_place[name]) if name in in_place else array(f"features_{number}")
 
-    target, in_place = manifest["task"], manifest["in_place"]
-    split = Split(*map(array, Split._fields)) if target["split"] else None
+    def target(entry: Manifest, stem: str) -> Target:
+        split = Split(*(array(stem + own) for own in Split._fields)) if entry["split"] else None
+        said = {key: entry[key] for key in ("refusal", "warnings", "checksum") if key in entry}
+        return Target(entry["type"], array(f"{stem}labels"), tuple(entry["classes"]), split, **said)
+
+    def edge_list(entry: Manifest, stem: str) -> EdgeList:
+        parts: Manifest = {k: target(own, f"{stem}{k}_") for k, own in entry["labels"].items()}
+        parts |= {name: array(stem + name) for name in entry["columns"]}
+        return EdgeList(**parts)
+
+    relations, in_place = [Relation(*own) for own in manifest["relations"]], manifest["in_place"]
     return Graph(
         key=folder.name,
         num_nodes=manifest["nodes"],
         adjacency={
-            Relation(*relation): Adjacency(array(f"indptr_{i}"), array(f"indices_{i}"))
-            for i, relation in enumerate(manifest["relations"])
+            relation: Adjacency(array(f"indptr_{i}"), array(f"indices_{i}"))
+            for i, relation in enumerate(relations)
         },
         features={name: features(i, name) for i, name in enumerate(manifest["features"])},
-        target=Target(target["type"], array("labels"), tuple(target["classes"]), split),
+        target=target(manifest["task"], ""),
         checksums=manifest["checksums"],
         user_ids={t: load_ids(folder / f"ids_{i}.arrow") for i, t in enumerate(manifest["ids"])},
         encoding=manifest["encoding"],
         notes=manifest["notes"],
         warnings=manifest.get("warnings", ()),
+        amounts=target(manifest["amounts"], "amounts_") if manifest.get("amounts") else None,
+        edge_data={
+            relations[int(i)]: {name: array(f"{name}_{i}") for name in names}
+            for i, names in manifest.get("edge_data", {}).items()
+        },
+        edge_lists={
+            relations[int(i)]: edge_list(entry, f"list_{i}_")
+            for i, entry in manifest.get("edge_lists", {}).items()
+        },
     )
 
 

@@ -32,7 +32,7 @@ class Adjacency(NamedTuple):
 
 
 class Split(NamedTuple):
-    """Disjoint, sorted ids of labelled nodes."""
+    """Disjoint ids of labelled nodes or edges. They are sorted, or in order of time."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -40,24 +40,86 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
+class TargetEdges:
+    """The edges that a job predicts, those that are held out of the graph included."""
+
+    relation: Relation
+    pairs: np.ndarray
+    """[2, edges]: the sources, and the targets."""
+    mirrors: tuple[Relation, ...]
+    """The relations that hold the same edges again, either way round. It may be one of them."""
+    known: Adjacency
+    """By source, its distinct targets in ascending order."""
+    times: np.ndarray | None = None
+    """Only if the split follows them."""
+    features: np.ndarray | None = None
+    cuts: Sequence[Sequence[float]] = ()
+    """For each copy of the graph: when validation starts, when the test does, and the last time."""
+
+    @property
+    def undirected(self) -> bool:
+        return self.relation in self.mirrors
+
+
+@dataclass(frozen=True)
 class Target:
-    """The labels of one node type, and their split."""
+    """The labels of one node type, or of one relation's edges, and their split."""
 
     node_type: str
+    """Of edges, that of their sources."""
     labels: np.ndarray
-    """[nodes] of class numbers, or [nodes, classes] of 0 and 1. UNLABELLED fills a node's row."""
+    """Class numbers, or rows of 0 and 1, with UNLABELLED for none. Or amounts, with NaN."""
     class_names: tuple[str, ...]
     split: Split | None
     """None where the data ships none and none has been chosen yet."""
     split_name: str = "standard"
+    edges: TargetEdges | None = None
+    scale: tuple[float, float] | None = None
+    """The mean and the deviation by which amounts are standardised."""
+    refusal: str | None = None
+    """Why the data's labels cannot be read in this way, if they cannot."""
+    warnings: Sequence[str] = ()
+    """Those of the graph's that are about these labels."""
+    checksum: str = ""
+    """Of the nodes' amounts, which the graph's own leave out."""
+
+    @classmethod
+    def refused(cls, node_type: str, count: int, reason: str) -> "Target":
+        return cls(node_type, np.full(count, UNLABELLED, np.int32), (), None, refusal=reason)
 
     @property
     def multi_label(self) -> bool:
         return self.labels.ndim == 2
 
+    @property
+    def noun(self) -> str:
+        return "edges" if self.edges else "nodes"
+
+    @property
+    def seed_types(self) -> tuple[str, ...]:
+        """Those that the last layer computes."""
+        return tuple(dict.fromkeys(self.edges.relation[::2])) if self.edges else (self.node_type,)
+
     def labelled(self) -> np.ndarray:
         first = self.labels[:, 0] if self.multi_label else self.labels
-        return np.flatnonzero(first != UNLABELLED)
+        return np.flatnonzero(~np.isnan(first) if first.dtype.kind == "f" else first != UNLABELLED)
+
+    def training_nodes(self) -> np.ndarray:
+        """Sorted. Of edges, their sources."""
+        assert self.split is not None
+        return np.unique(self.edges.pairs[0][self.split.train]) if self.edges else self.split.train
+
+
+class EdgeList(NamedTuple):
+    """A relation's edges in the user's order, with what is known of each. All else may be None."""
+
+    pairs: np.ndarray
+    classes: Target | None = None
+    amounts: Target | None = None
+    sets: np.ndarray | None = None
+    """Each edge's place in `Split`, or -1."""
+    times: np.ndarray | None = None
+    features: np.ndarray | None = None
 
 
 class Hop(NamedTuple):
@@ -97,6 +159,12 @@ class Graph(GraphAliases):
     """What the reader understood, for the user."""
     warnings: Sequence[str] = ()
     """What it may have misunderstood."""
+    amounts: Target | None = None
+    """The nodes' labels as numbers, where they can be read so."""
+    edge_data: Mapping[Relation, Mapping[str, np.ndarray]] = field(default_factory=dict)
+    """Beside the indices, any of: `times`, which ascend for each node; `weights`; and
+    `weight_sums`, the sum of the weights before each edge, and then of all."""
+    edge_lists: Mapping[Relation, EdgeList] = field(default_factory=dict)
 
     def ids(self, node_type: str) -> pd.Index:
         """Each node's id in the user's files."""
@@ -120,6 +188,10 @@ class Graph(GraphAliases):
         return [name for name in self.num_nodes if name not in self.features]
 
     @property
+    def weighted(self) -> bool:
+        return any("weights" in own for own in self.edge_data.values())
+
+    @property
     def num_edges(self) -> int:
         return sum(len(adjacency.indices) for adjacency in self.adjacency.values())
 
@@ -138,9 +210,9 @@ class Graph(GraphAliases):
         return degrees
 
     def hops(self, layers: int) -> list[Hop]:
-        """What can reach the predicted type in `layers` layers, the input layer first."""
+        """What can reach the predicted types in `layers` layers, the input layer first."""
         hops: list[Hop] = []
-        targets: tuple[str, ...] = (self.target.node_type,)
+        targets = self.target.seed_types
         for _ in range(layers):
             relations = tuple(r for r in self.adjacency if r.target in targets)
             sources = tuple(dict.fromkeys([*targets, *(r.source for r in relations)]))

@@ -27,7 +27,7 @@ def metis_owners(graph: Graph, parts: int) -> dict[str, np.ndarray]:
     starts = dict(zip(graph.num_nodes, bounds.tolist(), strict=False))
     indptr, indices = _undirected(graph, starts, bounds[-1])
     target = graph.target.node_type
-    training = starts[target] + graph.split.train
+    training = starts[target] + graph.target.training_nodes()
 
     if len(indices) and bounds[-1] >= 2 * parts:
         weights = np.ones(bounds[-1], np.int64)

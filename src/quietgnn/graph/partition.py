@@ -80,7 +80,7 @@ def assign_owners(graph: Graph, parts: int, partitioner: str) -> dict[str, np.nd
     for name, count in graph.num_nodes.items():
         order = shuffled(np.arange(count), derive_key("partition", name))
         if name == graph.target.node_type:
-            order = order[np.argsort(~np.isin(order, graph.split.train), kind="stable")]
+            order = order[np.argsort(~np.isin(order, graph.target.training_nodes()), kind="stable")]
         owners[name] = np.empty(count, np.int64)
         owners[name][order] = np.arange(count) % parts
     return owners

@@ -1,7 +1,8 @@
 """Checks a graph's parts, and writes each as it comes in the form that `disk` opens."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count as counter
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,9 @@ from quietgnn.graph.artifacts import (
     release_pages,
     save_chunks,
 )
-from quietgnn.graph.columns import write_columns
-from quietgnn.graph.disk import row_chunks, save_ids
-from quietgnn.graph.graph import Relation, Split, Target
+from quietgnn.graph.columns import save_columns, sort_columns, write_columns
+from quietgnn.graph.disk import EDGE_COLUMNS, row_chunks, save_ids
+from quietgnn.graph.graph import EdgeList, Relation, Split, Target
 from quietgnn.graph.sparse import PARTS, SparseRows, stays_sparse
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.tracking.console import Console
@@ -46,6 +47,9 @@ class GraphWriter(WriterAliases):
         self._ids: dict[str, pa.Array] = {}
         self._relations: list[Relation] = []
         self._target: Manifest = {}
+        self._amounts: Manifest | None = None
+        self._edge_data: dict[int, list[str]] = {}
+        self._edge_lists: dict[int, Manifest] = {}
         self._warnings: list[str] = []
         self._checksums: dict[str, str] = {}
 
@@ -129,9 +133,17 @@ class GraphWriter(WriterAliases):
         save_ids(path, self._ids[name])
 
     def add_relation(
-        self, relation: Relation, sources: np.ndarray, targets: np.ndarray, symmetric: bool = False
+        self,
+        relation: Relation,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        symmetric: bool = False,
+        data: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        """Repeated edges and self-loops are kept, unless it is made `symmetric` and simple."""
+        """`data` may have each edge's `weights` and `times`.
+
+        Repeated edges are kept, unless it is made `symmetric` and has no data.
+        """
         for name, ids in ((relation.source, sources), (relation.target, targets)):
             if len(ids) and not 0 <= ids.min() <= ids.max() < self.counts[name]:
                 edge = np.argmax((ids < 0) | (ids >= self.counts[name]))
@@ -139,19 +151,49 @@ class GraphWriter(WriterAliases):
                     f"Edge {edge} of {relation} names '{name}' node {ids[edge]}, "
                     f"but that type has {self.counts[name]} nodes."
                 )
-        paths = [self._folder / f"{p}_{len(self._relations)}.npy" for p in ("indptr", "indices")]
+        number = len(self._relations)
         counts = self.counts[relation.source], self.counts[relation.target]
-        indptr = write_columns(paths[1], sources, targets, counts, symmetric, self.console)
-        np.save(paths[0], indptr.astype(id_dtype(indptr[-1])))
+        if data:
+            pairs = np.stack([sources, targets])
+            if symmetric:
+                turned = np.flatnonzero(sources != targets)
+                pairs = np.hstack([pairs, pairs[::-1, turned]])
+                data = {name: np.append(own, own[turned]) for name, own in data.items()}
+            files = save_columns(self._folder, number, *sort_columns(pairs, counts, data))
+            paths, self._edge_data[number] = list(files.values()), list(files)[2:]
+        else:
+            paths = [self._folder / f"{part}_{number}.npy" for part in ("indptr", "indices")]
+            indptr = write_columns(paths[1], sources, targets, counts, symmetric, self.console)
+            np.save(paths[0], indptr.astype(id_dtype(indptr[-1])))
         self._relations.append(relation)
         self._checksums[f"the edges {relation}"] = checksum(*paths)
 
-    def add_both_ways(self, relation: Relation, sources: np.ndarray, targets: np.ndarray) -> None:
+    def add_both_ways(
+        self,
+        relation: Relation,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        data: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         """Within a type, one symmetric relation. Between two, this one and its reverse."""
         source, name, target = relation
-        self.add_relation(relation, sources, targets, symmetric=source == target)
+        self.add_relation(relation, sources, targets, source == target, data)
         if source != target:
-            self.add_relation(Relation(target, f"rev_{name}", source), targets, sources)
+            self.add_relation(
+                Relation(target, f"rev_{name}", source), targets, sources, False, data
+            )
+
+    def add_edge_list(self, relation: Relation, edges: EdgeList) -> None:
+        """Of a relation that has been added, so that its edges can be predicted."""
+        stem = f"list_{(number := self._relations.index(relation))}_"
+        columns = {k: own for k in EDGE_COLUMNS if (own := getattr(edges, k)) is not None}
+        for name, own in columns.items():
+            np.save(self._folder / f"{stem}{name}.npy", own)
+        targets = {"classes": edges.classes, "amounts": edges.amounts}
+        labels = {k: self._save_target(own, f"{stem}{k}_") for k, own in targets.items() if own}
+        self._edge_lists[number] = {"columns": list(columns), "labels": labels}
+        files = sorted(self._folder.glob(f"{stem}*"))
+        self._checksums[f"the list of {relation}"] = checksum(*files)
 
     def set_target(
         self,
@@ -161,31 +203,57 @@ class GraphWriter(WriterAliases):
         split: Split | None = None,
     ) -> None:
         """`labels` is as in `Target`. Unlabelled nodes are dropped from the split."""
-        if len(labels) != (count := self.counts[node_type]):
-            raise QuietGNNError(f"There are {len(labels)} labels for {count} '{node_type}' nodes.")
-        labels = labels.astype(np.int8 if labels.ndim == 2 else np.int32)
-        np.save(self._folder / "labels.npy", labels)
+        self.set_labels(Target(node_type, labels, tuple(class_names), split))
+
+    def set_labels(self, classes: Target, amounts: Target | None = None) -> None:
+        """The nodes' labels as classes, and if they are numbers as amounts too."""
+
+        def checked(own: Target) -> Target:
+            name, labels = own.node_type, own.labels
+            if len(labels) != (count := self.counts[name]):
+                raise QuietGNNError(f"There are {len(labels)} labels for {count} '{name}' nodes.")
+            return replace(own, split=own.split and self.labelled_split(name, labels, own.split))
+
+        self._target = self._save_target(checked(classes), "")
         self._checksums["the labels"] = checksum(self._folder / "labels.npy")
-        if split is not None:
-            split = self.labelled_split(node_type, labels, split)
-            paths = [self._folder / f"{name}.npy" for name in Split._fields]
-            for path, part in zip(paths, split, strict=True):
-                np.save(path, part)
+        if classes.split is not None:
+            paths = (self._folder / f"{name}.npy" for name in Split._fields)
             self._checksums["the split"] = checksum(*paths)
-        self._target = {"type": node_type, "classes": list(class_names), "split": split is not None}
+        if amounts:
+            self._amounts = self._save_target(checked(amounts), "amounts_")
+            self._amounts["checksum"] = checksum(*sorted(self._folder.glob("amounts_*")))
+
+    def _save_target(self, target: Target, stem: str) -> Manifest:
+        kind = np.int8 if target.multi_label else np.int32
+        labels = target.labels.astype(np.float64 if stem.endswith("amounts_") else kind)
+        parts = {"labels": labels, **(target.split._asdict() if target.split else {})}
+        for name, own in parts.items():
+            np.save(self._folder / f"{stem}{name}.npy", own)
+        self._warnings += target.warnings
+        return {
+            "type": target.node_type,
+            "classes": list(target.class_names),
+            "split": target.split is not None,
+            "refusal": target.refusal,
+            "warnings": list(target.warnings),
+        }
 
     def finish(self) -> Manifest:
         for path in self._folder.glob("scratch_*"):
             path.unlink()
+        newest = self._edge_data or self._edge_lists or self._target.get("refusal")
         return {
-            "format": 2 if self._sparse else 1,
+            "format": 3 if newest else 2 if self._sparse else 1,
             "nodes": self.counts,
             "features": self._featured,
             "in_place": self._in_place,
             "sparse": self._sparse,
             "ids": list(self._ids),
             "relations": self._relations,
+            "edge_data": self._edge_data,
+            "edge_lists": self._edge_lists,
             "task": self._target,
+            "amounts": self._amounts,
             "checksums": self._checksums,
             "encoding": self.encoding,
             "notes": self.notes,

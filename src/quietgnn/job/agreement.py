@@ -14,7 +14,15 @@ from quietgnn.config.schema import Config
 from quietgnn.graph.graph import Graph
 from quietgnn.tracking.wandb_writer import flatten
 
-_LOCAL_KEYS = ("data_root", "work_dir", "run_dir", "dataset.path", "dataset.mirror", "wandb")
+_LOCAL_KEYS = (
+    "data_root",
+    "work_dir",
+    "run_dir",
+    "init_from",
+    "dataset.path",
+    "dataset.mirror",
+    "wandb",
+)
 _ADVICE = f"Give all the same command. Only {', '.join(_LOCAL_KEYS)} may differ."
 _PROBED_ROWS, _PROBED_COLUMNS, _PROBE_TOLERANCE = 4, 16, 0.03
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,17 @@ import torch
 
 from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Peers
-from quietgnn.config.components import build
+from quietgnn.config.components import build, target
 from quietgnn.config.schema import Config
-from quietgnn.datasets.base import load_graph
+from quietgnn.datasets.base import Dataset, warn_of
+from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
+from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Graph
 from quietgnn.job.preflight import check_capacity
 from quietgnn.kernels.backend import Selection
 from quietgnn.kernels.memory import keep_freed_memory
-from quietgnn.models.network import Network, Shape
+from quietgnn.models.network import LINEAR_ONES, Network, Shape
 from quietgnn.parallel.setup import Caching, Setup
 from quietgnn.reduction.reduce import Given, Request, reduce_graph
 from quietgnn.reduction.store import ReductionStore
@@ -31,7 +34,7 @@ from quietgnn.sampling.dgl import DGLSampler
 from quietgnn.sampling.native import NativeSampler, SubgraphSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.store.cache.budget import Budget
-from quietgnn.tasks.classification import Classification
+from quietgnn.tasks.base import Task
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 from quietgnn.training.dense import DenseOptimizer
@@ -42,6 +45,7 @@ _SAMPLERS: dict[str, Callable[[Graph, Bus | None], Sampler]] = {
     "subgraph": SubgraphSampler,
     "dgl": lambda graph, _: DGLSampler(graph),
 }
+_LEAST_TIMED_STEPS = 8
 
 
 @contextmanager
@@ -88,16 +92,17 @@ def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
 
 
 def make_graph(config: Config, runtime: Runtime, resumed: dict[str, Any] | None = None) -> Graph:
-    dataset = config.dataset
-    graph = load_graph(
-        build(dataset).resumed(resumed or {}), runtime.work_dir, dataset.split, runtime.console
-    )
-    if dataset.target not in (None, graph.target.node_type):
-        raise QuietGNNError(
-            f"dataset.target={dataset.target}, but in {dataset.name} only "
-            f"'{graph.target.node_type}' has labels."
-        )
-    return graph
+    """`resumed` is the encoding of the run that it goes on with."""
+    prepared = open_prepared(build(config.dataset).resumed(resumed or {}), runtime)
+    return warn_of(make_goal(config).aim(prepared, runtime.work_dir), runtime.console)
+
+
+def open_prepared(dataset: Dataset, runtime: Runtime) -> Graph:
+    return open_graph(dataset.prepare(runtime.work_dir, runtime.console))
+
+
+def make_goal(config: Config) -> Goal:
+    return Goal(target(config.task).reads, config.dataset.target, config.dataset.split)
 
 
 def make_reduced(
@@ -121,7 +126,9 @@ def make_trainer(
         check_capacity(
             config.train, setup, strategy.footprint(setup, dense_bytes), dense_bytes, folder
         )
-    algorithm = strategy.build(setup, make_model(config, setup).to(runtime.bus.device))
+    model = make_model(config, setup).to(runtime.bus.device)
+    algorithm = strategy.build(setup, model)
+    _warn_of_edge_data(config, setup, model)
     keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
     optimizer = DenseOptimizer(
         algorithm.model,
@@ -131,6 +138,18 @@ def make_trainer(
         config.train.clip_norm,
     )
     return Trainer(setup.task, algorithm, optimizer, runtime)
+
+
+def _warn_of_edge_data(config: Config, setup: Setup, model: Network) -> None:
+    warn, schedule = setup.runtime.console.warn, setup.sampling.schedule
+    if setup.graph.weighted and not model.takes_weights:
+        warn(f"model={config.model.name} leaves out the edges' weights. {LINEAR_ONES}.")
+    few = len(setup.sampling.seeds) < _LEAST_TIMED_STEPS * schedule.ranks * schedule.batch_size
+    if schedule.in_order and few:
+        warn(
+            f"An epoch has under {_LEAST_TIMED_STEPS} batches, and each sees only the edges before "
+            "it, so the model learns from few neighbours. Lower train.batch_size."
+        )
 
 
 def _make_optimizer(config: Config, parameters: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
@@ -146,13 +165,18 @@ def _make_optimizer(config: Config, parameters: list[torch.nn.Parameter]) -> tor
 def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:
     """All that a strategy needs but the model."""
     train, model = config.train, config.model
-    task = Classification(graph, runtime, train.class_weights)
+    task: Task = build(
+        config.task, graph, runtime, class_weights=train.class_weights, hidden=model.hidden
+    )
+    seeding = task.seeding("train")
+    schedule = Schedule(config.seed, ranks, train.batch_size, train.steps_per_epoch)
     widths = model.hidden, model.embedding_dim
     shape = Shape(len(train.fanout), *widths, model.dropout, task.outputs, model.norm)
     bus = runtime.bus if build(config.parallel).samples_on_device else None
     sampling = Sampling(
         task.seeds("train"),
-        Schedule(config.seed, ranks, train.batch_size, train.steps_per_epoch),
+        seeding,
+        replace(schedule, in_order=seeding.in_order),
         _SAMPLERS[train.sampler](graph, bus),
         train.fanout,
         train.eval_fanout or train.fanout,
@@ -166,6 +190,7 @@ def make_model(config: Config, setup: Setup) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed % 2**63)
         model: Network = build(config.model, setup.graph, setup.shape)
+        model.head = setup.task.make_head()
     return model
 
 

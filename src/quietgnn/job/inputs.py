@@ -1,5 +1,6 @@
 """A run's `inputs/`: all that turns a later copy of its graph into what its model reads."""
 
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, build_once, map_array, save_chunks, verify
 from quietgnn.graph.disk import load_ids, row_chunks, save_ids
-from quietgnn.graph.graph import Decoding, Graph, Relation, Split, Target
+from quietgnn.graph.graph import Decoding, Graph, Relation, Split, Target, TargetEdges
 from quietgnn.graph.sparse import FeatureRows
 from quietgnn.job.drift import drift, profile
 from quietgnn.reduction.encoding import to_float16, to_int8
@@ -25,7 +26,11 @@ from quietgnn.tracking.console import Console
 FORMAT = 1
 
 
-def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> None:
+def save_inputs(
+    folder: Path, raw: Graph, reduced: Graph, runtime: Runtime, earlier: "Inputs | None" = None
+) -> None:
+    """`earlier` are those that it was reduced by, if it was not analysed itself."""
+
     def build(draft: Path) -> Manifest:
         store, types = ReductionStore(raw, runtime.work_dir, runtime.console), {}
         for i, (name, count) in enumerate(raw.num_nodes.items()):
@@ -34,7 +39,9 @@ def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> N
             if name in raw.features:
                 before, rows = raw.features[name].shape[1], reduced.features[name]
                 own |= {"raw_width": before, "width": rows.shape[1], "dtype": rows.dtype.name}
-                if rows.shape[1] < before:
+                if rows.shape[1] < before and earlier:
+                    shutil.copy(earlier.folder / f"pca_{i}.npy", draft)
+                elif rows.shape[1] < before:
                     mean, components, _ = store.spectrum(name, rows.shape[1])
                     np.save(
                         draft / f"pca_{i}.npy",
@@ -45,9 +52,10 @@ def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> N
             elif name in raw.user_ids:
                 own["ids"] = True
                 save_ids(draft / f"ids_{i}.arrow", pa.array(raw.user_ids[name]))
-        target = raw.target
-        nodes = raw.ids(target.node_type)[np.concatenate(raw.split)]
-        save_ids(draft / "split_ids.arrow", pa.array(nodes))
+        target, edges = raw.target, raw.target.edges
+        if edges is None:
+            nodes = raw.ids(target.node_type)[np.concatenate(raw.split)]
+            save_ids(draft / "split_ids.arrow", pa.array(nodes))
         return {
             "types": types,
             "relations": list(raw.adjacency),
@@ -55,7 +63,10 @@ def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> N
                 "type": target.node_type,
                 "classes": target.class_names,
                 "multi": target.multi_label,
+                "scale": target.scale,
+                "edges": edges and _edge_facts(edges) | {"split": target.split_name},
             },
+            "weighted": raw.weighted,
             "encoding": raw.encoding,
             "checksums": raw.checksums,
             "profile": profile(raw),
@@ -63,6 +74,14 @@ def save_inputs(folder: Path, raw: Graph, reduced: Graph, runtime: Runtime) -> N
         }
 
     build_once(folder, FORMAT, build)
+
+
+def _edge_facts(edges: TargetEdges) -> Manifest:
+    return {
+        "relation": edges.relation,
+        "features": 0 if edges.features is None else edges.features.shape[1],
+        "cuts": edges.cuts,
+    }
 
 
 def saved_encoding(run: Path, peers: Peers) -> Manifest:
@@ -74,6 +93,12 @@ def saved_encoding(run: Path, peers: Peers) -> Manifest:
 def as_text(ids: pd.Index) -> Cells:
     """So that a column of numbers and a column of their digits name the same nodes."""
     return texts(pa.array(ids))
+
+
+def split_among(sets: pd.Index, sizes: list[int], ids: pd.Index) -> Split:
+    """`sets` has the ids of each set in turn. Those that are not among `ids` are dropped."""
+    parts = np.split(lookup(as_text(sets), as_text(ids), [plain]), np.cumsum(sizes[:2]))
+    return Split(*(np.sort(part[part >= 0]).astype(np.int64) for part in parts))
 
 
 @dataclass(frozen=True)
@@ -89,7 +114,17 @@ class Inputs:
     def encoding(self) -> Manifest:
         """What the reader learned, if anything, with the classes that it found."""
         learned = self.manifest["encoding"]
-        return learned and {**learned, "classes": self.manifest["task"]["classes"]}
+        classes = [] if self.edges else self.manifest["task"]["classes"]
+        return learned and {**learned, "classes": classes}
+
+    @property
+    def edges(self) -> Manifest | None:
+        """What the run predicted of them, if anything."""
+        return self.manifest["task"].get("edges")
+
+    @property
+    def scale(self) -> tuple[float, float] | None:
+        return (own := self.manifest["task"].get("scale")) and tuple(own)
 
     def ids(self, node_type: str) -> pd.Index:
         """Of the nodes that the run learned rows for."""
@@ -115,10 +150,9 @@ class Inputs:
         for change in drift(self.manifest["profile"], graph) if "profile" in self.manifest else ():
             console.warn(change)
 
-    def conform(self, graph: Graph, scratch: Path, split: str | None) -> Graph:
-        """`graph` in the run's order of types and relations, reduced and split as the run's was."""
-        types, target = self.manifest["types"], self.manifest["task"]
-        learned = self.manifest["encoding"]
+    def conform(self, graph: Graph) -> Graph:
+        """`graph` in the run's order of types and relations. One that does not fit is refused."""
+        types, learned = self.manifest["types"], self.manifest["encoding"]
         if any(
             graph.encoding.get(k, {}) != learned.get(k, {})
             for k in ("rules", "long_form")
@@ -138,36 +172,49 @@ class Inputs:
                 f"The model was trained on {_schema(wanted, relations)}. "
                 f"This graph has {_schema(found, list(graph.adjacency))}."
             )
-        features, decodings = {}, {}
-        for number, name in enumerate(types):
-            if (path := self.folder / f"decoding_{number}.npy").exists():
-                decodings[name] = Decoding(*map_array(path))
-            if name in graph.features:
-                path = scratch / f"{number}.npy"
-                features[name] = self._reduce(number, name, graph, decodings.get(name), path)
-        shape = [graph.num_nodes[target["type"]], *[len(target["classes"])] * target["multi"]]
-        labels = np.zeros(shape, np.int8 if target["multi"] else np.int32)  # Only a shape.
+        weighted = self.manifest.get("weighted", False)
+        if weighted != graph.weighted:
+            raise QuietGNNError(f"The model was trained with{'out' * (not weighted)} edge weights.")
+        if (saved := self.edges) and (edges := graph.target.edges):
+            widths = saved["features"], _edge_facts(edges)["features"]
+            if widths[0] != widths[1]:
+                raise QuietGNNError(
+                    f"The model reads {widths[0]} features of each edge, and not {widths[1]}."
+                )
         return replace(
             graph,
             num_nodes={name: graph.num_nodes[name] for name in types},
             adjacency={relation: graph.adjacency[relation] for relation in relations},
-            features=features,
-            decodings=decodings,
-            target=Target(
-                target["type"], labels, tuple(target["classes"]), self._split(graph, split)
-            ),
         )
 
-    def _split(self, graph: Graph, kind: str | None) -> Split | None:
+    def reduce(self, graph: Graph, folder: Path) -> Graph:
+        """A graph that conforms, as the run's was. `folder` has or gets the rows that change."""
+        features, decodings = {}, {}
+        for number, name in enumerate(self.manifest["types"]):
+            if (path := self.folder / f"decoding_{number}.npy").exists():
+                decodings[name] = Decoding(*map_array(path))
+            if name in graph.features:
+                path = folder / f"{number}.npy"
+                features[name] = self._reduce(number, name, graph, decodings.get(name), path)
+        return replace(graph, features=features, decodings=decodings)
+
+    def target(self, graph: Graph, split: str | None) -> Target:
+        """That of predictions on a graph that conforms. Its labels are only a shape."""
+        saved, own = self.manifest["task"], graph.target
+        if own.edges is None:
+            own = Target(saved["type"], np.empty(0), (), self.node_split(graph, split))
+        count = own.edges.pairs.shape[1] if own.edges else graph.num_nodes[own.node_type]
+        shape = [count, *[len(saved["classes"])] * saved["multi"]]
+        labels = np.zeros(shape, np.int8 if saved["multi"] else np.int32)
+        return replace(own, labels=labels, class_names=tuple(saved["classes"]), scale=self.scale)
+
+    def node_split(self, graph: Graph, kind: str | None) -> Split | None:
         """The nodes of `graph` that the run trained, validated and tested on."""
         if "split" not in self.manifest:
             same = graph.checksums == self.manifest["checksums"]
             return choose_split(graph.target, kind).split if same else None
         saved = load_ids(self.folder / "split_ids.arrow")
-        ids = graph.ids(self.manifest["task"]["type"])
-        places = lookup(as_text(saved), as_text(ids), [plain])
-        parts = np.split(places, np.cumsum(self.manifest["split"][:2]))
-        return Split(*(np.sort(part[part >= 0]).astype(np.int64) for part in parts))
+        return split_among(saved, self.manifest["split"], graph.ids(self.manifest["task"]["type"]))
 
     def _reduce(
         self, number: int, name: str, graph: Graph, decoding: Decoding | None, path: Path
@@ -185,8 +232,9 @@ class Inputs:
                 return to_int8(chunk, decoding)
             return to_float16(chunk, name) if dtype == np.float16 else chunk
 
-        chunks = (convert(rows[run]) for run in row_chunks(*rows.shape))
-        save_chunks(path, (len(rows), width), dtype, chunks)
+        if not path.exists():
+            chunks = (convert(rows[run]) for run in row_chunks(*rows.shape))
+            save_chunks(path, (len(rows), width), dtype, chunks)
         return map_array(path)
 
 

@@ -60,6 +60,8 @@ def _strategy(config: Config, ranks: int) -> Sampled:
             "parallel.pushdown hands the first layer means in place of rows, which only QuietGNN's "
             "own layers can take. Remove it."
         )
+    if config.init_from:
+        raise QuietGNNError("init_from is for QuietGNN's own loop. Use loader.load_state_dict.")
     if config.ranks not in (None, ranks):
         raise QuietGNNError(
             f"ranks={config.ranks}, but there are {ranks}, and a loader starts none. Remove it, "

@@ -4,43 +4,43 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from quietgnn.comm.peers import Peers
-from quietgnn.config.components import build
+from quietgnn.config.components import build, target
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import CacheConfig, Config
-from quietgnn.datasets.base import Dataset, open_prepared
-from quietgnn.datasets.cells import lookup, plain
+from quietgnn.datasets.base import Dataset, warn_of
 from quietgnn.datasets.prepared import Prepared
+from quietgnn.datasets.tables.pairs import read_pairs
+from quietgnn.datasets.tables.sheet import Sheet
+from quietgnn.datasets.targets import warnings_for
 from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.cagnet import OneD
 from quietgnn.graph.artifacts import replacing
 from quietgnn.graph.graph import Graph
-from quietgnn.job.agreement import data_facts
 from quietgnn.job.build import (
-    make_graph,
+    make_goal,
     make_model,
-    make_reduced,
     make_runtime,
     make_setup,
+    open_prepared,
     select_device,
     select_kernels,
     torchs_defaults,
 )
-from quietgnn.job.inputs import Inputs, as_text, save_inputs
+from quietgnn.job.inputs import Inputs
 from quietgnn.job.representations import depth_of, first_layers, paths_in, write_ids
+from quietgnn.job.trained import best_checkpoint, load_rows, load_weights, open_inputs
 from quietgnn.models.network import Network
-from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.parallel.data import DataParallel
 from quietgnn.parallel.setup import Strategy
 from quietgnn.runtime import Runtime
+from quietgnn.tasks.links import RECOMMENDATIONS, LinkPrediction
 from quietgnn.training.checkpoint_files import Checkpoint
-from quietgnn.training.checkpoints import newest_intact
 from quietgnn.training.evaluation import Evaluator
 
 _SETTABLE = (
@@ -57,134 +57,140 @@ def predict(
     representations: bool = False,
     prepared: Path | None = None,
     node_type: str | None = None,
+    top: int | None = None,
+    pairs: Path | Sheet | None = None,
 ) -> Path:
     """Returns the folder that it wrote to. `prepared` is a graph to use in place of the files.
 
     `node_type` asks for the representations of that type, and by default they are the target's.
+    `top` asks for recommendations, and `pairs` for those in place of the graph's own edges.
     """
     config = load_config(run, overrides, _SETTABLE)
     runtime = make_runtime(config, Peers(), select_device(config.device))
-    inputs, say = open_inputs(run), runtime.console.say
-    checkpoint = _best(run, list(inputs.manifest["types"]), runtime)
+    inputs = open_inputs(run)
+    _check(config, inputs, top, pairs)
+    checkpoint = best_checkpoint(run, list(inputs.manifest["types"]), runtime)
     if not (run / "summary.json").exists():
         runtime.console.warn(f"{run} is unfinished. This is its best model so far.")
 
-    dataset: Dataset = (
-        Prepared(name="own", path=str(prepared)) if prepared else build(config.dataset)
-    )
-    dataset, work_dir = dataset.like(inputs.encoding), runtime.work_dir
-    writable = os.access(
-        next(own for own in (work_dir, *work_dir.absolute().parents) if own.exists()), os.W_OK
-    )
-    if writable:
-        work_dir.mkdir(parents=True, exist_ok=True)
+    dataset = Prepared(name="own", path=str(prepared)) if prepared else build(config.dataset)
     with (
-        tempfile.TemporaryDirectory(dir=work_dir if writable else None) as scratch,
+        _opened(dataset.like(inputs.encoding), runtime) as (graph, runtime, scratch),
         select_kernels(config, runtime.bus.device).active(),
     ):
-        if not writable:
-            runtime = replace(runtime, work_dir=Path(scratch))
-        there = writable or dataset.is_prepared(work_dir)
-        graph = open_prepared(dataset, work_dir if there else runtime.work_dir, runtime.console)
         own = inputs.describes(graph)
         if output is None:
             moved = any(typed.startswith("dataset.") for typed in overrides)
             output = run if own and not moved else run / "predicted" / graph.key
-        conformed = inputs.conform(graph, Path(scratch), config.dataset.split)
+            output = run / "predicted" / pairs.name if isinstance(pairs, Path) else output
         if not own:
-            inputs.compare(graph, runtime.console)
-        graph = conformed
+            inputs.compare(inputs.conform(graph), runtime.console)
+        trained = _Trained(config, inputs, checkpoint, runtime, scratch)
+        output.mkdir(parents=True, exist_ok=True)
+        if top:
+            trained.recommend(trained.aimed(graph, whole=True), top, output / RECOMMENDATIONS)
+        if pairs or not top:
+            trained.predict(trained.aimed(graph, bool(pairs) or not own, pairs), output)
+        if representations or node_type:
+            trained.represent(trained.aimed(graph, whole=True), node_type, output)
+    return output
 
-        @contextmanager
-        def trained(config: Config, graph: Graph, model: Network | None) -> Iterator[Evaluator]:
-            evaluator = _one_process(config, graph, model, runtime)
-            with closing((algorithm := evaluator.algorithm).loader):
-                if model is None:
-                    best = checkpoint.dense("best") or checkpoint.dense("model")
-                    algorithm.model.load_state_dict(best)
-                _load_rows(algorithm, checkpoint, inputs, graph, runtime)
-                yield evaluator
 
+def _check(config: Config, inputs: Inputs, top: int | None, pairs: object) -> None:
+    if top is not None and not issubclass(target(config.task), LinkPrediction):
+        raise QuietGNNError(f"--top is for task=link_prediction, and this is {config.task.name}.")
+    if top is not None and top < 1:
+        raise QuietGNNError(f"--top must be 1 or more, and not {top}.")
+    if pairs and not inputs.edges:
+        raise QuietGNNError("--pairs is for a run that predicts edges, and this predicts nodes.")
+    if pairs and inputs.edges and inputs.edges["features"]:
+        raise QuietGNNError(
+            "This model reads the edges' features, which pairs lack. Add them to a copy of the "
+            "edge table with blank labels, and give that with dataset.path."
+        )
+
+
+@contextmanager
+def _opened(dataset: Dataset, runtime: Runtime) -> Iterator[tuple[Graph, Runtime, Path]]:
+    """With a scratch folder, which stands in for a `work_dir` that is read-only."""
+    work_dir = runtime.work_dir
+    nearest = next(own for own in (work_dir, *work_dir.absolute().parents) if own.exists())
+    if writable := os.access(nearest, os.W_OK):
+        work_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=work_dir if writable else None) as name:
+        working = runtime if writable else replace(runtime, work_dir=Path(name))
+        graph = open_prepared(dataset, runtime if dataset.is_prepared(work_dir) else working)
+        yield graph, working, Path(name)
+
+
+@dataclass(frozen=True)
+class _Trained:
+    config: Config
+    inputs: Inputs
+    checkpoint: Checkpoint
+    runtime: Runtime
+    scratch: Path
+
+    def aimed(self, graph: Graph, whole: bool, pairs: Path | Sheet | None = None) -> Graph:
+        """As the model reads it. Unless it is `whole`, the run's held-out edges are left out."""
+        inputs, goal = self.inputs, make_goal(self.config)
+        if saved := inputs.edges:
+            goal = replace(goal, name="/".join(saved["relation"]), cuts=saved["cuts"], whole=whole)
+            goal = replace(goal, split="random") if whole else goal  # Which uses no times.
+            graph = goal.aim(inputs.conform(graph), self.runtime.work_dir)
+        else:
+            read = graph.amounts if inputs.scale else graph.target
+            graph = replace(graph, warnings=warnings_for(graph, read))
+        if pairs and (edges := graph.target.edges):
+            given = replace(edges, pairs=read_pairs(pairs, graph, edges.relation), times=None)
+            graph = replace(graph, target=replace(graph.target, edges=given))
+        graph = inputs.reduce(inputs.conform(graph), self.scratch)
+        return replace(graph, target=inputs.target(graph, self.config.dataset.split))
+
+    def predict(self, graph: Graph, output: Path) -> None:
+        with self._evaluator(self.config, warn_of(graph, self.runtime.console)) as evaluator:
+            evaluator.write_predictions(path := output / "predictions.csv")
+        also, own = " and probabilities.csv" * bool(graph.target.class_names), graph.target
+        self.runtime.console.say(f"Wrote {path}{also}: {len(own.labels):,} {own.noun}")
+
+    def recommend(self, graph: Graph, count: int, path: Path) -> None:
+        with self._evaluator(self.config, warn_of(graph, self.runtime.console)) as evaluator:
+            assert isinstance(evaluator.task, LinkPrediction)
+            evaluator.task.write_recommendations(evaluator, count, path)
+        self.runtime.console.say(f"Wrote {path}: up to {count} for each '{graph.target.node_type}'")
+
+    def represent(self, graph: Graph, node_type: str | None, output: Path) -> None:
         name, (values, ids) = node_type or graph.target.node_type, paths_in(output, node_type)
-        with trained(config, graph, None) as evaluator:
-            model, other = evaluator.algorithm.model, name != graph.target.node_type
-            depth = depth_of(name, graph, model, len(config.train.fanout)) if other else None
-            output.mkdir(parents=True, exist_ok=True)
-            evaluator.write_predictions(output / "predictions.csv")
-            count = len(graph.target.labels)
-            say(f"Wrote {output / 'predictions.csv'} and probabilities.csv: {count:,} nodes")
-            if not (representations or node_type):
-                return output
+        with self._evaluator(self.config, graph) as evaluator:
+            model, other = evaluator.algorithm.model, name not in graph.target.seed_types
+            depth = depth_of(name, graph, model, len(self.config.train.fanout)) if other else None
             if depth is None:
-                evaluator.write_representations(values)
+                evaluator.write_representations(name, graph.num_nodes[name], values)
             elif depth == 0:
                 with replacing(values) as draft, draft.open("wb") as file:
                     np.save(file, evaluator.algorithm.loader.owned()[name].values.cpu().numpy())
         if depth:
-            with trained(*first_layers(config, graph, model, name, depth)) as evaluator:
-                evaluator.write_representations(values)
+            with self._evaluator(
+                *first_layers(self.config, graph, model, name, depth)
+            ) as evaluator:
+                evaluator.write_representations(name, graph.num_nodes[name], values)
         write_ids(graph.ids(name), ids)
-        say(f"Wrote {values}, with a row for each id in {ids.name}")
-    return output
+        self.runtime.console.say(f"Wrote {values}, with a row for each id in {ids.name}")
 
-
-def open_inputs(run: Path) -> Inputs:
-    """If they have been deleted, they are made again from the run's own graph."""
-    if not (folder := run / "inputs").exists():
-        config = load_config(run, (), ())
-        runtime = make_runtime(config, Peers(), torch.device("cpu"))
-        raw = make_graph(config, runtime)
-        saved = _best(run, list(raw.num_nodes), runtime).manifest["identity"]
-        widths = {t: saved.get(f"the width of '{t}'", 1) for t in raw.features}
-        reduced, _ = make_reduced(config, raw, config.ranks or 1, runtime, widths)
-        if not data_facts(reduced).items() <= saved.items():
-            raise QuietGNNError(
-                f"{folder} is missing, and can be made again only from the data that the run was "
-                "trained on, which has changed. Put that back, or train again."
-            )
-        save_inputs(folder, raw, reduced, runtime)
-    return Inputs.open(folder)
-
-
-def _best(run: Path, types: Sequence[str], runtime: Runtime) -> Checkpoint:
-    checkpoint = newest_intact(run / "checkpoints", dict.fromkeys(types), runtime)
-    if checkpoint is None or checkpoint.manifest["progress"]["best_epoch"] is None:
-        raise QuietGNNError(f"{run} has no checkpoint of a whole epoch. Train it first.")
-    return checkpoint
-
-
-def _one_process(
-    config: Config, graph: Graph, model: Network | None, runtime: Runtime
-) -> Evaluator:
-    unweighted = replace(config.train, class_weights="none")
-    setup = make_setup(
-        replace(config, cache=CacheConfig(None, "none"), train=unweighted), graph, 1, runtime
-    )
-    strategy: Strategy = DataParallel()
-    if build(config.parallel).full_graph:
-        strategy = OneD(
-            **{k: v for k, v in config.parallel.own.items() if k in ("order", "normalize")}
-        )
-    model = model or make_model(config, setup).to(runtime.bus.device)
-    return Evaluator(strategy.build(setup, model), setup.task, runtime)
-
-
-def _load_rows(
-    algorithm: Algorithm, checkpoint: Checkpoint, inputs: Inputs, graph: Graph, runtime: Runtime
-) -> None:
-    """Rows follow the user's ids. A node that the run never saw gets its type's mean row."""
-    with algorithm.loader.rewriting() as owned:
-        for name, own in owned.items():
-            places = lookup(as_text(inputs.ids(name)), as_text(graph.ids(name)), [plain])
-            total = torch.zeros(own.values.shape[1], dtype=torch.float64)
-            for saved in checkpoint.rows(name, None):
-                rows, goals = saved.get("best", saved["values"]), places[saved["ids"].numpy()]
-                own.values[goals[goals >= 0]] = rows[goals >= 0]
-                total += rows.sum(0)
-            if len(unseen := np.setdiff1d(own.ids, places)):
-                own.values[unseen] = (total / max(1, len(places))).float()
-                most = 2 * len(unseen) > len(own.ids)
-                (runtime.console.warn if most else runtime.console.say)(
-                    f"{len(unseen):,} new '{name}' nodes get their type's mean row"
-                    + ". That is most of them: are their ids spelt as in training?" * most
-                )
+    @contextmanager
+    def _evaluator(
+        self, config: Config, graph: Graph, model: Network | None = None
+    ) -> Iterator[Evaluator]:
+        runtime, unweighted = self.runtime, replace(config.train, class_weights="none")
+        config = replace(config, cache=CacheConfig(None, "none"), train=unweighted)
+        setup = make_setup(config, graph, 1, runtime)
+        strategy: Strategy = DataParallel()
+        if build(config.parallel).full_graph:
+            kept = {k: v for k, v in config.parallel.own.items() if k in ("order", "normalize")}
+            strategy = OneD(**kept)
+        if model is None:
+            load_weights(model := make_model(config, setup).to(runtime.bus.device), self.checkpoint)
+        algorithm = strategy.build(setup, model)
+        with closing(algorithm.loader):
+            load_rows(algorithm.loader, self.checkpoint, self.inputs, graph, runtime)
+            yield Evaluator(algorithm, setup.task, runtime)

@@ -68,6 +68,8 @@ def _show(graph: Graph, console: Console) -> None:
     ]
     console.table("Relations", ["", "edges", "targets without one"], relations)
     names, labels = graph.target.class_names, graph.target.labels
+    if not names:
+        return
     counts = np.array([class_counts(labels[nodes], len(names)) for nodes in graph.split])
     commonest = np.argsort(-counts.sum(0), kind="stable")[:_MOST_CLASSES]
     classes = [[names[own], *(f"{count:,}" for count in counts[:, own])] for own in commonest]

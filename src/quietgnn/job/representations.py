@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from quietgnn.config.schema import Config
+from quietgnn.config.schema import Component, Config
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.artifacts import replacing
 from quietgnn.graph.graph import Graph, Hop, Target
 from quietgnn.models.base import Model
+from quietgnn.models.network import Head
 from quietgnn.tracking.csv_files import write_csv
 
 
@@ -61,7 +62,7 @@ def first_layers(
     parts = {own.name: getattr(graph, own.name) for own in fields(graph)}
     parts["target"] = Target(node_type, np.zeros(graph.num_nodes[node_type], np.int32), ("",), None)
     cut = deepcopy(model)
-    cut.layers, cut.node_type = cut.layers[:depth], node_type
+    cut.layers, cut.seed_types, cut.head = cut.layers[:depth], (node_type,), Head()
     # A model with a classifier takes all its layers for hidden ones.
     cut.classifier = nn.Linear(cut.shape.hidden, 1, device=next(cut.parameters()).device)
     train = config.train
@@ -70,5 +71,6 @@ def first_layers(
         "eval_fanout": (train.eval_fanout or train.fanout)[:depth],
     }
     sampler = "subgraph" if train.sampler == "subgraph" else "native"
-    config = replace(config, train=replace(train, sampler=sampler, **fanouts))  # type: ignore[arg-type]
+    task = Component("quietgnn.tasks.classification.Classification", "classification")
+    config = replace(config, task=task, train=replace(train, sampler=sampler, **fanouts))  # type: ignore[arg-type]
     return config, _FirstLayers(**parts, kept=tuple(graph.hops(model.shape.layers)[:depth])), cut

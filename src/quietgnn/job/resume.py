@@ -15,7 +15,7 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.job.agreement import data_facts
-from quietgnn.job.predict import open_inputs
+from quietgnn.job.trained import open_inputs
 from quietgnn.tracking.wandb_writer import flatten
 
 
@@ -28,7 +28,7 @@ def with_saved_model(config: Config, typed: Collection[str], folder: Path, peers
     ):
         return config
     self_term = config.model.self_term
-    if peers.rank == 0 and _has_checkpoint(folder) and (folder / "config.yaml").exists():
+    if peers.rank == 0 and has_checkpoint(folder) and (folder / "config.yaml").exists():
         self_term &= load_config(folder, [], []).model.self_term
     own = config.model.own | {"self_term": peers.share(self_term)[0]}
     return replace(config, model=replace(config.model, own=own))
@@ -48,6 +48,7 @@ def identity(config: Config, graph: Graph) -> dict[str, Any]:
     settings = {"dataset": config.dataset.name, "dataset.split": graph.target.split_name}
     settings |= {f"reduction.{k}": keys["reduction"][k] for k in ("dtype", "ratio")}
     settings["parallel.normalize"] = keys["parallel"]["normalize"]
+    settings |= {f"task.{k}": keys["task"].get(k) for k in ("name", "head") if k in keys["task"]}
     settings["optimizer._target_"] = str(config.optimizer._target_)
     return {**model, **settings, "seed": config.seed, **data_facts(graph)}
 
@@ -75,7 +76,7 @@ def earlier_widths(config: Config, folder: Path, peers: Peers) -> dict[str, int]
     if not config.resume or config.reduction.name != "auto":
         return None
     types = None
-    if peers.rank == 0 and _has_checkpoint(folder):
+    if peers.rank == 0 and has_checkpoint(folder):
         types = open_inputs(folder).manifest["types"]
     types = peers.share(types)[0]
     return types and {name: own["width"] for name, own in types.items() if "width" in own}
@@ -89,9 +90,13 @@ def retire(folder: Path, finished: bool, resumed: bool) -> None:
                 f"{folder} is finished, and has no checkpoint. Choose another run_dir."
             )
         shutil.rmtree(folder / "inputs", ignore_errors=True)
-    for name in () if finished else ("summary.json", "predictions.csv", "probabilities.csv"):
+    for name in (
+        ()
+        if finished
+        else ("summary.json", "predictions.csv", "probabilities.csv", "recommendations.csv")
+    ):
         (folder / name).unlink(missing_ok=True)
 
 
-def _has_checkpoint(folder: Path) -> bool:
+def has_checkpoint(folder: Path) -> bool:
     return any(folder.glob("checkpoints/*/manifest.json"))

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -38,6 +39,7 @@ from quietgnn.job.resume import (
     with_saved_model,
 )
 from quietgnn.job.stopping import StopRequest
+from quietgnn.job.warm_start import WarmStart
 from quietgnn.kernels.matmul import emulates_bfloat16
 from quietgnn.tasks.metrics import Scores
 from quietgnn.tracking.energy import metering
@@ -107,7 +109,10 @@ def run_job(
         signals = signals or StopRequest()
         if peers.rank == 0:
             stack.enter_context(occupying(folder, config.resume))
-        raw = make_graph(config, runtime, saved_encoding(folder, peers) if config.resume else None)
+        warm = WarmStart.open(config, folder, runtime) if config.init_from else None
+        config = warm.config if warm else config
+        encoding = saved_encoding(folder, peers) if config.resume else None
+        raw = warm.graph() if warm else make_graph(config, runtime, encoding)
         runtime.console.say(describe(config.dataset.name, raw))
         runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
         if peers.size > 1 and device.type == "cuda" and not peers.nccl:
@@ -120,8 +125,9 @@ def run_job(
                 "train.precision=bfloat16 is only emulated on this processor, and is slower "
                 "than float32."
             )
-        graph, reduction = make_reduced(
-            config, raw, peers.size, runtime, earlier_widths(config, folder, peers)
+        widths = earlier_widths(config, folder, peers)
+        graph, reduction = (
+            warm.reduced(raw) if warm else make_reduced(config, raw, peers.size, runtime, widths)
         )
         agree_on_data(peers, graph)
         trainer = make_trainer(config, graph, runtime, folder)
@@ -136,13 +142,15 @@ def run_job(
         )
         if config.resume:
             checkpoints.resume()
+        if warm and not checkpoints.earlier["resumes"]:
+            warm.load(trainer, graph)
 
         log = None
         if peers.rank == 0:
             finished = trainer.progress.finished(train.epochs, train.patience)
             retire(folder, finished, checkpoints.earlier["resumes"])
             save_config(config, folder)
-            save_inputs(folder / "inputs", raw, graph, runtime)
+            save_inputs(folder / "inputs", raw, graph, runtime, warm.inputs if warm else None)
             log = stack.enter_context(open_log(folder, run_name(config), to_tree(config)))
             for number, record in enumerate(trainer.progress.epochs):  # A kill may have cut them.
                 log.epoch(number, record)
@@ -157,12 +165,12 @@ def run_job(
             raise Interrupted(signals.received or signal.SIGTERM)
         signals.release()
 
-        test = _test(trainer, metric) if train.evaluate else {}
+        test, compared = _test(trainer, metric) if train.evaluate else ({}, {})
         if train.evaluate and train.predict:
             trainer.evaluator.write_predictions(folder / "predictions.csv")
         seconds = time.perf_counter() - start
         summary = summarize(trainer, metric, test, seconds, energy, checkpoints.earlier)
-        summary["reduction"] = reduction
+        summary |= {"task": config.task.name, **compared, "reduction": reduction}
         summary["shaped_bits_per_second"] = float(os.getenv(SHAPED, 0)) or None
         if log:
             log.result(summary)
@@ -182,17 +190,16 @@ def _choices(config: Config) -> str:
     return " ".join(f"{group}={getattr(config, group).name}" for group in groups)
 
 
-def _test(trainer: Trainer, metric: str) -> Scores:
-    """Warns if the model has learned nothing."""
+def _test(trainer: Trainer, metric: str) -> tuple[Scores, dict[str, Any]]:
+    """And what the summary says of the task's baseline. Warns if the model is no better."""
     task, progress = trainer.task, trainer.progress
     scores = trainer.evaluator.scores("test", metric)
     if len(task.seeds("test")):
-        task.warn_if_trivial(scores, task.seeds("test"), metric)
-    else:
-        best = progress.epochs[progress.best_epoch or 0]
-        validated = {name: best[f"val_{name}"] for name in task.metrics}
-        task.warn_if_trivial(validated, task.seeds("validation"), metric)
-    return scores
+        return scores, task.compare(scores, "test", metric)
+    best = progress.epochs[progress.best_epoch or 0]
+    validated = {name: best[f"val_{name}"] for name in task.metrics}
+    judged = len(task.seeds("validation"))
+    return scores, task.compare(validated, "validation", metric) if judged else {}
 
 
 def describe(name: str, graph: Graph) -> str:
@@ -201,13 +208,21 @@ def describe(name: str, graph: Graph) -> str:
         rows = "learned rows" if features is None else f"{features.shape[1]} features"
         return f"{count:,} {node_type} ({rows})"
 
-    train, validation, test = map(len, graph.split)
+    target, (train, validation, test) = graph.target, map(len, graph.split)
+    what = (
+        f"{len(target.class_names)} classes"
+        if target.class_names
+        else "amounts"
+        if target.scale
+        else "links"
+    )
+    how = f", split by {target.split_name}" * (target.split_name == "time")
     return "\n".join(
         [
             *graph.notes,
             f"{name}: {', '.join(map(nodes, graph.num_nodes, graph.num_nodes.values()))}; "
             f"{graph.num_edges:,} edges in {len(graph.adjacency)} relation(s)",
-            f"Predicting {len(graph.target.class_names)} classes of {graph.target.node_type}: "
-            f"{train:,} training, {validation:,} validation and {test:,} test nodes",
+            f"Predicting {what} of {target.edges.relation if target.edges else target.node_type}: "
+            f"{train:,} training, {validation:,} validation and {test:,} test {target.noun}{how}",
         ]
     )

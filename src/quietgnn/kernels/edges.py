@@ -1,7 +1,7 @@
 """Sparse matrices, as the kernels take them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
@@ -15,6 +15,9 @@ class Frontier(NamedTuple):
     indices: Tensor
     nodes: Tensor
     key: int
+    degrees: Tensor | None = None
+    """If given, only so many of each node's first edges are drawn from, and what is found is their
+    places in `indices`."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class Edges:
         if self.weights is not None:
             return self.weights
         return 1 / self.offsets.diff()[self.targets()].float()
+
+    def averaged(self) -> "Edges":
+        """With each target's weights adding up to 1, unless all are 0."""
+        if self.weights is None:
+            return self
+        totals = torch.segment_reduce(self.weights, "sum", offsets=self.offsets, unsafe=True)
+        return replace(self, weights=self.weights / totals.clamp(min=1e-30)[self.targets()])
 
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Edges":
         weights = None if self.weights is None else move(self.weights)

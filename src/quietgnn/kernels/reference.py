@@ -173,10 +173,10 @@ def overlay(index: Tensor, slots: Tensor, start: int) -> Tensor:
 
 
 def _floyd(
-    indptr: Tensor, indices: Tensor, nodes: Tensor, key: int, fanout: int
+    indptr: Tensor, indices: Tensor, nodes: Tensor, key: int, first: Tensor | None, fanout: int
 ) -> tuple[Tensor, Tensor]:
     starts = indptr[nodes].long()
-    degrees = indptr[nodes + 1] - starts
+    degrees = indptr[nodes + 1] - starts if first is None else first.long()
     counts = degrees if fanout < 0 else degrees.clamp(max=fanout)
     offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
     owner = torch.repeat_interleave(counts)
@@ -189,7 +189,8 @@ def _floyd(
             pick = (draw_each(node_keys, nodes.new_full((), j)) >> 31) * (spare + j + 1) >> 32
             chosen[:, j] = torch.where((chosen[:, :j] == pick[:, None]).any(1), spare + j, pick)
         positions[crowded[owner]] = chosen.flatten()
-    return offsets.int(), indices[starts[owner] + positions].long()
+    places = starts[owner] + positions
+    return offsets.int(), indices[places].long() if first is None else places
 
 
 def _number(ids: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from quietgnn.comm.failures import PeerLostError
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.world import join_world, launched
+from quietgnn.config.components import target
 from quietgnn.config.compose import Job, composing
 from quietgnn.config.loader import Source
 from quietgnn.config.overrides import key_of, quoted
@@ -22,6 +23,7 @@ from quietgnn.launch.runner import Runner, settle_ranks
 from quietgnn.launch.slurm import adopt_slurm
 from quietgnn.launch.sweep import together
 from quietgnn.launch.task import Aborted, Task
+from quietgnn.tasks.metrics import ERRORS, merit, shown
 from quietgnn.tracking.console import Console
 
 
@@ -86,7 +88,8 @@ def _compose(flags: Namespace, source: Source) -> tuple[list[Job], bool]:
             raise QuietGNNError("A search follows the validation metric. Type train.evaluate=true.")
         direction = "hydra.sweeper.direction"
         if "direction" in hydra.sweeper and direction not in map(key_of, flags.overrides):
-            flags.overrides.append(f"{direction}=maximize")  # Every metric is better when higher.
+            lower = ERRORS.keys() >= target(jobs[0].config.task).metrics.keys()
+            flags.overrides.append(f"{direction}={'minimize' if lower else 'maximize'}")
         return jobs, not composer.is_grid
 
 
@@ -109,5 +112,5 @@ def _name_best_trial(root: Path, console: Console) -> None:
         if (score := summary[f"val_{summary['metric']}"]) is not None:
             trials.append((score, summary["metric"], path.parent))
     with suppress(ValueError):
-        score, metric, folder = max(trials, key=lambda trial: trial[0])
-        console.say(f"Best trial: {folder}, with validation {metric} {score:.2%}")
+        score, metric, folder = max(trials, key=lambda trial: merit(trial[1], trial[0]))
+        console.say(f"Best trial: {folder}, with validation {metric} {shown(metric, score)}")

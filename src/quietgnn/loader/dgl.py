@@ -7,19 +7,20 @@ from torch import Tensor
 
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.graph.graph import Graph
-from quietgnn.loader.pyg import metadata
+from quietgnn.loader.pyg import metadata, weights_of
 from quietgnn.sampling.block import Block
 
 
 def to_blocks(
-    graph: Graph, blocks: Sequence[Block], rows: Mapping[str, Tensor], labels: Tensor
+    graph: Graph, blocks: Sequence[Block], rows: Mapping[str, Tensor], labels: Tensor | None
 ) -> list[Any]:
-    """The first has the inputs as `feat`, and the last has the seeds' `label`."""
+    """The first has the inputs as `feat`, and the last has the seeds' `label`, if given."""
     names = {name: "_N" if graph.homogeneous else name for name in graph.num_nodes}
     converted = [_convert(graph, block, names) for block in blocks]
     for name, own in rows.items():
         converted[0].srcnodes[names[name]].data["feat"] = own
-    converted[-1].dstnodes[names[graph.target.node_type]].data["label"] = labels
+    if labels is not None:
+        converted[-1].dstnodes[names[graph.target.node_type]].data["label"] = labels
     return converted
 
 
@@ -32,6 +33,9 @@ def _convert(graph: Graph, block: Block, names: Mapping[str, str]) -> Any:
     sides = [{names[t]: own.get(t, none) for t in names} for own in (block.sources, block.targets)]
     counts = ({name: len(ids) for name, ids in side.items()} for side in sides)
     converted = dgl.create_block(edges, *counts, device=none.device)
+    for relation, key in zip(graph.adjacency, edges, strict=True):
+        if "weights" in graph.edge_data.get(relation, ()):
+            converted.edges[key].data["weight"] = weights_of(block, relation)
     for nodes, side in zip((converted.srcnodes, converted.dstnodes), sides, strict=True):
         for name, ids in side.items():
             nodes[name].data[dgl.NID] = ids

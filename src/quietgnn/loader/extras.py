@@ -6,7 +6,7 @@ from typing import NamedTuple
 from quietgnn.graph.graph import Relation
 from quietgnn.kernels.convolve import Sum
 from quietgnn.sampling.block import Block
-from quietgnn.sampling.topology import Topology
+from quietgnn.sampling.view import View
 
 
 class Aggregation(NamedTuple):
@@ -21,7 +21,7 @@ class Aggregation(NamedTuple):
 
 
 class Extras(NamedTuple):
-    transform: Callable[[Block, Topology], Block] | None = None
+    transform: Callable[[Block, View], Block] | None = None
     """Applied to each block once it is sampled, to weigh or renumber its edges."""
     sums: Sequence[Sequence[Aggregation]] | None = None
     """For each target type, if that is all the first layer does with its rows."""

@@ -21,6 +21,8 @@ from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.prefetch import Prefetcher
 from quietgnn.sampling.schedule import Step
+from quietgnn.sampling.seeding import Pairs, Seeding
+from quietgnn.sampling.view import View
 from quietgnn.store.base import NO_MEANS, Access, Means, Plan, Request, Store
 from quietgnn.store.embeddings import EmbeddingPlan, Embeddings, Owned
 from quietgnn.store.pushdown import push_down
@@ -32,6 +34,8 @@ class SampledBatch:
     global_size: int
     key: int
     blocks: list[Block]
+    pairs: Pairs | None
+    """If the seeds are edges."""
     features: Plan
     embeddings: EmbeddingPlan | None
     rows: dict[str, Rows] = field(default_factory=dict)
@@ -79,21 +83,26 @@ class Loader(BatchSource):
             with self._batches(steps[first:], Access.TRAIN) as batches:
                 yield batches
 
-    def evaluation(self, seeds: np.ndarray) -> AbstractContextManager[Batches]:
-        return self._batches(self.sampling.schedule.evaluation(seeds), Access.READ)
+    def evaluation(self, seeds: np.ndarray, seeding: Seeding) -> AbstractContextManager[Batches]:
+        return self._batches(self.sampling.evaluation(seeds, seeding), Access.READ, seeding)
 
-    def plan(self, step: Step, access: Access) -> SampledBatch:
-        """Sample a batch, and decide where each of its rows comes from. Collective."""
-        sampling, timers = self.sampling, self.runtime.timers
-        seeds = step.seeds[self.runtime.peers.rank]
+    def plan(self, step: Step, access: Access, seeding: Seeding | None = None) -> SampledBatch:
+        """Sample a batch, and decide where each of its rows comes from. Collective.
+
+        `seeding` is by default that of training.
+        """
+        sampling, timers, rank = self.sampling, self.runtime.timers, self.runtime.peers.rank
         with timers.phase("sample"):
+            query = (seeding or sampling.seeding).query(step, rank)
             fanout = sampling.fanout if access is Access.TRAIN else sampling.eval_fanout
-            blocks = sampling.sampler.sample(seeds, fanout, step.key)
+            blocks = sampling.sampler.sample(query, fanout, step.key)
             if transform := self._extras.transform:
-                blocks = [transform(block, sampling.sampler.topology) for block in blocks]
+                view = View.of(sampling.sampler.topology, query)
+                blocks = [transform(block, view) for block in blocks]
         with timers.phase("plan"):
             blocks[0], means = self._push_down(blocks[0], access)
             blocks = self._on_device(blocks)
+            pairs = query.pairs and query.pairs.moved(self._to_device)
             requests = [
                 {t: Request.of(blocks[0].sources[t], means.get(t, NO_MEANS)) for t in store.shapes}
                 for store in self._stores
@@ -102,7 +111,7 @@ class Loader(BatchSource):
             learned = (
                 self.embeddings.plan(requests[1], access, self._ahead) if self.embeddings else None
             )
-        return SampledBatch(seeds, step.size, step.key, blocks, features, learned)
+        return SampledBatch(step.seeds[rank], step.size, step.key, blocks, pairs, features, learned)
 
     def step(self, batch: SampledBatch, scale: float = 1.0) -> None:
         """The rows' gradients are multiplied by `scale`."""
@@ -134,18 +143,20 @@ class Loader(BatchSource):
         self._prefetcher.close()
 
     @contextmanager
-    def _batches(self, steps: Sequence[Step], access: Access) -> Iterator[Batches]:
+    def _batches(
+        self, steps: Sequence[Step], access: Access, seeding: Seeding | None = None
+    ) -> Iterator[Batches]:
         self.runtime.bus.synchronize()  # The side stream reads what the set-up has written.
-        with self._prefetcher.map(partial(self._prepare, access), steps) as prepared:
+        with self._prefetcher.map(partial(self._prepare, access, seeding), steps) as prepared:
             if self._prefetcher.depth:
                 prepared = self.runtime.timers.each("wait", prepared)
             yield Batches(len(steps), self._deliver(prepared))
 
-    def _prepare(self, access: Access, step: Step) -> SampledBatch:
+    def _prepare(self, access: Access, seeding: Seeding | None, step: Step) -> SampledBatch:
         """On the prefetch thread: all that does not depend on earlier steps."""
         bus, sums = self.runtime.bus, self._extras.sums
         with bus.ahead():
-            batch = self.plan(step, access)
+            batch = self.plan(step, access, seeding)
             if not self.features.fetches_ahead(self.runtime.peers):
                 self._unfetched.append(batch)
                 return batch
@@ -208,4 +219,7 @@ class Loader(BatchSource):
             ids = {name: bus.for_compute(own) for name, own in sources.items()}
             return [block.moved(bus.for_compute, ids) for block in blocks]
         ids = {name: bus.send_ids(own.numpy()) for name, own in sources.items()}
-        return [block.moved(partial(bus.to_device, purpose="blocks"), ids) for block in blocks]
+        return [block.moved(self._to_device, ids) for block in blocks]
+
+    def _to_device(self, part: Tensor) -> Tensor:
+        return self.runtime.bus.to_device(part, "blocks")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Graph
+from quietgnn.graph.graph import Graph, Relation
 from quietgnn.sampling.block import Block
 
 EdgeType = tuple[str, str, str]
@@ -49,26 +49,42 @@ def edge_indexes(graph: Graph, subgraph: Block) -> dict[EdgeType, Tensor]:
     return {name: found.get(relation, none) for name, relation in named}
 
 
-def to_data(graph: Graph, blocks: Sequence[Block], x: Mapping[str, Tensor], y: Tensor) -> Any:
-    """`blocks` are a `SubgraphSampler`'s. `y` has a label for each node of the predicted type."""
-    pyg, predicted, hops = import_pyg().data, graph.target.node_type, blocks[::-1]
+def to_data(graph: Graph, blocks: Sequence[Block], x: Mapping[str, Tensor]) -> Any:
+    """`blocks` are a `SubgraphSampler`'s."""
+    pyg, hops, none = import_pyg().data, blocks[::-1], blocks[0].sources[graph.target.node_type][:0]
     data = pyg.Data() if graph.homogeneous else pyg.HeteroData()
     for name, rows in x.items():
         nodes = data if graph.homogeneous else data[name]
-        nodes.x, nodes.n_id = rows, blocks[0].sources.get(name, y.new_zeros(0, dtype=torch.int64))
+        nodes.x, nodes.n_id = rows, blocks[0].sources.get(name, none)
         reached = (hops[0].targets, *(block.sources for block in hops))
         nodes.num_sampled_nodes = _growth([len(own.get(name, ())) for own in reached])
-        if name == predicted:
-            nodes.y, nodes.batch_size = y, len(hops[0].targets[name])
     for r, (key, index) in zip(
         graph.adjacency, edge_indexes(graph, blocks[0]).items(), strict=True
     ):
         edges = data if graph.homogeneous else data[key]
         edges.edge_index = index
+        if "weights" in graph.edge_data.get(r, ()):
+            edges.edge_weight = weights_of(blocks[0], r)
         edges.num_sampled_edges = _growth(
             [len(b.edges[r].sources) if r in b.edges else 0 for b in hops]
         )
     return data
+
+
+def seeded(graph: Graph, data: Any) -> Any:
+    """The part of `data` that is about the predicted type or relation."""
+    if graph.homogeneous:
+        return data
+    if (edges := graph.target.edges) is None:
+        return data[graph.target.node_type]
+    return data[metadata(graph)[1][list(graph.adjacency).index(edges.relation)]]
+
+
+def weights_of(block: Block, relation: Relation) -> Tensor:
+    """Of a relation that has them, which the block may lack."""
+    if relation in block.edges and (weights := block.edges[relation].weights) is not None:
+        return weights
+    return next(iter(block.sources.values()))[:0].float()
 
 
 def _growth(totals: list[int]) -> list[int]:

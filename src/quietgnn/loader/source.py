@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from quietgnn.sampling.seeding import Pairs, Seeding
 from quietgnn.store.embeddings import Owned
 
 
@@ -18,6 +19,10 @@ class Batch(Protocol):
     @property
     def global_size(self) -> int:
         """How many all ranks have together."""
+
+    @property
+    def pairs(self) -> Pairs | None:
+        """If the seeds are edges."""
 
 
 class Batches(NamedTuple):
@@ -35,7 +40,7 @@ class BatchSource(ABC):
         """From the step `first` on."""
 
     @abstractmethod
-    def evaluation(self, seeds: np.ndarray) -> AbstractContextManager[Batches]:
+    def evaluation(self, seeds: np.ndarray, seeding: Seeding) -> AbstractContextManager[Batches]:
         """Over all ranks, the batches hold each of `seeds` once."""
 
     def step(self, batch: Any) -> None:  # noqa: B027

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from quietgnn.kernels.project import Projection
 from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Aggregation, Extras
-from quietgnn.models.network import Network, Outputs, Shape
+from quietgnn.models.network import Network, Outputs, Shape, end_to_end
 from quietgnn.sampling.block import Block
-from quietgnn.sampling.topology import Topology
+from quietgnn.sampling.view import View
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,11 @@ _NORMS: dict[str, Callable[[int], nn.Module]] = {
 
 
 class Model(Network):
-    """A stack of our own layers. It holds parameters only for what can reach the predicted type.
+    """A stack of our own layers. It holds parameters only for what can reach the predicted types.
 
     With several node types, each featured type has an affine map to `hidden`, and so have
     embeddings of another width. With one type, the first layer reads the rows as they are.
+    Where edges are predicted, a node's output is the sum of all its layers', before their ReLU.
     """
 
     linear: ClassVar[bool] = True
@@ -130,7 +131,7 @@ class Model(Network):
     def __init__(self, graph: Graph, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.node_type = graph.target.node_type
+        self.seed_types, self._sums_layers = graph.target.seed_types, bool(graph.target.edges)
         hops, classes = graph.hops(shape.layers), shape.outputs
         widths = {t: graph.input_widths(shape.embedding_dim)[t] for t in hops[0].sources}
         mapping = len(widths) > 1 or self.needs_hidden_inputs
@@ -140,7 +141,7 @@ class Model(Network):
             if mapping and (name in graph.features or width != shape.hidden)
         ]
         self.maps = nn.ModuleList(nn.Linear(widths[t], shape.hidden) for t in self.mapped_types)
-        first = shape.hidden if mapping else widths[self.node_type]
+        first = shape.hidden if mapping else widths[graph.target.node_type]
         last = classes if self.linear else shape.hidden
         sizes = [first, *[shape.hidden] * (shape.layers - 1), last]
         self.layers = nn.ModuleList(map(self.make_layer, hops, sizes, sizes[1:]))
@@ -150,6 +151,10 @@ class Model(Network):
         self._decoded_types = list(graph.decodings)
         for number, decoding in enumerate(graph.decodings.values()):
             self.register_buffer(f"decoding_{number}", torch.from_numpy(np.stack(decoding)))
+
+    @property
+    def takes_weights(self) -> bool:
+        return self.linear
 
     @abstractmethod
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:
@@ -166,9 +171,9 @@ class Model(Network):
         return Extras(self.transform, sums)
 
     @staticmethod
-    def transform(block: Block, topology: Topology) -> Block:
+    def transform(block: Block, view: View) -> Block:
         """Add what the layers need of the whole graph. The loader runs it, ahead of the step."""
-        return block
+        return replace(block, edges={r: own.averaged() for r, own in block.edges.items()})
 
     def _inputs(self, rows: Mapping[str, Rows], sums: list[Tensor] | None) -> Inputs:
         return Inputs(
@@ -195,11 +200,19 @@ class Model(Network):
 
         inputs = self._inputs(rows, sums)
         hidden: dict[str, Tensor] = {}
+        shortcuts = []
         for depth, (layer, block) in enumerate(zip(self.layers[:-1], blocks[:-1], strict=True)):
-            hidden = {t: activate(depth, t, x) for t, x in layer(block, inputs).items()}
+            computed = layer(block, inputs)
+            shortcuts += [self._of_seeds(computed, blocks).clone()] if self._sums_layers else []
+            hidden = {t: activate(depth, t, x) for t, x in computed.items()}
             inputs = Inputs({t: Rows.tracking(x) for t, x in hidden.items()})
-        out: Tensor = self.layers[-1](blocks[-1], inputs)[self.node_type]
+        computed = self.layers[-1](blocks[-1], inputs)
         if self.classifier is None:
-            return Outputs(hidden.get(self.node_type, out)[: len(out)], out)
-        out = activate(len(blocks) - 1, self.node_type, out)
-        return Outputs(out, matmul(out, self.classifier.weight.T) + self.classifier.bias)
+            logits = end_to_end([computed[name] for name in self.seed_types])
+            return Outputs(self._of_seeds(hidden or computed, blocks), sum(shortcuts, logits))
+        out = end_to_end([activate(len(blocks) - 1, t, computed[t]) for t in self.seed_types])
+        logits = matmul(out, self.classifier.weight.T) + self.classifier.bias
+        return Outputs(out, sum(shortcuts, logits))
+
+    def _of_seeds(self, values: Mapping[str, Tensor], blocks: Sequence[Block]) -> Tensor:
+        return end_to_end([values[t][: len(blocks[-1].targets[t])] for t in self.seed_types])

@@ -3,7 +3,9 @@
 h'(v) = (sum over u in v's neighbours and v itself of h(u) / sqrt(d(u) d(v))) W + b
 
 d is one more than the in-degree in the whole graph, over all relations. A sampled sum is scaled
-by (neighbours / sampled neighbours), so its expectation is the full sum.
+by (neighbours / sampled neighbours), so its expectation is the full sum. Where edges have weights,
+each term is multiplied by its own, and d adds them up. An edge that the batch may not see counts
+nowhere.
 """
 
 from dataclasses import replace
@@ -15,7 +17,7 @@ from quietgnn.graph.graph import Hop
 from quietgnn.kernels.edges import Edges
 from quietgnn.models.base import LinearLayer, Message, Model, by_source, weight_matrix
 from quietgnn.sampling.block import Block, loops
-from quietgnn.sampling.topology import Topology
+from quietgnn.sampling.view import View
 
 
 class GCNLayer(LinearLayer):
@@ -32,15 +34,17 @@ class GCN(Model):
         return GCNLayer(hop, inputs, outputs)
 
     @staticmethod
-    def transform(block: Block, topology: Topology) -> Block:
+    def transform(block: Block, view: View) -> Block:
         """Weigh the edges, and the self-loops."""
-        norms = {t: _degrees(topology, t, ids).rsqrt() for t, ids in block.sources.items()}
+        norms = {t: _degrees(view, t, ids).rsqrt() for t, ids in block.sources.items()}
         weighted = {}
         for relation, edges in block.edges.items():
             nodes = block.targets[relation.target]
-            degrees = topology.degrees(relation, nodes)
+            degrees = view.degrees(relation, nodes)
             scale = norms[relation.target][: len(nodes)] * degrees / edges.offsets.diff()
             weights = norms[relation.source][edges.sources] * scale[edges.targets()]
+            if edges.weights is not None:
+                weights *= edges.weights
             weighted[relation] = replace(edges, weights=weights)
         for name, ids in block.targets.items():
             weighted[loops(name)] = Edges.loops(
@@ -49,9 +53,9 @@ class GCN(Model):
         return replace(block, edges=weighted)
 
 
-def _degrees(topology: Topology, node_type: str, nodes: Tensor) -> Tensor:
+def _degrees(view: View, node_type: str, nodes: Tensor) -> Tensor:
     degrees = torch.ones_like(nodes)
-    for relation in topology.graph.adjacency:
+    for relation in view.graph.adjacency:
         if relation.target == node_type:
-            degrees += topology.degrees(relation, nodes)
+            degrees = degrees + view.strengths(relation, nodes)
     return degrees.float()

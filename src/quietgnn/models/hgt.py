@@ -21,7 +21,7 @@ from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
 from quietgnn.models.base import Inputs, own_rows, weight_matrix
 from quietgnn.sampling.block import Block
-from quietgnn.sampling.topology import Topology
+from quietgnn.sampling.view import View
 
 
 class HGTLayer(nn.Module):
@@ -81,9 +81,9 @@ class HGT(AttentionModel):
         return HGTLayer(hop, outputs, self.heads)
 
     @staticmethod
-    def transform(block: Block, topology: Topology) -> Block:
+    def transform(block: Block, view: View) -> Block:
         """Merge the edges into each type. Their sources are the relations' picks, end to end."""
-        block, merged = AttentionModel.transform(block, topology), {}
+        block, merged = AttentionModel.transform(block, view), {}
         for name in block.targets:
             if relations := [r for r in block.edges if r.target == name]:
                 starts = np.cumsum([0, *(len(block.picks[r]) for r in relations)]).tolist()

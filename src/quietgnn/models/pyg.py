@@ -1,18 +1,20 @@
 """`model=pyg`: any module that is called as PyG's are, on each batch's subgraph."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from quietgnn.choices import Choices
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader import pyg
 from quietgnn.loader.extras import Extras
-from quietgnn.models.network import Network, Outputs, Shape
+from quietgnn.models.network import LINEAR_ONES, Network, Outputs, Shape, end_to_end
 from quietgnn.sampling.block import Block
 
 
@@ -43,6 +45,31 @@ class PyG(Network):
                 f"needs {shape.outputs}. Let it take out_channels, or set that in model.module."
             )
 
+    @classmethod
+    def refusals(cls, choices: Choices) -> Iterator[str]:
+        keys, model = choices.keys, choices.typed("model")
+        if "model.module._target_" not in keys:
+            yield f"{model} needs a class, as in model.module._target_=torch_geometric.nn.GAT."
+        if (sampler := keys["train.sampler"]) != "subgraph":
+            yield (
+                f"{model} takes one subgraph, and train.sampler={sampler} gives a block for each "
+                "layer. Type train.sampler=subgraph."
+            )
+        for key, off, reason in (
+            ("parallel.pushdown", False, "hands the first layer means in place of rows"),
+            ("train.precision", "float32", "is that of QuietGNN's own products"),
+            ("model.norm", "none", "lies between QuietGNN's own layers"),
+        ):
+            if keys.get(key, off) != off:
+                advice = f"{LINEAR_ONES}, or remove {key}."
+                yield f"{key} {reason}, and {model} has its own layers. {advice}"
+
+    @property
+    def takes_weights(self) -> bool:
+        accepts = "edge_weight" in inspect.signature(self.module.forward).parameters
+        usable = getattr(self.module, "supports_edge_weight", True) and not self._by_type
+        return self._graph.weighted and accepts and usable
+
     def extras(self) -> Extras:
         return Extras(dense=True)
 
@@ -54,12 +81,18 @@ class PyG(Network):
         sums: list[Tensor] | None = None,
     ) -> Outputs:
         x = pyg.inputs(self._widths, {name: own.matrix() for name, own in rows.items()})
-        seeds = blocks[-1].targets[self._graph.target.node_type]
+        targets, graph = blocks[-1].targets, self._graph
+        seeds = targets[graph.target.node_type]
+        options = {}
+        if self.takes_weights:
+            (edges,) = blocks[0].edges.values()
+            options["edge_weight"] = edges.weights
         with torch.random.fork_rng([seeds.device] if seeds.is_cuda else []):
             torch.default_generator.manual_seed(key)  # So that a resumed run drops the same values.
             if seeds.is_cuda:
                 torch.cuda.manual_seed(key)
-            logits = self._call(x, pyg.edge_indexes(self._graph, blocks[0]))[: len(seeds)]
+            found = self._call(x, pyg.edge_indexes(graph, blocks[0]), **options)
+        logits = end_to_end([own[: len(targets[name])] for name, own in found.items()])
         return Outputs(logits, logits)
 
     def _make(self, make: partial[nn.Module], shape: Shape) -> nn.Module:
@@ -87,8 +120,13 @@ class PyG(Network):
         x = {name: torch.zeros(1, width) for name, width in self._widths.items()}
         edges = dict.fromkeys(pyg.metadata(self._graph)[1], torch.zeros(2, 1, dtype=torch.int64))
         self.eval()
-        return self._call(x, edges)
+        return self._call(x, edges)[self._graph.target.node_type]
 
-    def _call(self, x: Mapping[str, Tensor], edges: Mapping[pyg.EdgeType, Tensor]) -> Tensor:
-        out = self.module(x, edges) if self._by_type else self.module(*x.values(), *edges.values())
-        return out[self._graph.target.node_type] if isinstance(out, Mapping) else out
+    def _call(
+        self, x: Mapping[str, Tensor], edges: Mapping[pyg.EdgeType, Tensor], **options: Any
+    ) -> dict[str, Tensor]:
+        arguments = (x, edges) if self._by_type else (*x.values(), *edges.values())
+        out, types = self.module(*arguments, **options), self._graph.target.seed_types
+        if not isinstance(out, Mapping) and len(types) > 1:
+            raise QuietGNNError(f"model.module must return a dict, with {' and '.join(types)}.")
+        return {name: out[name] if isinstance(out, Mapping) else out for name in types}

@@ -40,8 +40,7 @@ class Partitioned(Sampled):
         """Collective."""
         partition = self.partition(setup)
         partition.agree(setup.runtime.peers)
-        owners = partition.owners[setup.graph.target.node_type]
-        return replace(setup, sampling=setup.sampling.rescheduled(owners=owners))
+        return replace(setup, sampling=setup.sampling.partitioned(partition.owners))
 
     def prepare(self, setup: Setup) -> None:
         setup = self.scheduled(setup)
@@ -65,7 +64,7 @@ class Partitioned(Sampled):
 
     def describe(self, setup: Setup) -> dict[str, Any]:
         owners, count = self.partition(setup).owners, partial(np.bincount, minlength=setup.ranks)
-        training = owners[setup.graph.target.node_type][setup.sampling.seeds]
+        training = setup.sampling.seeding.owners(owners)[setup.sampling.seeds]
         nodes = {name: count(own).tolist() for name, own in owners.items()}
         return {"partition": {"nodes": nodes, "training_nodes": count(training).tolist()}}
 

@@ -63,9 +63,9 @@ class Sampled(Strategy):
         def forward(batch: SampledBatch, hidden: bool) -> Tensor:
             with setup.runtime.timers.phase("forward"):
                 outputs = model.outputs(batch.blocks, batch.rows, batch.key, batch.sums)
-            return outputs.hidden if hidden else outputs.logits
+                return outputs.hidden if hidden else outputs.logits
 
         setup = self.scheduled(setup)
         loader, details = self.loader(setup, model.extras())
         details |= self.describe(setup)
-        return Algorithm(loader, model, forward, setup.runtime.peers, details)
+        return Algorithm(loader, model, forward, setup.runtime.peers, details, model.head)

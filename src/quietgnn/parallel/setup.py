@@ -1,10 +1,11 @@
 """A way to train, and what it is given to build itself from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from quietgnn.choices import Choices
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
 from quietgnn.models.network import Network, Shape
@@ -87,6 +88,10 @@ class Strategy(ABC):
     @property
     def samples_on_device(self) -> bool:
         return False
+
+    def refusals(self, choices: Choices) -> Iterator[str]:
+        """Why it cannot go with the job's other options."""
+        return iter(())
 
     def check(self, ranks: int) -> None:  # noqa: B027
         """Raise, before any work, if these settings cannot run on that many ranks."""

@@ -19,7 +19,9 @@ from quietgnn.kernels.memory import as_tensor
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.network import Network
 from quietgnn.parallel.setup import Setup
+from quietgnn.planner.sample import middle_step
 from quietgnn.planner.walk import rows_read
+from quietgnn.sampling.view import View
 
 _REPEATS = 3
 
@@ -59,6 +61,7 @@ def probe_batch(setup: Setup, model: Network, bus: Bus) -> Probe:
             setup.shape,
             type(sampling.sampler),
             batch,
+            sampling.seeding.key,
             torch.get_num_threads(),
             bus.device,
             selection().settings,
@@ -71,12 +74,15 @@ def probe_batch(setup: Setup, model: Network, bus: Bus) -> Probe:
 
 def _measure(setup: Setup, model: Network, bus: Bus) -> Probe:
     graph, sampling, model = setup.graph, setup.sampling, model.to(bus.device).train()
-    step, width = sampling.steps(0)[0], setup.shape.embedding_dim
-    sampled = sampling.sampler.sample(max(step.seeds, key=len), sampling.fanout, step.key)
+    step, width = middle_step(sampling), setup.shape.embedding_dim
+    query = sampling.seeding.query(step, step.busiest)
+    sampled = sampling.sampler.sample(query, sampling.fanout, step.key)
+    view, move = View.of(sampling.sampler.topology, query), partial(bus.to_device, purpose="blocks")
+    pairs = query.pairs and query.pairs.moved(move)
     transform, _, dense = model.extras()
     there = {name: bus.send_ids(own.numpy()) for name, own in sampled[0].sources.items()}
-    shaped = (transform(own, sampling.sampler.topology) if transform else own for own in sampled)
-    blocks = [own.moved(partial(bus.to_device, purpose="blocks"), there) for own in shaped]
+    shaped = (transform(own, view) if transform else own for own in sampled)
+    blocks = [own.moved(move, there) for own in shaped]
     features, learned, kept = {}, {}, {}
     for name, ids in sampled[0].sources.items():
         if name in graph.features:
@@ -99,7 +105,7 @@ def _measure(setup: Setup, model: Network, bus: Bus) -> Probe:
             t: Rows.tracking(x.matrix().detach().requires_grad_()) for t, (x, _) in learned.items()
         }
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            logits = model(blocks, features | embeddings, step.key)
+            logits = model.head(model(blocks, features | embeddings, step.key), pairs)
         logits.log_softmax(1).sum().backward()
         for name, (values, state) in learned.items():
             adam_step(values, state, Rows.of(embeddings[name].gradient()), lr=0.0)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quietgnn.parallel.setup import Setup
+from quietgnn.sampling.batches import Sampling
+from quietgnn.sampling.schedule import Step
 from quietgnn.store.cache.future import ScheduledPolicy
 from quietgnn.store.cache.profile import default_epochs
 
@@ -29,8 +31,8 @@ class Sample:
 
     @classmethod
     def choose(cls, setup: Setup, edges: float, all_ranks: bool) -> "Sample":
-        sampling, first = setup.sampling, setup.sampling.steps(0)[0]
-        blocks = sampling.sampler.sample(max(first.seeds, key=len), sampling.fanout, first.key)
+        sampling, step = setup.sampling, middle_step(setup.sampling)
+        blocks = sampling.blocks(step, step.busiest)
         size = 1 + sum(len(own.sources) for block in blocks for own in block.edges.values())
         most = _MOST_BATCHES * (edges / EDGES) ** 0.5
         batches = int(np.clip(edges / size, _LEAST_BATCHES, most))
@@ -71,6 +73,12 @@ class Sample:
             f"{len(self.steps)} of {round(sum(self.steps.values()))} steps in {self.epochs} of "
             f"{self.setup.epochs} epochs, on {len(self.ranks)} of {self.setup.ranks} ranks"
         )
+
+
+def middle_step(sampling: Sampling) -> Step:
+    """One that is full. In order of time, the first would see no edges."""
+    steps = sampling.steps(0)
+    return steps[(len(steps) - 1) // 2 if sampling.seeding.in_order else 0]
 
 
 def _spread(count: int, chosen: int) -> list[int]:

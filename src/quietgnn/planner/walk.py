@@ -24,8 +24,6 @@ from quietgnn.store.cache.policy import Contents
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 
-_LABEL_BYTES = 4
-
 
 @dataclass(frozen=True)
 class Walk:
@@ -83,7 +81,7 @@ class Walk:
                     with ledger.step() as moved:
                         batch = loader.plan(steps[number], Access.TRAIN)
                     moved.update(batch.traffic(), rows=rows_read(batch.blocks))
-                    moved["host/blocks"] += _LABEL_BYTES * len(batch.seeds)
+                    moved["host/blocks"] += setup.task.label_bytes * len(batch.seeds)
                     spent = {**moved, "seconds": time.thread_time() - start}
                     add(total, spent, weight * (1 + later) / setup.epochs)
             # A scheduled cache is filled for the epoch after, which the last epoch does not have.

@@ -32,7 +32,7 @@ class Meta:
     def widths(self, request: Request) -> dict[str, int]:
         predicted, other = self.level
         graph = request.graph
-        return {t: predicted if t == graph.target.node_type else other for t in graph.features}
+        return {t: predicted if t in graph.target.seed_types else other for t in graph.features}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from quietgnn.reports.artifacts import plot_command
 from quietgnn.reports.charts import bars, lines
 from quietgnn.reports.claims import Claim, at_least, at_most, versus
 from quietgnn.reports.labels import differing
-from quietgnn.reports.logs import Logs, NoRunsError, cells, column, leading_metrics
+from quietgnn.reports.logs import Logs, NoRunsError, cells, column, leading_metrics, scores
 
 __all__ = [
     "Claim",
@@ -19,5 +19,6 @@ __all__ = [
     "leading_metrics",
     "lines",
     "plot_command",
+    "scores",
     "versus",
 ]

@@ -12,7 +12,7 @@ import pandas as pd
 from quietgnn.capacity import OUT_OF_MEMORY
 from quietgnn.errors import QuietGNNError
 from quietgnn.reports.labels import graph_names
-from quietgnn.tasks.metrics import METRICS
+from quietgnn.tasks.metrics import ERRORS, NAMES
 from quietgnn.tracking.wandb_reader import read_epochs, read_project
 from quietgnn.units import format_rate
 
@@ -140,7 +140,14 @@ def column(runs: pd.DataFrame, name: str) -> pd.Series:
 def leading_metrics(runs: pd.DataFrame) -> dict[str, str]:
     """Those that picked the runs' models, with their names."""
     picked = set(runs["result/metric"].fillna(runs["train.metric"]))
-    return {k: name for k, name in METRICS.items() if k in picked} or {"accuracy": "accuracy"}
+    return {k: name for k, name in NAMES.items() if k in picked} or {"accuracy": "accuracy"}
+
+
+def scores(runs: pd.DataFrame, key: str) -> tuple[str, pd.Series]:
+    """A column such as `val_mrr` or `result/test_rmse`, in its unit and with its name."""
+    split, _, metric = key.removeprefix("result/").partition("_")
+    name = f"{'validation' if split == 'val' else split} {NAMES[metric]}"
+    return (name, column(runs, key)) if metric in ERRORS else (f"{name} %", 100 * column(runs, key))
 
 
 def cells(

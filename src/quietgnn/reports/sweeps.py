@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.reports.charts import lines
 from quietgnn.reports.labels import amount, differing, in_order, settings, texts
-from quietgnn.reports.logs import Logs, cells, leading_metrics
+from quietgnn.reports.logs import Logs, cells, leading_metrics, scores
 from quietgnn.reports.plain import run_table
-from quietgnn.tasks.metrics import METRICS
+from quietgnn.tasks.metrics import NAMES
 from quietgnn.units import BYTE_UNITS, byte_unit, parse_rate
 
 _LOG_RANGE = 50
@@ -79,9 +79,9 @@ class Sweep:
 
     def _figure(self, name: str) -> tuple[str, pd.Series]:
         """With its unit."""
-        values, (split, _, metric) = self._runs[name], name.removeprefix("result/").partition("_")
-        if metric in METRICS:
-            return f"{'validation' if split == 'val' else split} {METRICS[metric]} %", 100 * values
+        values = self._runs[name]
+        if name.partition("_")[2] in NAMES:
+            return scores(self._runs, name)
         if name.startswith("bytes"):
             unit = byte_unit(values.max())
             return " ".join([*name.split("/")[1:], unit, "an epoch"]), values / BYTE_UNITS[unit]

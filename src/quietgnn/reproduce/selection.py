@@ -98,8 +98,8 @@ def _folder_name(config: Config) -> str:
         keys[group]["_target_"] = released_path(keys[group]["_target_"])
     added = added_keys("self_term" in parameters(config.model))
     for key, value in added.items():  # So that an old job keeps its name.
-        section, name = key.split(".")
-        if keys[section][name] == value:
-            del keys[section][name]
+        section, _, name = key.rpartition(".")
+        if (own := keys[section] if section else keys)[name] == value:
+            del own[name]
     keys = {key: value for key, value in keys.items() if value != {}}
     return f"{config.tag.study}-{hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:12]}"

@@ -1,23 +1,27 @@
 """All that decides a job's batches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from quietgnn.sampling.block import Sampler
+from quietgnn.sampling.block import Block, Sampler
 from quietgnn.sampling.schedule import Schedule, Step
+from quietgnn.sampling.seeding import Seeding
 
 
 @dataclass(frozen=True)
 class Sampling:
     seeds: np.ndarray
-    """Those of training."""
+    seeding: Seeding
+    """Both are those of training."""
     schedule: Schedule
     sampler: Sampler
     fanout: Sequence[int]
     eval_fanout: Sequence[int]
+    owners: Mapping[str, np.ndarray] | None = None
+    """By type, each node's, if seeds go to their owners."""
 
     @property
     def steps_per_epoch(self) -> int:
@@ -26,10 +30,21 @@ class Sampling:
     def steps(self, epoch: int) -> list[Step]:
         return self.schedule.training(self.seeds, epoch)
 
+    def evaluation(self, seeds: np.ndarray, seeding: Seeding) -> list[Step]:
+        owners = None if self.owners is None else seeding.owners(self.owners)
+        return replace(self.schedule, owners=owners, in_order=seeding.in_order).evaluation(seeds)
+
+    def blocks(self, step: Step, rank: int) -> list[Block]:
+        """Of a step of training."""
+        return self.sampler.sample(self.seeding.query(step, rank), self.fanout, step.key)
+
     def inputs(self, step: Step, rank: int) -> dict[str, np.ndarray]:
         """By type, the nodes whose rows a rank reads in a step of training."""
-        sources = self.sampler.sample(step.seeds[rank], self.fanout, step.key)[0].sources
+        sources = self.blocks(step, rank)[0].sources
         return {name: self.sampler.topology.read_back(ids) for name, ids in sources.items()}
 
     def rescheduled(self, **changes: Any) -> "Sampling":
         return replace(self, schedule=replace(self.schedule, **changes))
+
+    def partitioned(self, owners: Mapping[str, np.ndarray]) -> "Sampling":
+        return replace(self.rescheduled(owners=self.seeding.owners(owners)), owners=owners)

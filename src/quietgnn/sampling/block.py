@@ -9,6 +9,7 @@ from torch import Tensor
 
 from quietgnn.graph.graph import Relation
 from quietgnn.kernels.edges import Edges
+from quietgnn.sampling.seeding import Query
 from quietgnn.sampling.topology import Topology
 
 
@@ -28,7 +29,7 @@ class Block:
     """Distinct int64 ids. A type's targets come first, and are the next block's sources."""
     targets: Mapping[str, Tensor]
     edges: Mapping[Relation, Edges]
-    """In positions within `sources` and `targets`."""
+    """In positions within `sources` and `targets`. As sampled, any weights are the graph's."""
     picks: Mapping[Relation, Tensor] = field(default_factory=dict)
     """If a model asks for them: the sources that each relation reads, which its edges index."""
 
@@ -54,8 +55,8 @@ class Sampler(Protocol):
     def topology(self) -> Topology:
         """Its blocks lie where this does."""
 
-    def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
-        """The blocks that compute the distinct `seeds`, the input layer first.
+    def sample(self, seeds: np.ndarray | Query, fanout: Sequence[int], key: int) -> list[Block]:
+        """The blocks that compute distinct nodes of the predicted type, or a query's, input first.
 
         `fanout` is in the same order, and counts per relation. Several threads may call at once.
         """

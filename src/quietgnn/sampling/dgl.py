@@ -13,10 +13,12 @@ import numpy as np
 import torch
 
 from quietgnn.dgl_adapter import import_dgl
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.seeding import Query
 from quietgnn.sampling.topology import Topology
 
 
@@ -34,6 +36,11 @@ def to_dgl(graph: Graph) -> Any:
 
 class DGLSampler:
     def __init__(self, graph: Graph) -> None:
+        if graph.target.edges or graph.weighted:
+            raise QuietGNNError(
+                "train.sampler=dgl neither hides the edges that are predicted, nor carries "
+                "weights. Type train.sampler=native."
+            )
         self._graph, self.topology = graph, Topology(graph)
         import_dgl()
 
@@ -41,7 +48,8 @@ class DGLSampler:
     def _dgl_graph(self) -> Any:
         return to_dgl(self._graph)
 
-    def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
+    def sample(self, seeds: np.ndarray | Query, fanout: Sequence[int], key: int) -> list[Block]:
+        seeds = seeds.nodes[self._graph.target.node_type] if isinstance(seeds, Query) else seeds
         return _sampling_thread().submit(self._sample, seeds, fanout, key).result()
 
     def _sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:

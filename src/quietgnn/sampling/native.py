@@ -2,10 +2,13 @@
 
 A node's neighbours are a pure function of the step's key, the hop, the relation and the node.
 They do not depend on the rest of the batch, the rank, the threads, the device or earlier calls.
+Edges that a query hides are struck from them afterwards.
 """
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,12 +17,21 @@ from torch import Tensor
 from quietgnn.comm.bus import Bus
 from quietgnn.graph.graph import Graph, Hop, Relation
 from quietgnn.kernels.backend import backend
-from quietgnn.kernels.edges import Edges, Frontier
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.random import derive_key
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.seeding import Query
 from quietgnn.sampling.topology import Topology
+from quietgnn.sampling.view import View
 
 Nodes = Mapping[str, Tensor]
+_NO_NODES = np.empty(0, np.int64)
+
+
+class _Layer(NamedTuple):
+    hop: Hop
+    fanout: int
+    view: View
 
 
 class _Scratch(threading.local):
@@ -35,36 +47,39 @@ class NativeSampler:
         self._graph, self.topology = graph, Topology(graph, bus)
         self._scratch = _Scratch(sum(graph.num_nodes.values()), self.topology.device)
 
-    def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int) -> list[Block]:
-        blocks: list[Block] = []
-        hops, seeded = self._graph.hops(len(fanout)), self._graph.target.node_type
+    def sample(self, seeds: np.ndarray | Query, fanout: Sequence[int], key: int) -> list[Block]:
+        query = seeds if isinstance(seeds, Query) else Query({self._graph.target.node_type: seeds})
+        hops, view = self._graph.hops(len(fanout)), View.of(self.topology, query)
         targets: Nodes = {
-            name: self.topology.place(seeds if name == seeded else seeds[:0])
-            for name in hops[-1].targets
+            name: self.topology.place(query.nodes.get(name, _NO_NODES)) for name in hops[-1].targets
         }
+        blocks: list[Block] = []
         for hop, limit in reversed(list(zip(hops, fanout, strict=True))):
-            blocks.insert(0, self._block(targets, hop, limit, key, blocks))
+            blocks.insert(0, self._block(targets, _Layer(hop, limit, view), key, blocks))
             targets = blocks[0].sources
         return blocks
 
-    def _block(self, targets: Nodes, hop: Hop, limit: int, key: int, later: list[Block]) -> Block:
-        return self._expand(targets, targets, hop, limit, derive_key(key, len(later)))
+    def _block(self, targets: Nodes, layer: _Layer, key: int, later: list[Block]) -> Block:
+        return self._expand(targets, targets, layer, derive_key(key, len(later)))
 
-    def _expand(self, targets: Nodes, frontier: Nodes, hop: Hop, limit: int, key: int) -> Block:
+    def _expand(self, targets: Nodes, frontier: Nodes, layer: _Layer, key: int) -> Block:
         """Its edges are those of `frontier` alone."""
-        topology, kernels = self.topology, backend(self.topology.device)
+        (hop, limit, view), kernels = layer, backend(self.topology.device)
         frontiers = [
-            Frontier(*topology[r], frontier[r.target], derive_key(key, *r)) for r in hop.relations
+            view.frontier(r, frontier[r.target], derive_key(key, *r)) for r in hop.relations
         ]
-        sampled = dict(zip(hop.relations, kernels.sample_neighbors(frontiers, limit), strict=True))
+        drawn = zip(
+            hop.relations, frontiers, kernels.sample_neighbors(frontiers, limit), strict=True
+        )
+        sampled = {relation: view.edges(relation, own, *found) for relation, own, found in drawn}
 
         # Each type's targets, and then what each of its relations has found.
         parts: dict[str, dict[Relation | None, Tensor]] = {name: {} for name in hop.sources}
         for name, ids in targets.items():
             parts[name][None] = ids
-        for relation, (offsets, neighbors) in sampled.items():
-            parts[relation.source][relation] = neighbors
-            topology.charge(relation, len(offsets) - 1, len(neighbors))
+        for relation, edges in sampled.items():
+            parts[relation.source][relation] = edges.sources
+            self.topology.charge(relation, edges.num_targets, len(edges.sources))
         ids = torch.cat([part for own in parts.values() for part in own.values()])
         runs = [(sum(map(len, own.values())), self._graph.num_nodes[t]) for t, own in parts.items()]
         numbered = kernels.relabel(ids, runs, self._scratch.zeros)
@@ -73,7 +88,8 @@ class NativeSampler:
         for (name, own), (distinct, places) in zip(parts.items(), numbered, strict=True):
             sources[name] = distinct
             positions |= zip(own, places.split(list(map(len, own.values()))), strict=True)
-        return Block(sources, targets, {r: Edges(sampled[r][0], positions[r]) for r in sampled})
+        numbered_edges = {r: replace(own, sources=positions[r]) for r, own in sampled.items()}
+        return Block(sources, targets, numbered_edges)
 
 
 class SubgraphSampler(NativeSampler):
@@ -83,12 +99,12 @@ class SubgraphSampler(NativeSampler):
     only on how many neighbours are drawn: with one fan-out for all, batches change no output.
     """
 
-    def _block(self, targets: Nodes, hop: Hop, limit: int, key: int, later: list[Block]) -> Block:
+    def _block(self, targets: Nodes, layer: _Layer, key: int, later: list[Block]) -> Block:
         if not later:
-            return self._expand(targets, targets, hop, limit, key)
+            return self._expand(targets, targets, layer, key)
         known = later[0]
         frontier = {t: ids[len(known.targets.get(t, ())) :] for t, ids in targets.items()}
-        block = self._expand(targets, frontier, hop, limit, key)
+        block = self._expand(targets, frontier, layer, key)
         edges = {
             r: _joined(known.edges[r], new) if r in known.edges else new
             for r, new in block.edges.items()
@@ -99,4 +115,6 @@ class SubgraphSampler(NativeSampler):
 def _joined(first: Edges, second: Edges) -> Edges:
     """The targets of `second` follow those of `first`."""
     offsets = torch.cat([first.offsets[:-1], second.offsets + len(first.sources)])
-    return Edges(offsets, torch.cat([first.sources, second.sources]))
+    weights = [own.weights for own in (first, second) if own.weights is not None]
+    sources = torch.cat([first.sources, second.sources])
+    return Edges(offsets, sources, torch.cat(weights) if weights else None)

@@ -21,6 +21,11 @@ class Step:
     def size(self) -> int:
         return sum(map(len, self.seeds))
 
+    @property
+    def busiest(self) -> int:
+        """The rank that has most seeds."""
+        return int(np.argmax(list(map(len, self.seeds))))
+
 
 def training_key(seed: int, epoch: int, step: int) -> int:
     return derive_key(seed, "train", epoch, step)
@@ -40,6 +45,8 @@ class Schedule:
     """A cap on training steps."""
     owners: np.ndarray | None = None
     """If given, a rank's seeds are instead the next `batch_size` of the nodes that it owns."""
+    in_order: bool = False
+    """Whether seeds are not shuffled. Then global batches are cut first, and go to their owners."""
 
     @property
     def key(self) -> list[int | None]:
@@ -47,7 +54,7 @@ class Schedule:
         return [self.seed, self.ranks, self.batch_size, self.steps_per_epoch, owners]
 
     def training(self, nodes: np.ndarray, epoch: int) -> list[Step]:
-        order = shuffled(nodes, derive_key(self.seed, "order", epoch))
+        order = nodes if self.in_order else shuffled(nodes, derive_key(self.seed, "order", epoch))
         batches = zip(range(self.training_steps(nodes)), self._split(order), strict=False)
         return [Step(seeds, training_key(self.seed, epoch, n)) for n, seeds in batches]
 
@@ -56,19 +63,24 @@ class Schedule:
         return [Step(seeds, derive_key(self.seed, "evaluate")) for seeds in self._split(nodes)]
 
     def training_steps(self, nodes: np.ndarray) -> int:
-        if self.owners is None:
+        if self.owners is None or self.in_order:
             steps = -(-len(nodes) // (self.ranks * self.batch_size))
         else:
             steps = -(-int(np.bincount(self.owners[nodes]).max()) // self.batch_size)
         return min(steps, self.steps_per_epoch or steps)
 
     def _split(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        if self.owners is None:
+        if self.owners is None or self.in_order:
             size = self.ranks * self.batch_size
             for start in range(0, len(nodes), size):
-                yield tuple(np.array_split(nodes[start : start + size], self.ranks))
+                yield tuple(self._shares(nodes[start : start + size]))
             return
-        bounds, order = group_by(self.owners[nodes].astype(np.int64), self.ranks)
-        parts = np.split(nodes[order], bounds[1:-1])
+        parts = self._shares(nodes)
         for start in range(0, max(map(len, parts)), self.batch_size):
             yield tuple(part[start : start + self.batch_size] for part in parts)
+
+    def _shares(self, nodes: np.ndarray) -> list[np.ndarray]:
+        if self.owners is None:
+            return np.array_split(nodes, self.ranks)
+        bounds, order = group_by(self.owners[nodes].astype(np.int64), self.ranks)
+        return np.split(nodes[order], bounds[1:-1])

@@ -1,5 +1,7 @@
 """The graph's edges, where the sampler reads them: on the device, pinned, or on the host."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,7 +15,11 @@ class Topology:
     def __init__(self, graph: Graph, bus: Bus | None = None) -> None:
         """A `bus`'s device gets a copy if it has room, and else reads the host's if that pins."""
         self.graph, self._bus, self._pinned = graph, None, False
-        self._host = [as_tensor(array) for arrays in graph.adjacency.values() for array in arrays]
+        parts = {
+            r: own._asdict() | dict(graph.edge_data.get(r, {}))
+            for r, own in graph.adjacency.items()
+        }
+        self._host = [as_tensor(array) for own in parts.values() for array in own.values()]
         arrays = self._host
         if bus and bus.has_room(sum(array.nbytes for array in arrays)):
             arrays, self._bus = [_copy(array, bus) for array in self._host], bus
@@ -22,13 +28,23 @@ class Topology:
             views = [bus.view(own) if len(own) else own.to(bus.device) for own in self._host]
             if len(seen := [view for view in views if view is not None]) == len(views):
                 arrays, self._bus, self._pinned = seen, bus, True
-        self._arrays = dict(
-            zip(graph.adjacency, zip(arrays[::2], arrays[1::2], strict=True), strict=True)
-        )
+        placed = iter(arrays)
+        self._arrays = {r: {name: next(placed) for name in own} for r, own in parts.items()}
+        self._most_neighbors: dict[Relation, int] = {}
 
     def __getitem__(self, relation: Relation) -> tuple[Tensor, Tensor]:
         """As in `Adjacency`."""
+        return self._arrays[relation]["indptr"], self._arrays[relation]["indices"]
+
+    def data(self, relation: Relation) -> Mapping[str, Tensor]:
+        """With those of `Graph.edge_data`."""
         return self._arrays[relation]
+
+    def most_neighbors(self, relation: Relation) -> int:
+        if relation not in self._most_neighbors:
+            degrees = np.diff(self.graph.adjacency[relation].indptr)
+            self._most_neighbors[relation] = int(degrees.max(initial=0))
+        return self._most_neighbors[relation]
 
     @property
     def on_host(self) -> bool:
@@ -43,10 +59,6 @@ class Topology:
 
     def read_back(self, ids: Tensor) -> np.ndarray:
         return self._bus.read_back(ids) if self._bus else ids.numpy()
-
-    def degrees(self, relation: Relation, nodes: Tensor) -> Tensor:
-        indptr = self[relation][0]
-        return indptr[1:].index_select(0, nodes) - indptr.index_select(0, nodes)
 
     def charge(self, relation: Relation, nodes: int, edges: int) -> None:
         """Count what sampling so many edges of so many nodes has read across the bus."""

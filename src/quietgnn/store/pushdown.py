@@ -54,7 +54,8 @@ def push_down(
     pushed, offsets = far[is_pushed][order], np.unique(bounds)
     weights = np.concatenate([edges.coefficients().numpy() for edges in relations.values()])
     totals = np.add.reduceat(weights[pushed], offsets[:-1])
-    shares = weights[pushed] / np.repeat(totals, np.diff(offsets)) if weighted else None
+    divisors = np.repeat(np.where(totals == 0, 1, totals), np.diff(offsets))
+    shares = weights[pushed] / divisors if weighted else None
     means = Means(offsets, ids[sources[pushed]], shares)
 
     # Each mean takes the place of its first edge, and its other edges go.

@@ -1,48 +1,142 @@
 """What the loop, the loader and the model are told of what is being learned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from quietgnn.tasks.metrics import Scores
+from quietgnn.datasets.targets import Reading
+from quietgnn.graph.graph import Graph
+from quietgnn.models.network import Head
+from quietgnn.runtime import Runtime
+from quietgnn.sampling.seeding import EdgeSeeding, NodeSeeding, Seeding
+from quietgnn.tasks.heads import EdgeHead
+from quietgnn.tasks.metrics import NAMES, Scores, merit, shown
 
-Answers = Iterable[tuple[np.ndarray, Tensor]]
+Answers = Generator[tuple[np.ndarray, Tensor], None, None]
 """This rank's seeds with the model's outputs, batch by batch. All ranks have as many batches."""
 
 
-class Task(ABC):
-    outputs: int
-    """The width of the model's head."""
-    metrics: Mapping[str, str]
-    """By key, the name that people read. The first is defined for any seeds."""
+class Predictor(Protocol):
+    """A model that is not being trained."""
 
-    @abstractmethod
+    @property
+    def head(self) -> Head: ...
+
+    def answers(self, seeds: np.ndarray, seeding: Seeding) -> Answers:
+        """Collective."""
+
+
+class Task(ABC):
+    """Its seeds are the target's nodes or edges."""
+
+    reads: ClassVar[Reading]
+    metrics: ClassVar[Mapping[str, str]]
+    """By key, the name that people read. The first is defined for any seeds."""
+    label_bytes: ClassVar[int] = 4
+    """What the loss brings to the device for each seed."""
+
+    def __init__(
+        self, graph: Graph, runtime: Runtime, width: int, hidden: int, l2: float = 0.0
+    ) -> None:
+        self._l2 = l2
+        self._graph, self._runtime, self._bus = graph, runtime, runtime.bus
+        self.target, self.width = graph.target, width
+        """The values that it needs for each seed."""
+        self.outputs = hidden if graph.target.edges else width
+        """Those that the model gives each node."""
+
+    def make_head(self) -> Head:
+        if (edges := self.target.edges) is None:
+            return Head()
+        features = 0 if edges.features is None else edges.features.shape[1]
+        return EdgeHead(self.outputs, features, self.width, self._l2)
+
     def seeds(self, split: str | None) -> np.ndarray:
         """Of train, validation or test. With None, all that can be predicted."""
+        times, cuts = self._times, self.target.edges.cuts if self.target.edges else ()
+        if split is None:
+            return (
+                np.arange(len(self.target.labels))
+                if times is None
+                else times.argsort(kind="stable")
+            )
+        seeds = getattr(self.target.split, split) if self.target.split else np.empty(0, np.int64)
+        if split == "train" or times is None or len(cuts) < 2:
+            return seeds
+        return seeds[times[seeds] > cuts[-2][-1]]  # The others precede edges that are trained on.
+
+    def seeding(self, split: str | None) -> Seeding:
+        """That of `train` is for training."""
+        if (edges := self.target.edges) is None:
+            return NodeSeeding(self.target.node_type)
+        return EdgeSeeding(self._graph, edges, split == "train", self.cutoff(split))
+
+    def cutoff(self, split: str | None) -> float | None:
+        """Where edges have times, a held-out set sees only those before its first."""
+        if self._times is None or split in ("train", None):
+            return None
+        return float(self._times[self.seeds(split)].min(initial=np.inf))
+
+    def labels(self, seeds: np.ndarray) -> Tensor:
+        """As the user has them, on the device."""
+        labels = self.target.labels[seeds]
+        labels = labels.astype(np.float32) if labels.dtype.kind == "f" else labels
+        there = self._bus.to_device(torch.from_numpy(labels), "blocks")
+        return there.long() if self.target.class_names and labels.ndim == 1 else there.float()
+
+    def choose_metric(self, choice: str) -> str:
+        """The one that picks the best epoch, given `train.metric`."""
+        return next(iter(self.metrics)) if choice == "auto" else choice
+
+    def details(self) -> dict[str, Any]:
+        """For the summary."""
+        return {}
 
     @abstractmethod
     def loss_sum(self, outputs: Tensor, seeds: np.ndarray) -> Tensor: ...
 
     @abstractmethod
-    def choose_metric(self, choice: str) -> str:
-        """The one that picks the best epoch, given `train.metric`."""
-
-    @abstractmethod
-    def scores(self, answers: Answers, metric: str) -> Scores:
+    def scores(self, model: Predictor, split: str, metric: str) -> Scores:
         """The same on every rank. Those that are undefined, or not taken, are None. Collective."""
 
     @abstractmethod
-    def warn_if_trivial(self, scores: Scores, seeds: np.ndarray, metric: str) -> None:
-        """Tell the user if a constant answer would score as well."""
+    def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
+        """Warns if a baseline scores as well. Returns the summary's part on it. Collective."""
 
     @abstractmethod
-    def write_predictions(self, answers: Answers, path: Path) -> None:
+    def write_predictions(self, model: Predictor, path: Path) -> None:
         """Collective. Rank 0 writes it and its companions, which appear only when whole."""
 
-    @abstractmethod
-    def details(self) -> dict[str, Any]:
-        """For the summary."""
+    @property
+    def _times(self) -> np.ndarray | None:
+        return self.target.edges.times if self.target.edges else None
+
+    def _answers(self, model: Predictor, split: str) -> closing[Answers]:
+        return closing(model.answers(self.seeds(split), self.seeding(split)))
+
+    def _all_answers(self, model: Predictor) -> Answers:
+        """A held-out seed is answered just as it was when it was scored."""
+        rest = self.seeds(None)
+        for split in ("validation", "test") if self._times is not None else ():
+            yield from model.answers(self.seeds(split), Task.seeding(self, split))
+            rest = rest[~np.isin(rest, self.seeds(split), kind="table")]
+        yield from model.answers(rest, Task.seeding(self, None))
+
+    def _beside(
+        self, name: str, baseline: Scores, scores: Scores, split: str, metric: str
+    ) -> dict[str, Any]:
+        own, level = scores[metric], baseline[metric]
+        if own is not None and level is not None and merit(metric, own) <= merit(metric, level):
+            self._runtime.console.warn(
+                f"The model does no better than {name}: its {NAMES[metric]} is "
+                f"{shown(metric, own)}, against {shown(metric, level)}. Check the data, or try "
+                "more train.epochs."
+            )
+        prefix = "test" if split == "test" else "val"
+        return {"baseline": {"name": name, **{f"{prefix}_{k}": v for k, v in baseline.items()}}}

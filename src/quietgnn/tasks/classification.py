@@ -1,18 +1,20 @@
-"""Single-label and multi-label classification of one type's nodes."""
+"""Single-label and multi-label classification of nodes or edges."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from quietgnn.bounds import NOT_NEGATIVE
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.runtime import Runtime
-from quietgnn.tasks.base import Answers, Task
+from quietgnn.tasks.base import Answers, Predictor, Task
 from quietgnn.tasks.metrics import (
     METRICS,
     RANKING_METRICS,
@@ -32,17 +34,21 @@ _LOPSIDED = 0.9
 
 
 class Classification(Task):
+    reads = "classes"
     metrics = METRICS
 
     def __init__(
-        self, graph: Graph, runtime: Runtime, class_weights: str | bool | Sequence[float] = "none"
+        self,
+        graph: Graph,
+        runtime: Runtime,
+        class_weights: str | bool | Sequence[float] = "none",
+        hidden: int = 0,
+        l2: Annotated[float, NOT_NEGATIVE] = 0.05,
     ) -> None:
-        self._graph, self._runtime, self._bus = graph, runtime, runtime.bus
-        self.target = target = graph.target
-        self.outputs = len(target.class_names)
-        self._trained = target.labels[self.seeds("train")]
-        self.counts = class_counts(self._trained, len(target.class_names))
-        """Among the training nodes."""
+        super().__init__(graph, runtime, len(graph.target.class_names), hidden, l2)
+        self._trained = self.target.labels[self.seeds("train")]
+        self.counts = class_counts(self._trained, self.width)
+        """Among the training seeds."""
         self.weights = self._choose_weights(class_weights)
         self._weights = None
         if self.weights is not None:
@@ -61,40 +67,40 @@ class Classification(Task):
             return np.array([int(self.counts[1] <= self.counts[0])])
         return np.arange(len(self.counts))
 
-    def seeds(self, split: str | None) -> np.ndarray:
-        if split is None:
-            return np.arange(len(self.target.labels))
-        return getattr(self.target.split, split) if self.target.split else np.empty(0, np.int64)
-
     def choose_metric(self, choice: str) -> str:
         if not self.lopsided:
             return "accuracy" if choice == "auto" else choice
         if choice == "auto":
-            choice = "pr_auc" if self.outputs == 2 else "macro_f1"
+            choice = "pr_auc" if self.width == 2 else "macro_f1"
         weighting = "not weighted" if self.weights is None else "weighted"
         self._runtime.console.say(
             f"One class has {self.counts.max() / self.counts.sum():.1%} of the training "
-            f"nodes. Classes are {weighting}, and {METRICS[choice]} picks the best epoch."
+            f"{self.target.noun}. Classes are {weighting}, and {METRICS[choice]} picks the "
+            "best epoch."
         )
         return choice
 
     def loss_sum(self, outputs: Tensor, seeds: np.ndarray) -> Tensor:
         """A multi-label node's loss is its mean over the classes."""
-        labels = self._bus.to_device(torch.from_numpy(self.target.labels[seeds]), "blocks")
+        labels = self.labels(seeds)
         if not self.target.multi_label:
-            return functional.cross_entropy(outputs, labels.long(), self._weights, reduction="sum")
+            return functional.cross_entropy(outputs, labels, self._weights, reduction="sum")
         total = functional.binary_cross_entropy_with_logits(
-            outputs, labels.float(), reduction="sum", pos_weight=self._weights
+            outputs, labels, reduction="sum", pos_weight=self._weights
         )
-        return total / self.outputs
+        return total / self.width
 
-    def scores(self, answers: Answers, metric: str) -> Scores:
+    def scores(self, model: Predictor, split: str, metric: str) -> Scores:
+        with self._answers(model, split) as answers:
+            return self._scores(answers, metric)
+
+    def _scores(self, answers: Answers, metric: str) -> Scores:
         peers, scores = self._runtime.peers, dict.fromkeys(METRICS)
-        ranking = metric in RANKING_METRICS or self.outputs <= _FEW_CLASSES
-        tallies, ranked = np.zeros((3, self.outputs), np.int64), []
+        ranking = metric in RANKING_METRICS or self.width <= _FEW_CLASSES
+        tallies, ranked = np.zeros((3, self.width), np.int64), []
         for seeds, logits in answers:
             labels = self.target.labels[seeds]
-            tallies += tally(self._decide(logits).numpy(), labels, self.outputs)
+            tallies += tally(self._decide(logits).numpy(), labels, self.width)
             if ranking:
                 truths = labels if labels.ndim == 2 else labels[:, None] == self.ranked_classes
                 ranked.append(
@@ -105,14 +111,14 @@ class Classification(Task):
         shared = peers.share([tallies.tolist(), scores])
         return shared[0][1] | decision_scores(np.sum([own for own, _ in shared], axis=0))
 
-    def warn_if_trivial(self, scores: Scores, seeds: np.ndarray, metric: str) -> None:
-        key = "accuracy" if scores[metric] is None else metric
+    def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
+        key, seeds = "accuracy" if scores[metric] is None else metric, self.seeds(split)
         if scores[key] is None:
-            return
+            return {}
         if self.target.multi_label:
             majority = 2 * self.counts > len(self._trained)
         else:
-            majority = np.arange(self.outputs) == self.counts.argmax()
+            majority = np.arange(self.width) == self.counts.argmax()
         constant = constant_scores(majority, self.target.labels[seeds], self.ranked_classes)
         for name in (key, "macro_f1"):
             if (own := scores[name] or 0) <= (level := constant[name] or 0) + 1e-9:
@@ -121,15 +127,13 @@ class Classification(Task):
                     f"{METRICS[name]} is {own:.2%}, against {level:.2%}. Check the labels and "
                     "features, or try more train.epochs, or train.class_weights=balanced."
                 )
-                return
+                break
+        return {}
 
-    def write_predictions(self, answers: Answers, path: Path) -> None:
-        batches = (
-            (torch.tensor(seeds), self._bus.to_host(self._probabilities(logits), "control"))
-            for seeds, logits in answers
-        )
-        ids = self._graph.ids(self.target.node_type)
-        write_classes(self.target, ids, batches, path, self._runtime.peers)
+    def write_predictions(self, model: Predictor, path: Path) -> None:
+        with closing(self._all_answers(model)) as answers:
+            batches = ((seeds, self._probabilities(logits)) for seeds, logits in answers)
+            write_classes(self._graph, batches, path, self._runtime)
 
     def details(self) -> dict[str, Any]:
         weights = None if self.weights is None else self.weights.tolist()

@@ -1,4 +1,4 @@
-"""Scores of a classifier, as scikit-learn defines them."""
+"""The tasks' metrics by name, and those of a classifier as scikit-learn defines them."""
 
 import numpy as np
 
@@ -10,8 +10,21 @@ METRICS = {
 }
 """By key, the name that people read."""
 RANKING_METRICS = ("roc_auc", "pr_auc")
+ERRORS = {"rmse": "RMSE", "mae": "MAE"}
+"""Those that are better when lower, and are in the labels' unit. The others are shares."""
+LINK_METRICS = {"mrr": "MRR", "recall_at_20": "recall at 20", "roc_auc": "ROC-AUC"}
+NAMES = METRICS | ERRORS | LINK_METRICS
 
 Scores = dict[str, float | None]
+
+
+def merit(metric: str, value: float) -> float:
+    """Higher is better."""
+    return -value if metric in ERRORS else value
+
+
+def shown(metric: str, value: float) -> str:
+    return f"{value:.5g}" if metric in ERRORS else f"{value:.2%}"
 
 
 def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:

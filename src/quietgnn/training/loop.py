@@ -114,11 +114,12 @@ class Trainer:
 
     def gradients(self, batch: Batch, stopping: bool = False) -> tuple[float, bool]:
         """Leave the whole batch's gradients in the model. Returns what `step` does."""
-        timers = self.runtime.timers
+        timers, head = self.runtime.timers, self.algorithm.head
         outputs = self.algorithm.forward(batch, False)
         # In this thread, so that timed phases nest, and collectives keep their order.
         with timers.phase("backward"), torch.autograd.set_multithreading_enabled(False):
-            loss = self.task.loss_sum(outputs, batch.seeds) / batch.global_size
+            loss = self.task.loss_sum(head(outputs, batch.pairs), batch.seeds)
+            loss = head.regularized(loss, outputs, batch.pairs) / batch.global_size
             loss.backward()
         with timers.phase("all_reduce"):
             return self.optimizer.synchronize(loss, stopping)

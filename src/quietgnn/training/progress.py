@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from quietgnn.tasks.metrics import Scores
+from quietgnn.tasks.metrics import Scores, merit
 
 Record = dict[str, Any]
 
@@ -40,11 +40,12 @@ class Progress:
         return bool(improved)
 
     def scores(self, metric: str | None) -> list[float | None]:
-        """Each epoch's on validation. Where `metric` is undefined, the first one stands in."""
+        """Each epoch's merit on validation. Where `metric` is undefined, the first stands in."""
         last = self.epochs[-1] if self.epochs else {}
         if last.get(key := f"val_{metric}") is None:
             key = next((name for name in last if name.startswith("val_")), key)
-        return [epoch.get(key) for epoch in self.epochs]
+        values = (epoch.get(key) for epoch in self.epochs)
+        return [own and merit(key.removeprefix("val_"), own) for own in values]
 
     def finished(self, epochs: int, patience: int | None) -> bool:
         stale = len(self.epochs) - 1 - (self.best_epoch or 0)

@@ -17,7 +17,7 @@ from quietgnn import __version__
 from quietgnn.graph.artifacts import replacing
 from quietgnn.kernels.backend import selection
 from quietgnn.kernels.matmul import library
-from quietgnn.tasks.metrics import METRICS, Scores
+from quietgnn.tasks.metrics import NAMES, Scores, shown
 from quietgnn.tracking.console import Console
 from quietgnn.training.loop import Trainer
 from quietgnn.training.progress import Record
@@ -104,10 +104,11 @@ def write_summary(summary: Summary, path: Path) -> None:
 
 def epoch_line(epoch: int, epochs: int, record: Record, metric: str) -> str:
     parts = [f"Epoch {epoch + 1:{len(str(epochs))}}/{epochs}", f"loss {record['loss']:.4f}"]
-    if record["val_accuracy"] is not None:
-        parts.append(f"validation {record['val_accuracy']:.2%}")
-    if metric != "accuracy" and record[f"val_{metric}"] is not None:
-        parts.append(f"{METRICS[metric]} {record[f'val_{metric}']:.2%}")
+    first = next(key for key in record if key.startswith("val_")).removeprefix("val_")
+    for key in dict.fromkeys([first, metric]):
+        if (value := record[f"val_{key}"]) is not None:
+            words = ["validation"] * (key == first) + [NAMES[key]] * (key != "accuracy")
+            parts.append(" ".join([*words, shown(key, value)]))
     parts.append(f"{record['seconds']:.2f} s")
     parts += [f"{link} {format_bytes(sum(n.values()))}" for link, n in record["bytes"].items()]
     return "  ".join(parts)
@@ -116,16 +117,14 @@ def epoch_line(epoch: int, epochs: int, record: Record, metric: str) -> str:
 def print_closing_table(summary: Summary, console: Console) -> None:
     epochs = summary["epochs"]
     seconds = sum(epoch["seconds"] for epoch in epochs) / len(epochs)
-    names = METRICS | ({"accuracy": "micro-F1"} if summary["multi_label"] else {})
-    rows = [
-        [f"{nodes} {names[key]}", "", f"{summary[f'{prefix}_{key}']:.2%}"]
-        for nodes, prefix, keys in (
-            ("validation", "val", [summary["metric"]]),
-            ("test", "test", names),
-        )
-        for key in keys
-        if summary[f"{prefix}_{key}"] is not None
-    ]
+    names = NAMES | ({"accuracy": "micro-F1"} if summary.get("multi_label") else {})
+    baseline, rows = summary.get("baseline", {}), []
+    for key in (f"val_{summary['metric']}", *(own for own in summary if own.startswith("test_"))):
+        prefix, _, metric = key.partition("_")
+        title = f"{'validation' if prefix == 'val' else prefix} {names[metric]}"
+        for by, value in (("", summary[key]), (baseline.get("name"), baseline.get(key))):
+            if value is not None:
+                rows.append([f"  by {by}" if by else title, "", shown(metric, value)])
     rows.append(["time", f"{seconds:.2f} s", f"{summary['seconds']:.1f} s"])
     for link, total in summary["bytes"].items():
         mean = sum(sum(epoch["bytes"].get(link, {}).values()) for epoch in epochs) / len(epochs)

@@ -9,6 +9,7 @@ from quietgnn.datasets.synthetic import Small
 from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
+from quietgnn.sampling.seeding import NodeSeeding
 from quietgnn.store.cache.costs import published_gain
 from quietgnn.store.cache.degree import Degree
 from quietgnn.store.cache.heta import Heta
@@ -22,7 +23,14 @@ from quietgnn.tracking.wandb_writer import flatten
 @pytest.fixture(scope="module")
 def problem(work_dir):
     graph = load_graph(Small(name="small", scale=0.2), work_dir)
-    sampling = Sampling(graph.split.train, Schedule(0, 2, 32), NativeSampler(graph), [4, 4], [4, 4])
+    sampling = Sampling(
+        graph.split.train,
+        NodeSeeding(graph.target.node_type),
+        Schedule(0, 2, 32),
+        NativeSampler(graph),
+        [4, 4],
+        [4, 4],
+    )
     profile = Profiler(graph, sampling, 2, work_dir, Console(False)).profile
     layout = EmbeddingLayout({name: graph.num_nodes[name] for name in graph.featureless}, 64)
     return Problem(graph, layout, 2, 100_000, LinkSpeeds(2e9, 3e9, 30e9), profile)

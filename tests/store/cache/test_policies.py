@@ -10,6 +10,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
+from quietgnn.sampling.seeding import NodeSeeding
 from quietgnn.store.cache.costs import exact_gain
 from quietgnn.store.cache.fixed import Cache
 from quietgnn.store.cache.miss_penalty import MissPenalty
@@ -22,7 +23,12 @@ from quietgnn.tracking.console import Console
 def problem(awkward, work_dir):
     def problem(ranks, budget, fanout=(2, 3), speeds=(6e9, 6e9, 30e9)):
         sampling = Sampling(
-            awkward.split.train, Schedule(0, ranks, 2), NativeSampler(awkward), fanout, fanout
+            awkward.split.train,
+            NodeSeeding("item"),
+            Schedule(0, ranks, 2),
+            NativeSampler(awkward),
+            fanout,
+            fanout,
         )
         profile = Profiler(awkward, sampling, 3, work_dir, Console(False)).profile
         layout = EmbeddingLayout({"user": 25, "rare": 1}, 64)

@@ -8,19 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietgnn.datasets.arrays import choose_target
+from quietgnn.datasets.arrays import choose_target, set_no_labels
 from quietgnn.datasets.cells import Cells
 from quietgnn.datasets.labels import NamedLabels
+from quietgnn.datasets.readings import Readings
 from quietgnn.datasets.splits import choose_split, shipped_split
-from quietgnn.datasets.tables.columns import column_parts
+from quietgnn.datasets.tables.columns import Columns, column_parts
+from quietgnn.datasets.tables.edge_columns import EdgeColumns
 from quietgnn.datasets.tables.edges import LEAST_RUN, write_edges
 from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.feature_files import file_part
-from quietgnn.datasets.tables.features import write_features
+from quietgnn.datasets.tables.features import Part, write_features
 from quietgnn.datasets.tables.meta import UNNAMED_TYPE, Meta
 from quietgnn.datasets.tables.nodes import ImpliedNodes, Nodes, TableNodes, id_role
 from quietgnn.datasets.tables.sheet import Header, Opener, Role
 from quietgnn.datasets.tables.targets import Annotations
+from quietgnn.datasets.targets import names_of
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import UNLABELLED, Relation, Target
 from quietgnn.graph.writer import GraphWriter
@@ -62,6 +65,17 @@ class Assembly:
             Ends(spec, Relation(*spec.etype or ()), tables, opener, writer)
             for spec in meta.edge_data
         ]
+        self._labelled = [t for t, own in self._annotations.items() if own and own[-1].has_labels]
+        self._edge_columns = [
+            EdgeColumns(
+                own,
+                writer,
+                not self._labelled or options.target in names_of(own.relation),
+                meta.day_first,
+                self._named_labels,
+            )
+            for own in self._ends
+        ]
         self._nodes: dict[str, Nodes] = {
             spec.ntype: tables.get(spec.ntype)
             or ImpliedNodes(spec, self._ids_of(spec.ntype), writer.warn)
@@ -69,30 +83,32 @@ class Assembly:
         }
 
     def write(self, folder: Path) -> None:
-        writer, options = self._writer, self._options
+        writer = self._writer
         for name, own in self._nodes.items():
             writer.add_nodes(name, len(own.ids))
             writer.set_ids(name, own.ids)
-        target, origin = self._target()
+        readings, origin = self._readings()
+        labels = readings.likelier if readings and origin else None
         for name, own in self._nodes.items():
             table, parts = self._tables.get(name), []
             ids = f"ids in '{table.sheet.columns[table.id_column]}'" if table else "from the edges"
             said = f"{name}: {len(own.ids):,} nodes, {ids}"
-            labelled = name == target.node_type and bool(target.class_names)
-            if labelled:
+            if target := labels if labels and labels.node_type == name else None:
                 several = ", several to a node" * target.multi_label
                 said += f", {len(target.labelled()):,} labelled in {origin}{several}"
             writer.notes.append(said)
             if table:
-                known = choose_split(target, options.split) if labelled and self._fitting else None
-                parts = column_parts(writer, table, self._meta, options.categories, known)
+                parts = self._parts(table, target)
             # A run that was trained without the file that lies there goes on without it.
             known_file = self._fitting or name in writer.encoding.get("long_form", {})
             if (file := own.spec.feature_file) and (known_file or ".json" not in file.lower()):
                 parts.append(file_part(writer, own, self._opener, folder / file))
             write_features(writer, name, own.rows, parts)
-        write_edges(writer, self._ends, self._nodes, self._meta.reverse)
-        writer.set_target(target.node_type, target.labels, target.class_names, target.split)
+        write_edges(writer, self._edge_columns, self._nodes, self._meta.reverse)
+        if readings:
+            writer.set_labels(*readings)
+        else:
+            set_no_labels(writer, self._label_advice())
 
     @property
     def _fitting(self) -> bool:
@@ -121,31 +137,54 @@ class Assembly:
                     yield from (run.ids[end] for end in sides)
         yield from (own.ids() for own in self._annotations[name])
 
-    def _target(self) -> tuple[Target, str]:
-        """And where its labels are."""
-        encoding = self._writer.encoding
+    def _parts(self, nodes: TableNodes, target: Target | None) -> list[Part]:
+        options, fitting = self._options, self._fitting
+        known = None
+        if target and fitting and options.split != "time":
+            known = choose_split(target, options.split)
+        columns = Columns.of(nodes, self._meta, options.categories, fitting)
+        parts = column_parts(self._writer, columns, self._meta.day_first, known)
+        nodes.warn_of_clashes(parts)
+        return list(parts.values())
+
+    def _label_advice(self) -> str:
+        holders = (own[-1] for own in self._annotations.values() if own)
+        first = next(holders, self._ends and self._ends[0])
+        seen = first and f"{first.sheet.title} has {', '.join(first.sheet.columns)[:300]}. "
+        return (
+            f"{seen or ''}Name a column of a node table 'label', or give a label_field or a "
+            "label_file in a meta.yaml."
+        )
+
+    def _readings(self) -> tuple[Readings | None, str]:
+        """Of the nodes' labels, and where those are."""
+        encoding, relations = self._writer.encoding, [own.relation for own in self._ends]
         if self._fitting:
-            labelled = [t for t, own in self._annotations.items() if own and own[-1].has_labels]
-            if not labelled:
-                holders = (own[-1] for own in self._annotations.values() if own)
-                first = next(holders, self._ends and self._ends[0])
-                seen = first and f"{first.sheet.name} has {', '.join(first.sheet.columns)[:300]}. "
-                raise QuietGNNError(
-                    f"No node has a label. {seen or ''}Name a column of a node table 'label', or "
-                    "give a label_field or a label_file in a meta.yaml."
-                )
-            name = encoding["target"] = choose_target(labelled, self._options.target, "label")
-            return self._read_target(name)
-        name = choose_target(list(self._nodes), encoding["target"], "id")
+            encoding["target"] = choose_target(self._labelled, self._options.target, relations)
+            return self._read_labels(encoding["target"]) if encoding["target"] else (None, "")
+        if not (
+            name := encoding["target"] and choose_target([*self._nodes], encoding["target"], ())
+        ):
+            return None, ""
         try:
-            if (own := self._annotations[name]) and own[-1].has_labels:
-                return self._read_target(name)
+            if name in self._labelled:
+                return self._read_labels(name)
         except QuietGNNError as error:
             self._writer.warn(f"The labels are left out. {error}")
-        return Target(name, np.full(len(self._nodes[name].ids), UNLABELLED), (), None), ""
+        return Readings(Target(name, np.full(len(self._nodes[name].ids), UNLABELLED), (), None)), ""
 
-    def _read_target(self, name: str) -> tuple[Target, str]:
-        writer, options, nodes = self._writer, self._options, self._nodes[name]
+    def _named_labels(self, own: Annotations, known: Sequence[str] = ()) -> NamedLabels:
+        return NamedLabels(
+            own.origin,
+            self._writer.warn,
+            self._options.unlabelled,
+            known,
+            decimal_commas=own.sheet.separator not in (",", None),
+            key=self._options.unlabelled_advice,
+        )
+
+    def _read_labels(self, name: str) -> tuple[Readings, str]:
+        writer, nodes = self._writer, self._nodes[name]
 
         def node_of_row(own: Annotations) -> np.ndarray:
             if name in self._tables and own.table is self._tables[name].table:
@@ -153,18 +192,10 @@ class Assembly:
             return nodes.numbers(own.ids(), own.sheet, "the node")
 
         own = self._annotations[name][-1]
-        named = NamedLabels(
-            own.origin,
-            writer.warn,
-            options.unlabelled,
-            writer.encoding.get("classes", ()),
-            decimal_commas=own.sheet.separator not in (",", None),
-            key=options.unlabelled_advice,
-        )
-        labels, classes = own.labels(nodes, node_of_row(own), named)
-        holder = next((own for own in self._annotations[name][::-1] if own.has_split), None)
-        split = None
-        if holder:
-            read = partial(holder.split, node_of_row(holder), labels)
-            split = shipped_split(writer, name, options.split, read, labels)
-        return Target(name, labels, tuple(classes), split), own.origin
+        named = self._named_labels(own, writer.encoding.get("classes", ()))
+        readings = own.labels(name, len(nodes.ids), node_of_row(own), named)
+        if holder := next((own for own in self._annotations[name][::-1] if own.has_split), None):
+            read = partial(holder.split, node_of_row(holder))
+            split = partial(shipped_split, writer, name, self._options.split, read)
+            readings = readings.with_split(split)
+        return readings, own.origin

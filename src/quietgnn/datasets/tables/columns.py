@@ -1,9 +1,11 @@
-"""The features of a node table's columns, with what the user should know of them."""
+"""The features of a table's columns, with what the user should know of them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from quietgnn.datasets import leaks
 from quietgnn.datasets.cells import distinct
@@ -13,7 +15,7 @@ from quietgnn.datasets.tables.meta import Meta
 from quietgnn.datasets.tables.nodes import TableNodes
 from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.rules import VECTOR, Fitter, Rule, describe, kind_of
-from quietgnn.datasets.tables.sheet import Role
+from quietgnn.datasets.tables.sheet import Role, Sheet
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Target
 from quietgnn.graph.writer import GraphWriter
@@ -21,31 +23,53 @@ from quietgnn.graph.writer import GraphWriter
 _NO_NAME = r"|Unnamed: \d+|__index_level_\d+__"
 
 
+class Columns(NamedTuple):
+    """Those of a table that describe a type's nodes, or a relation's edges."""
+
+    name: str
+    sheet: Sheet
+    table: pa.Table
+    rows: np.ndarray
+    """Each node's or edge's."""
+    numbers: Sequence[int]
+    chosen: bool
+    """Whether the user has named them."""
+    categories: Collection[int | None]
+    others: Collection[int] = ()
+    """Those that could have been chosen."""
+
+    @classmethod
+    def of(
+        cls, nodes: TableNodes, meta: Meta, categories: Collection[str], fitting: bool
+    ) -> "Columns":
+        find = nodes.sheet.require if fitting else nodes.sheet.find
+        sheet, spec, numbers = nodes.sheet, nodes.spec, _feature_columns(nodes, meta)
+        named = {Role([name]).find(sheet.columns) for name in categories}
+        named |= {find(Role([name])) for name in spec.category_fields}
+        others = sorted(set(range(len(sheet.columns))) - nodes.taken - set(numbers))
+        chosen = spec.feature_fields is not None
+        return cls(spec.ntype, sheet, nodes.table, nodes.rows, numbers, chosen, named, others)
+
+
 def column_parts(
-    writer: GraphWriter,
-    nodes: TableNodes,
-    meta: Meta,
-    categories: Sequence[str],
-    target: Target | None,
-) -> list[Part]:
-    """`target` has the nodes' labels and their split, if rules are to be learned from those."""
-    sheet, name, columns = nodes.sheet, nodes.spec.ntype, _feature_columns(nodes, meta)
-    numbers = Numbers(sheet, nodes.table, columns, writer.warn)
-    training = np.arange(len(nodes.ids))
+    writer: GraphWriter, columns: Columns, day_first: bool | None, target: Target | None
+) -> Mapping[int, Part]:
+    """By column. `target` has the labels and their split, if rules are to be learned from those."""
+    name, sheet, table, rows = columns[:4]
+    numbers = Numbers(sheet, table, list(columns.numbers), writer.warn)
+    training = target.labelled() if target else np.arange(len(rows))
     if target and target.split:
-        training = np.intersect1d(target.split.train, target.labelled(), assume_unique=True)
+        training = np.intersect1d(target.split.train, training, assume_unique=True)
     known, profiles = (writer.encoding.setdefault(key, {}) for key in ("rules", "profiles"))
     if not (later := writer.encoding.get("fitted")):
-        chosen = nodes.spec.feature_fields is not None
-        fitter = Fitter(
-            nodes.table, numbers, nodes.rows[training], meta.day_first, chosen, writer.warn
-        )
-        known[name], profiles[name] = _fit(fitter, nodes, columns, categories), {}
+        fitter = Fitter(table, numbers, rows[training], day_first, columns.chosen, writer.warn)
+        known[name], profiles[name] = _fit(fitter, columns), {}
     rules = known.get(name, {})
-    encoder = Encoder(sheet, nodes.table, numbers, meta.day_first, writer.warn)
+    encoder = Encoder(sheet, table, numbers, day_first, writer.warn)
     writer.notes += describe(rules)
 
     places, parts = {own: number for number, own in enumerate(sheet.columns)}, {}
+    labels = target.labels if target and target.class_names else None
     for title, rule in rules.items():
         if "unused" in rule:
             continue
@@ -54,17 +78,17 @@ def column_parts(
         if not later:
             profiles[name][title] = profile(part, rule)
         elif change := drift(
-            rule, profiles.get(name, {}).get(title, {}), profile(part, rule), len(nodes.ids)
+            rule, profiles.get(name, {}).get(title, {}), profile(part, rule), len(rows)
         ):
             writer.warn(f"'{title}' of '{name}' has drifted: {change}.")
-        if target and _gives_away(nodes, column, rule, part, target.labels, leaks.spread(training)):
+        some = leaks.spread(training)
+        if labels is not None and _gives_away(columns, column, rule, part, labels, some):
             writer.warn(leaks.warning(f"'{title}' of {sheet.title}"))
     if later:
-        titles = (sheet.columns[own] for own in columns if own not in parts)
+        titles = (sheet.columns[own] for own in columns.numbers if own not in parts)
         new = [t for t in titles if t not in rules and not re.fullmatch(_NO_NAME, t)]
         writer.notes += describe({title: {"unused": "not known in training"} for title in new})
-    nodes.warn_of_clashes(parts)
-    return list(parts.values())
+    return parts
 
 
 def _feature_columns(nodes: TableNodes, meta: Meta) -> list[int]:
@@ -79,31 +103,27 @@ def _feature_columns(nodes: TableNodes, meta: Meta) -> list[int]:
     return [column for column in range(len(sheet.columns)) if column not in nodes.taken]
 
 
-def _fit(
-    fitter: Fitter, nodes: TableNodes, columns: Sequence[int], categories: Collection[str]
-) -> dict[str, Rule]:
+def _fit(fitter: Fitter, columns: Columns) -> dict[str, Rule]:
     """By column. The rule of one that is left out has only the reason."""
-    sheet, rules = nodes.sheet, dict[str, Rule]()
-    named = {Role([name]).find(sheet.columns) for name in categories}
-    named |= {sheet.require(Role([name])) for name in nodes.spec.category_fields}
-    for column in columns:
+    sheet, rules = columns.sheet, dict[str, Rule]()
+    for column in columns.numbers:
         if re.fullmatch(_NO_NAME, name := sheet.columns[column]):
             rules[f"column {column + 1}"] = {"unused": "no name"}
         elif name in rules:
             raise QuietGNNError(f"{sheet.name} has two columns named '{name}'. Keep one.")
         else:
-            rules[name] = fitter.rule(column, name, column in named)
-    for column in sorted(set(range(len(sheet.columns))) - nodes.taken - set(columns)):
+            rules[name] = fitter.rule(column, name, column in columns.categories)
+    for column in columns.others:
         rules.setdefault(sheet.columns[column], {"unused": "not in feature_fields"})
     return rules
 
 
 def _gives_away(
-    nodes: TableNodes, column: int, rule: Rule, part: Part, labels: np.ndarray, some: np.ndarray
+    columns: Columns, column: int, rule: Rule, part: Part, labels: np.ndarray, some: np.ndarray
 ) -> bool:
-    rows, kind = nodes.rows[some], kind_of(rule)
+    rows, kind = columns.rows[some], kind_of(rule)
     if kind in ("categories", "words"):
-        values = distinct(nodes.sheet.names_in(nodes.table.select([column]).take(rows), 0))[1]
+        values = distinct(columns.sheet.names_in(columns.table.select([column]).take(rows), 0))[1]
         return leaks.gives_away(values, labels[some], has_order=False)
     if kind == "tags":
         values = part.matrix[rows] @ np.sqrt(np.arange(part.matrix.shape[1]) + np.pi)

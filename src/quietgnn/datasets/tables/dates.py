@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from quietgnn.datasets.cells import Cells, distinct, is_text, sample, share
 from quietgnn.datasets.tables.numbers import known
+from quietgnn.datasets.tables.sheet import Sheet
 
 DAY = 86_400
 CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7 * DAY, "time of day": DAY}
@@ -36,6 +37,15 @@ class Dates(NamedTuple):
     """A cell such as 01/02/2024, if nothing settles the order."""
     unread: Cells = ()
     """The cells that are neither blank nor dates."""
+
+    def refuse_doubt(self, sheet: Sheet, column: int) -> None:
+        if self.doubtful:
+            raise sheet.error(
+                0,
+                f"in '{sheet.columns[column]}', either the day or the month of {self.doubtful} "
+                "could be first. Write dates as 2024-01-31, or in a meta.yaml day_first: true or "
+                "false.",
+            )
 
 
 def looks_like_dates(cells: Cells) -> bool:

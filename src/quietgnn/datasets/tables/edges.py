@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from quietgnn.datasets.tables.edge_columns import EdgeColumns
 from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.nodes import Nodes
 from quietgnn.graph.graph import Relation
@@ -16,7 +17,7 @@ LEAST_RUN = 1 << 20
 
 
 def write_edges(
-    writer: GraphWriter, tables: Sequence[Ends], nodes: Mapping[str, Nodes], reverse: bool
+    writer: GraphWriter, tables: Sequence[EdgeColumns], nodes: Mapping[str, Nodes], reverse: bool
 ) -> None:
     """A relation gets no reverse if the tables hold that already."""
 
@@ -24,14 +25,14 @@ def write_edges(
         source, target = relation[::2][::way]
         return source, target, _hash(*np.asarray(pairs)[::way])
 
-    edges = {
-        own.relation: writer.spool(
-            writer.console.track(_pairs(own, nodes), f"Reading {own.sheet.name}", None)
-        )
-        for own in tables
-    }
+    edges, row_runs = {}, [list[np.ndarray]() for _ in tables]
+    for own, runs in zip(tables, row_runs, strict=True):
+        found = _pairs(own.ends, nodes, runs if own.used else None)
+        title = f"Reading {own.ends.sheet.name}"
+        edges[own.ends.relation] = writer.spool(writer.console.track(found, title, None))
     given = {signature(relation, pairs, 1) for relation, pairs in edges.items()}
-    for ends, (relation, pairs) in zip(tables, edges.items(), strict=True):
+    for own, runs, (relation, pairs) in zip(tables, row_runs, edges.items(), strict=True):
+        ends, rows = own.ends, np.concatenate([np.empty(0, np.int64), *runs])
         if writer.encoding.get("fitted"):
             both = writer.encoding["reversed"].get(str(relation), False)
         else:
@@ -42,23 +43,28 @@ def write_edges(
             )
             both = wanted and not taken and not mirrored
             writer.encoding.setdefault("reversed", {})[str(relation)] = both
-        (writer.add_both_ways if both else writer.add_relation)(relation, *pairs)
-        writer.notes += _notes(ends, pairs.shape[1], both)
+        if not ends.sheet.headless and (ends.spec.src_id_field or ends.spec.dst_id_field):
+            names = [ends.sheet.columns[column] for column in ends.columns]
+            writer.encoding.setdefault("ends", {}).setdefault(str(relation), names)
+        data = own.data(rows)
+        add = writer.add_both_ways if both else writer.add_relation
+        add(relation, pairs[0], pairs[1], data=data)
+        writer.notes += [_note(ends, pairs.shape[1], both), *own.notes()]
+        own.write_list(pairs, rows, data.get("times"))
 
 
-def _notes(ends: Ends, count: int, both: bool) -> list[str]:
+def _note(ends: Ends, count: int, both: bool) -> str:
     sheet = ends.sheet
     start, end = (sheet.columns[column] for column in ends.columns)
     columns = f"column {start} to {end} (no header)" if sheet.headless else f"'{start}' to '{end}'"
     lists = "".join(f", split at {own}" for own in dict.fromkeys(filter(None, ends.separators)))
-    unused = [name for n, name in enumerate(sheet.columns) if name and n not in ends.columns]
-    return [
-        f"{ends.relation}: {count:,} edges from {columns}{lists}{', and their reverses' * both}",
-        *([f"  left out: {', '.join(unused)}"] if unused and not ends.wide else []),
-    ]
+    return f"{ends.relation}: {count:,} edges from {columns}{lists}{', and their reverses' * both}"
 
 
-def _pairs(ends: Ends, nodes: Mapping[str, Nodes]) -> Iterator[np.ndarray]:
+def _pairs(
+    ends: Ends, nodes: Mapping[str, Nodes], row_runs: list[np.ndarray] | None
+) -> Iterator[np.ndarray]:
+    """Each edge's row of the table goes to `row_runs`."""
     sheet, both = ends.sheet, [nodes[name] for name in ends.relation[::2]]
     prefix = "column " * sheet.headless
     # Each look-up hashes all the ids anew. With runs longer than they are, the time stays linear.
@@ -69,7 +75,12 @@ def _pairs(ends: Ends, nodes: Mapping[str, Nodes]) -> Iterator[np.ndarray]:
                 for own, cells, column in zip(both, ids, ends.columns, strict=True)
             ]
         pairs = np.column_stack([own.result() for own in found])
-        yield np.unique(pairs, axis=0) if ends.wide and ends.wide.spec.merge_repeats else pairs
+        kept: slice | np.ndarray = slice(None)
+        if ends.wide and ends.wide.spec.merge_repeats:
+            pairs, kept = np.unique(pairs, return_index=True, axis=0)
+        if row_runs is not None:
+            row_runs.append(np.asarray(rows)[kept])
+        yield pairs
 
 
 @kernel

@@ -1,6 +1,6 @@
-"""Encodes a node table's columns by their rules, and writes the features."""
+"""Encodes a table's columns by their rules, and writes the features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,12 +85,7 @@ class Encoder:
         self.sheet.names_in(self.table, column)
         order = trained if self.day_first is None else self.day_first
         dates = read_dates(self.table.column(column), order)
-        if dates.doubtful:
-            raise self.sheet.error(
-                0,
-                f"in '{name}', either the day or the month of {dates.doubtful} could be first. "
-                "Write dates as 2024-01-31, or in a meta.yaml day_first: true or false.",
-            )
+        dates.refuse_doubt(self.sheet, column)
         if len(dates.unread):
             self.warn(
                 f"{self.sheet.title}: '{name}' holds dates, so {len(dates.unread):,} cell(s) such "
@@ -139,10 +134,11 @@ def write_features(writer: GraphWriter, name: str, rows: np.ndarray, parts: Sequ
         joined = scipy.sparse.hstack(list(map(scipy.sparse.csr_array, matrices)), "csr", np.float32)
         writer.add_sparse_features(name, joined[rows])
     else:
-        runs = ([own[rows[run]] for own in matrices] for run in row_chunks(len(rows), width))
-        chunks = (np.hstack(list(map(_dense, own)), dtype=np.float32) for own in runs)
+        chunks = (dense_rows(parts, rows[run]) for run in row_chunks(len(rows), width))
         writer.add_features(name, width, chunks)
 
 
-def _dense(rows: Any) -> np.ndarray:
-    return rows.toarray() if scipy.sparse.issparse(rows) else rows
+def dense_rows(parts: Iterable[Part], rows: np.ndarray) -> np.ndarray:
+    taken = (part.matrix[rows] for part in parts)
+    dense = [own.toarray() if scipy.sparse.issparse(own) else own for own in taken]
+    return np.hstack(dense, dtype=np.float32)

@@ -64,7 +64,7 @@ class Tables(Dataset):
         if self.path is None or not Path(self.path).exists():
             raise QuietGNNError(
                 (f"There is no {self.path}. " if self.path else "")
-                + "dataset=csv needs dataset.path=FOLDER, with nodes.csv and edges.csv, or with "
+                + "dataset=csv needs dataset.path=FOLDER, with an edges.csv, or with "
                 "a meta.yaml."
             )
         if (file := find_meta(Path(self.path))) is None:

@@ -54,6 +54,12 @@ class EdgeTable:
     reverse: bool | None = None
     header: bool | None = None
     list_separator: str | None = None
+    label_field: str | None = None
+    split_field: str | None = None
+    time_field: str | None = None
+    weight_field: str | None = None
+    feature_fields: list[str] = field(default_factory=list)
+    category_fields: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -132,11 +138,10 @@ def find_meta(path: Path) -> Path | None:
 def usual_meta(folder: Path) -> Meta:
     nodes, edges, labels = (_only(folder, own + _SUFFIXES) for own in ("nodes", "edges", "labels"))
     nodes, edges = nodes or _only(folder, "nodes"), edges or _only(folder, "edges")
-    if edges is None or (nodes or labels) is None:
+    if edges is None:
         found = ", ".join(sorted(path.name for path in folder.iterdir()))[:300] or "nothing"
         raise QuietGNNError(
-            f"{folder} needs edges.csv with nodes.csv or labels.csv, or a meta.yaml that names "
-            f"its files. It has {found}."
+            f"{folder} needs an edges.csv, or a meta.yaml that names its files. It has {found}."
         )
     features = _only(folder, r"features\.json(\.gz)?")
     table = NodeTable(nodes, "node", label_file=labels, feature_file=features)

@@ -1,20 +1,21 @@
-"""The labels and the split of one type, from its node table or from a table of their own."""
+"""The labels and the split of nodes or edges, from their table or from one of their own."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quietgnn.datasets.arrays import MASK_FIELDS, MASKS
-from quietgnn.datasets.cells import Cells, among, filled, is_nested, is_text, share, texts
-from quietgnn.datasets.labels import NamedLabels, encode_labels
+from quietgnn.datasets.cells import Cells, among, filled, is_nested, is_text, share, texts, without
+from quietgnn.datasets.label_arrays import MASK_FIELDS, MASKS
+from quietgnn.datasets.labels import NamedLabels, Warn, encode_labels
+from quietgnn.datasets.readings import Readings, read_labels
 from quietgnn.datasets.splits import SET_NAMES, complete_split
 from quietgnn.datasets.tables.meta import NodeTable
-from quietgnn.datasets.tables.nodes import Nodes, id_role
+from quietgnn.datasets.tables.nodes import id_role
 from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.sheet import Header, Opener, Role, Sheet, role
 from quietgnn.graph.graph import UNLABELLED, Split
@@ -81,28 +82,55 @@ class Annotations:
         return ids
 
     def labels(
-        self, nodes: Nodes, node_of_row: np.ndarray, named: NamedLabels
-    ) -> tuple[np.ndarray, list[str]]:
-        """By node, and the class names."""
-        assert self.label_column is not None
-        if not self._has_indicators():
-            return named.read(self._labels(), node_of_row, len(nodes.ids))
-        lists = Numbers(self.sheet, self.table, [], nodes.warn).lists(self.label_column)
-        matrix = np.full((len(nodes.ids), lists.shape[1]), UNLABELLED, np.float32)
-        np.fmax.at(matrix, node_of_row, lists)
-        return encode_labels(matrix, self.origin)
+        self, node_type: str, count: int, owners: np.ndarray, named: NamedLabels
+    ) -> Readings:
+        """Of `count` nodes or edges. `owners` has the one of each row."""
+        classes = partial(self._classes, count, owners, named)
+        amounts = partial(self._amounts, count, owners, named)
+        return read_labels(node_type, count, self.origin, classes, amounts)
+
+    def masks(self) -> list[Cells | None]:
+        """For each set, the rows that are in it."""
+        if self.split_column is None:
+            return [None if own is None else self._mask(own) for own in self.mask_columns]
+        cells = self.sheet.names_in(self.table, self.split_column)
+        masks = [among(pc.utf8_lower(cells), names) for names in SET_NAMES.values()]
+        wrong = pc.invert(reduce(pc.or_, masks, pc.equal(cells, "")))
+        text = "the split is {}. It must be train, validation, test or blank."
+        self.sheet.refuse_any(wrong, cells, text)
+        return masks
 
     def split(self, node_of_row: np.ndarray, labels: np.ndarray) -> Split | None:
-        if self.split_column is None:
-            masks = [None if own is None else self._mask(own) for own in self.mask_columns]
-        else:
-            cells = self.sheet.names_in(self.table, self.split_column)
-            masks = [among(pc.utf8_lower(cells), names) for names in SET_NAMES.values()]
-            wrong = pc.invert(reduce(pc.or_, masks, pc.equal(cells, "")))
-            text = "the split is {}. It must be train, validation, test or blank."
-            self.sheet.refuse_any(wrong, cells, text)
-        sets = (None if own is None else np.unique(node_of_row[np.asarray(own)]) for own in masks)
+        sets = (None if m is None else np.unique(node_of_row[np.asarray(m)]) for m in self.masks())
         return complete_split(labels, *(s if s is not None and len(s) else None for s in sets))
+
+    def _classes(
+        self, count: int, owners: np.ndarray, named: NamedLabels, warn: Warn
+    ) -> tuple[np.ndarray, list[str]]:
+        assert self.label_column is not None
+        if not self._has_indicators():
+            return replace(named, warn=warn).read(self._labels(), owners, count)
+        lists = Numbers(self.sheet, self.table, [], warn).lists(self.label_column)
+        matrix = np.full((count, lists.shape[1]), UNLABELLED, np.float32)
+        np.fmax.at(matrix, owners, lists)
+        return encode_labels(matrix, self.origin)
+
+    def _amounts(
+        self, count: int, owners: np.ndarray, named: NamedLabels, warn: Warn
+    ) -> np.ndarray | None:
+        column, table = self.label_column or 0, self.table
+        if is_nested(self._labels()) or self._has_indicators():
+            return None
+        if named.unlabelled:
+            table = table.set_column(column, "label", without(self._labels(), named.unlabelled))
+        if not (numbers := Numbers(self.sheet, table, [column], warn)).mostly_numeric(column):
+            return None
+        values, amounts = numbers.values(column), np.full(count, np.nan)
+        known = ~np.isnan(values)
+        amounts[owners[known]] = values[known]
+        differs = pa.array(known & (amounts[owners] != values))
+        self.sheet.refuse_any(differs, self._labels(), "{} is not its node's only amount.")
+        return amounts
 
     def _labels(self) -> Cells:
         return self.sheet.names_in(self.table, self.label_column or 0, lists=True)

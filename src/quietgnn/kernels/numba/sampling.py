@@ -30,17 +30,19 @@ def relabel(
 
 
 def _sample(
-    indptr: Tensor, indices: Tensor, nodes: Tensor, key: int, fanout: int
+    indptr: Tensor, indices: Tensor, nodes: Tensor, key: int, first: Tensor | None, fanout: int
 ) -> tuple[Tensor, Tensor]:
     # Separate passes keep the random reads independent, so the processor overlaps them.
     ids = nodes.numpy()
     starts, degrees = np.empty((2, len(ids)), np.int64)
     run_split(_degrees, len(ids), _RANDOM_READ * len(ids), indptr.numpy(), ids, starts, degrees)
+    if first is not None:
+        degrees = first.long().numpy()
     offsets = np.zeros(len(ids) + 1, np.int64)
     np.cumsum(degrees if fanout < 0 else np.minimum(degrees, fanout), out=offsets[1:])
     picks = np.empty(offsets[-1], np.int64)
     arrays = indices.numpy(), ids, starts, degrees, offsets, picks
-    run_split(_floyd, len(ids), _RANDOM_READ * len(picks), *arrays, key)
+    run_split(_floyd, len(ids), _RANDOM_READ * len(picks), *arrays, key, first is None)
     return torch.from_numpy(offsets).int(), torch.from_numpy(picks)
 
 
@@ -69,6 +71,7 @@ def _floyd(
     offsets: np.ndarray,
     picks: np.ndarray,
     key: int,
+    as_ids: bool,
 ) -> None:
     # Which node last picked a position with these low bits. It spares most searches for a repeat.
     picker = np.full(_BUCKETS, -1, np.int64)
@@ -93,6 +96,6 @@ def _floyd(
                 prefetch(base + indices.itemsize * pick, 1)
         # Positions become ids a little later, when their reads have had time to arrive.
         due = offsets[stop] if i == stop - 1 else max(copied, offsets[i + 1] - _PICKS_BEHIND)
-        for e in range(copied, due):
+        for e in range(copied, due if as_ids else copied):
             picks[np.uint64(e)] = indices[np.uint64(picks[np.uint64(e)])]
         copied = due

@@ -21,21 +21,22 @@ _MOST_PICKS = 1024
 
 
 def sample_neighbors(frontiers: Sequence[Frontier], fanout: int) -> list[tuple[Tensor, Tensor]]:
-    # Taking all is a plain copy, and so many picks are rare.
-    if not 0 < fanout <= _MOST_PICKS or not frontiers:
+    # Taking all is a plain copy, and so many picks are rare. Places are left to the reference too.
+    plain = frontiers and all(own.degrees is None for own in frontiers)
+    if not 0 < fanout <= _MOST_PICKS or not plain:
         return reference.sample_neighbors(frontiers, fanout)
     device, slots = frontiers[0].nodes.device, padded(fanout)
     counts = torch.empty(
         sum(len(own.nodes) + 1 for own in frontiers), dtype=torch.int64, device=device
     )
     sums = counts.split([len(own.nodes) + 1 for own in frontiers])
-    for (indptr, _, nodes, _), own in zip(frontiers, sums, strict=True):
+    for (indptr, _, nodes, *_), own in zip(frontiers, sums, strict=True):
         launch(_count, device, (len(own), 1), ID_ELEMENTS, own, indptr, nodes, fanout)
     counts.cumsum_(0)
     ends, sampled = torch.stack([own[-1] for own in sums]).tolist(), []
     for frontier, own, (start, end) in zip(frontiers, sums, pairwise([0, *ends]), strict=True):
         out = own.new_empty(len(own), dtype=torch.int32), own.new_empty(end - start)
-        arguments = *out, own, start, *frontier, fanout
+        arguments = *out, own, start, *frontier[:4], fanout
         launch(_floyd, device, (len(own), 1), ID_ELEMENTS * slots, *arguments, SLOTS=slots)
         sampled.append(out)
     return sampled

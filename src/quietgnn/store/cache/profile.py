@@ -53,7 +53,14 @@ class Profiler:
     def profile(self) -> Profile:
         own = self.sampling
         sampling = [type(own.sampler).__name__, own.schedule.key, list(own.fanout), self.rank]
-        inputs = [FORMAT, self.graph.key, self.graph.target.split_name, sampling, self.epochs]
+        inputs: list[object] = [
+            FORMAT,
+            self.graph.key,
+            self.graph.target.split_name,
+            sampling,
+            self.epochs,
+        ]
+        inputs += own.seeding.key
         folder = artifact_path(self.work_dir, "profiles", self.graph.label, inputs)
         if not folder.exists():
             self.console.say(f"Profiling row accesses over {self.epochs} epoch(s), once")

@@ -1,0 +1,2 @@
+_target_: quietgnn.tasks.classification.Classification
+name: classification

@@ -1,0 +1,114 @@
+"""What arrays in memory say of each edge: its weight, its time, its label and its features."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from quietgnn.datasets.base import parsing
+from quietgnn.datasets.label_arrays import as_numpy, named_sets, read_label_array
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import EdgeList, Relation, Split
+from quietgnn.graph.writer import GraphWriter
+
+
+class EdgeFields(NamedTuple):
+    """The `edge_` arguments of `from_arrays` and its kin. Each may be None."""
+
+    weights: Any = None
+    times: Any = None
+    labels: Any = None
+    features: Any = None
+
+    def by_relation(self, relations: Collection[Relation]) -> dict[Relation, "EdgeFields"]:
+        """Of mappings from relation."""
+        for name, own in self._asdict().items():
+            if own is not None and not (isinstance(own, Mapping) and set(own) <= set(relations)):
+                raise QuietGNNError(f"Give edge_{name} as a mapping, with keys that edges has.")
+        return {r: EdgeFields(*((own or {}).get(r) for own in self)) for r in relations}
+
+    def names(self) -> list[str]:
+        return [own for own in self if own is not None]
+
+    def found_in(self, fields: Mapping[Relation, Mapping[str, Any]]) -> "EdgeFields":
+        """Of names of `fields`: the mappings from relation."""
+        for name in self.names():
+            if not isinstance(name, str) or not any(name in own for own in fields.values()):
+                raise QuietGNNError(f"No relation has a field named {name!r:.80}.")
+        return EdgeFields(*({r: own.get(name) for r, own in fields.items()} for name in self))
+
+
+def write_relations(
+    writer: GraphWriter,
+    ends: Mapping[Relation, np.ndarray],
+    reverse: bool,
+    fields: EdgeFields,
+    split: Any = None,
+) -> None:
+    """With `reverse`, each gets its reverse, unless `ends` has that.
+
+    A `split` is that of the one relation which has labels, or else of the only one.
+    """
+    reverses = {own: Relation(own.target, f"rev_{own.name}", own.source) for own in ends}
+    by_relation, listed = fields.by_relation(ends), [r for r in ends if r not in reverses.values()]
+    predicted = [own for own in listed if by_relation[own].labels is not None] or listed
+    if split is not None and len(predicted) != 1:
+        raise QuietGNNError("A split needs the labels of one node type, or of one relation.")
+    for relation, given in by_relation.items():
+        pairs, data = ends[relation], _data(relation, ends[relation].shape[1], given)
+        both_ways = reverse and reverses[relation] not in ends
+        add = writer.add_both_ways if both_ways else writer.add_relation
+        add(relation, pairs[0], pairs[1], data=data)
+        sets = _sets(split, pairs.shape[1]) if split is not None and relation in predicted else None
+        known = any(own is not None for own in (sets, given.times, given.labels, given.features))
+        if known and relation in listed:  # A reverse holds only copies.
+            edges = EdgeList(pairs, sets=sets, times=data.get("times"))
+            writer.add_edge_list(relation, _described(edges, relation, given))
+
+
+def _sets(split: Any, count: int) -> np.ndarray:
+    sets = np.full(count, -1, np.int8)
+    for name, edges in named_sets(split, count).items():
+        if (sets[edges] >= 0).any():
+            raise QuietGNNError(f"The {name} edges overlap another set. They must not.")
+        sets[edges] = Split._fields.index(name)
+    return sets
+
+
+def _data(relation: Relation, count: int, given: EdgeFields) -> dict[str, np.ndarray]:
+    data = {}
+    if given.weights is not None:
+        data["weights"] = _numbers(given.weights, "weights", relation, count, np.float32)
+        if (data["weights"] < 0).any():
+            raise QuietGNNError(f"The weights of {relation} must not be negative.")
+    if given.times is not None:
+        data["times"] = _numbers(given.times, "times", relation, count, np.float64)
+    return data
+
+
+def _described(edges: EdgeList, relation: Relation, given: EdgeFields) -> EdgeList:
+    count = edges.pairs.shape[1]
+    if given.features is not None:
+        features = _numbers(given.features, "features", relation, count, np.float32)
+        edges = edges._replace(features=features)
+    if given.labels is None:
+        return edges
+    readings = read_label_array(given.labels, relation.source, f"The labels of {relation}")
+    if (found := len(readings.classes.labels)) != count:
+        raise QuietGNNError(f"There are {found} labels for the {count} edges of {relation}.")
+    return edges._replace(**readings._asdict())
+
+
+def _numbers(given: Any, name: str, relation: Relation, count: int, dtype: type) -> np.ndarray:
+    """A row for each edge if they are features, and else one value."""
+    with parsing(what := f"The {name} of {relation}"), np.errstate(over="ignore"):
+        values = as_numpy(given.values if isinstance(given, pd.Series) else given)
+        if values.dtype.kind == "M":
+            values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        if values.dtype.kind not in "fiub" or values.shape[:1] != (count,):
+            raise ValueError(f"they must be numbers, for each of its {count} edges")
+        values = values.astype(dtype).reshape(count, *[-1] * (name == "features"))
+    if not (finite := np.isfinite(values)).all():
+        raise QuietGNNError(f"{what} are not finite at edge {np.argwhere(~finite)[0, 0]}.")
+    return values

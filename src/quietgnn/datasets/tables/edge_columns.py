@@ -1,0 +1,170 @@
+"""What a table says of each edge besides its ends: label, split, time, weight and features."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from quietgnn.capacity import require_memory
+from quietgnn.datasets.labels import NamedLabels
+from quietgnn.datasets.readings import Readings
+from quietgnn.datasets.tables.columns import Columns, column_parts
+from quietgnn.datasets.tables.dates import looks_like_dates, read_dates
+from quietgnn.datasets.tables.ends import Ends
+from quietgnn.datasets.tables.features import dense_rows
+from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.sheet import Role, role
+from quietgnn.datasets.tables.targets import Annotations
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import EdgeList, Split
+from quietgnn.graph.writer import GraphWriter
+
+_USUAL = {
+    "time_field": Role(("time", "timestamp", "date", "datetime")),
+    "weight_field": Role(("weight",)),
+    "label_field": Role(("label", "rating")),
+}
+
+
+class EdgeColumns:
+    """Only those that the meta.yaml names, and if the edges may be `predicted`, label and split."""
+
+    def __init__(
+        self,
+        ends: Ends,
+        writer: GraphWriter,
+        predicted: bool,
+        day_first: bool | None,
+        named: Callable[[Annotations], NamedLabels],
+    ) -> None:
+        self.ends, self._writer, self._day_first, self._named = ends, writer, day_first, named
+        spec, sheet, self._later = ends.spec, ends.sheet, bool(writer.encoding.get("fitted"))
+        self._lists = writer.encoding.setdefault("edge_lists", [])
+        predicted = str(ends.relation) in self._lists if self._later else predicted
+
+        def find(field: str | None, *usual: str) -> int | None:
+            if field and not (usual and self._later):
+                return sheet.require(Role([field]))
+            wanted = field or (usual and predicted and not ends.wide)
+            found = sheet.find(role(field, *usual)) if wanted else None
+            return None if found in ends.columns else found
+
+        self._label = find(spec.label_field, "label", "labels")
+        self._split = find(spec.split_field, "split")
+        self._time, self._weight = find(spec.time_field), find(spec.weight_field)
+        names = dict.fromkeys([*spec.feature_fields, *spec.category_fields])
+        self._features = [sheet.require(Role([name])) for name in names]
+        if self._label is not None and self._label in self._features:
+            raise QuietGNNError(f"The feature_fields of {spec.file_name} include its label.")
+        if self._label is not None and self._label == self._weight:
+            raise QuietGNNError(f"The weight_field of {spec.file_name} is its label. Remove one.")
+        self._roles = self._label, self._split, self._time, self._weight
+        self.used = {own for own in (*self._roles, *self._features) if own is not None}
+        if ends.wide:
+            ends.wide.taken |= self.used
+
+    def data(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What is stored beside the neighbours. `rows` has each edge's row of the table."""
+        data = {}
+        if self._weight is not None:
+            data["weights"] = self._values(self._weight)[rows].astype(np.float32)
+            self._refuse(~(data["weights"] >= 0), self._weight, rows, "no weight of 0 or more")
+        if self._time is not None:
+            data["times"] = self._times(self._time)[rows]
+            self._refuse(np.isnan(data["times"]), self._time, rows, "no time")
+        return data
+
+    def write_list(self, pairs: np.ndarray, rows: np.ndarray, times: np.ndarray | None) -> None:
+        """If anything is known that a job on these edges would need."""
+        relation = self.ends.relation
+        if not (self.used - {self._weight} or str(relation) in self._lists):
+            return
+        if not self._later:
+            self._lists.append(str(relation))
+        edges = EdgeList(pairs, times=times)
+        if self._label is not None or self._split is not None:
+            edges = self._annotated(edges, rows)
+        if self._features:
+            edges = edges._replace(features=self._encoded(edges, rows))
+        self._writer.add_edge_list(relation, edges)
+
+    def notes(self) -> list[str]:
+        columns, ends = self.ends.sheet.columns, self.ends
+        roles = zip(("label", "split", "time", "weight"), self._roles, strict=True)
+        said = [f"  {name}: {columns[own]}" for name, own in roles if own is not None]
+        unused = [own for n, own in enumerate(columns) if n not in {*ends.columns, *self.used}]
+        if ends.wide or not (unused := list(filter(None, unused))):
+            return said
+        places = {key: usual.find(unused) for key, usual in _USUAL.items()}
+        keys = [f"{key}: {unused[n]}" for key, n in places.items() if n is not None]
+        hint = f" (a meta.yaml can say {', '.join(keys)})" * bool(keys)
+        return [*said, f"  left out: {', '.join(unused)}{hint}"]
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        """With nothing in the columns that are not used."""
+        if self.ends.wide:
+            return self.ends.wide.table
+        runs = [
+            pa.table(
+                [
+                    own if n in self.used else pa.nulls(len(run))
+                    for n, own in enumerate(run.columns)
+                ],
+                run.column_names,
+            )
+            for run in filter(len, self.ends.sheet.runs())
+        ]
+        if not runs:
+            raise QuietGNNError(f"{self.ends.sheet.name} has no rows.")
+        return pa.concat_tables(runs)
+
+    def _values(self, column: int) -> np.ndarray:
+        numbers = Numbers(self.ends.sheet, self._table, sorted(self.used), self._writer.warn)
+        return numbers.values(column)
+
+    def _times(self, column: int) -> np.ndarray:
+        if not looks_like_dates(cells := self._table.column(column)):
+            return self._values(column)
+        orders, name = self._writer.encoding.setdefault("day_first", {}), str(self.ends.relation)
+        dates = read_dates(cells, orders.get(name) if self._day_first is None else self._day_first)
+        dates.refuse_doubt(self.ends.sheet, column)
+        orders.setdefault(name, dates.day_first)
+        return dates.seconds
+
+    def _refuse(self, wrong: np.ndarray, column: int, rows: np.ndarray, what: str) -> None:
+        if wrong.any():
+            sheet, row = self.ends.sheet, rows[wrong.argmax()]
+            cell = sheet.names_in(self._table.slice(row, 1), column)[0].as_py()
+            raise sheet.error(row, f"{cell!r} in '{sheet.columns[column]}' is {what}.")
+
+    def _annotated(self, edges: EdgeList, rows: np.ndarray) -> EdgeList:
+        own = Annotations(self.ends.sheet, self._table, self._label, self._split, (), 0)
+        if self._split is not None:
+            masks = [np.asarray(mask) for mask in own.masks()]
+            edges = edges._replace(sets=np.select(masks, range(3), -1).astype(np.int8)[rows])
+        if not own.has_labels:
+            return edges
+        source, count = self.ends.relation.source, len(self._table)
+        try:
+            readings = own.labels(source, count, np.arange(count), self._named(own))
+        except QuietGNNError as error:  # Links can still be predicted.
+            readings = Readings.none(source, count, str(error))
+        classes, amounts = (t and replace(t, labels=t.labels[rows]) for t in readings)
+        return edges._replace(classes=classes, amounts=amounts)
+
+    def _encoded(self, edges: EdgeList, rows: np.ndarray) -> np.ndarray | None:
+        sheet, name, target = self.ends.sheet, str(self.ends.relation), None
+        if edges.classes and not self._later:
+            target = Readings(edges.classes, edges.amounts).likelier
+            if edges.sets is not None:
+                sets = Split(*(np.flatnonzero(edges.sets == own) for own in range(3)))
+                target = replace(target, split=sets)
+        categories = {sheet.find(Role([own])) for own in self.ends.spec.category_fields}
+        columns = Columns(name, sheet, self._table, rows, self._features, True, categories)
+        parts = column_parts(self._writer, columns, self._day_first, target).values()
+        size = 8 * len(rows) * sum(own.matrix.shape[1] for own in parts)
+        require_memory({f"the features of {name}": size}, "Name fewer feature_fields.")
+        return dense_rows(parts, rows) if parts else None

@@ -1,0 +1,138 @@
+"""Which nodes or edges a job predicts, from what the graph holds and what its task reads."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from quietgnn.datasets.holdout import Holdout, mirrors_of
+from quietgnn.datasets.readings import Readings
+from quietgnn.datasets.splits import choose_split
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import EdgeList, Graph, Relation, Target
+
+Reading = Literal["classes", "amounts", "edges"]
+"""What a task needs: labels of one kind or the other, or only the edges themselves."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    reads: Reading = "classes"
+    name: str | None = None
+    """Of a node type or a relation. By default the only one that could be meant."""
+    split: str | None = None
+    cuts: Sequence[Sequence[float]] = ()
+    """An earlier run's `TargetEdges.cuts`, which the edges of its time keep."""
+    whole: bool = False
+    """Whether no edge is held out, as the model has been trained already."""
+
+    def aim(self, graph: Graph, work_dir: Path) -> Graph:
+        """With its target and split, and only the warnings that bear on those."""
+        if relation := self._relation(graph):
+            labels = self._edge_labels(graph, relation)
+            aimed = Holdout(graph, relation, labels, self.split, self.cuts, self.whole).open(
+                work_dir
+            )
+        else:
+            aimed = self._nodes(graph)
+        target = aimed.target
+        if self.reads == "amounts" and target.split:
+            trained = target.labels[target.split.train]
+            target = replace(target, scale=(float(trained.mean()), float(trained.std()) or 1.0))
+        return replace(aimed, target=target, warnings=warnings_for(graph, target))
+
+    def _nodes(self, graph: Graph) -> Graph:
+        classes, amounts = graph.target, graph.amounts
+        if self.name not in (None, classes.node_type) and not classes.refusal:
+            raise QuietGNNError(
+                f"dataset.target={self.name}, but only '{classes.node_type}' has labels, and no "
+                f"relation has that name. There are {_listed(graph.adjacency)}."
+            )
+        target = self._usable(classes, amounts, f"'{classes.node_type}'")
+        if self.split == "time":
+            raise QuietGNNError("dataset.split=time is for edges, and nodes have no times.")
+        if target is classes:
+            return replace(graph, target=choose_split(classes, self.split))
+        likelier = Readings(classes, amounts).likelier
+        alike = np.array_equal(likelier.labelled(), target.labelled())
+        chosen = choose_split(likelier if alike else target, self.split)
+        target = replace(target, split=chosen.split, split_name=f"{chosen.split_name}, of amounts")
+        checksums = {**graph.checksums, "the labels": target.checksum}
+        return replace(graph, target=target, checksums=checksums)
+
+    def _usable(self, classes: Target, amounts: Target | None, what: str) -> Target:
+        target = classes if self.reads == "classes" else amounts
+        if target is None:
+            raise QuietGNNError(
+                classes.refusal
+                or f"The labels of {what} are classes, and not amounts. Type task=classification."
+            )
+        if target.refusal:
+            raise QuietGNNError(target.refusal)
+        return target
+
+    def _edge_labels(self, graph: Graph, relation: Relation) -> Target | None:
+        if self.reads == "edges":
+            return None
+        edges = graph.edge_lists.get(relation, EdgeList(np.empty((2, 0))))
+        if self.whole and relation in graph.edge_lists:
+            return Target(relation.source, np.zeros(edges.pairs.shape[1], np.int32), (), None)
+        if edges.classes is None:
+            raise QuietGNNError(
+                f"The edges of {relation} have no labels. Give their table a label_field in the "
+                "meta.yaml, or to predict the edges themselves type task=link_prediction."
+            )
+        return self._usable(edges.classes, edges.amounts, str(relation))
+
+    def _relation(self, graph: Graph) -> Relation | None:
+        if self.name is not None:
+            found = [own for own in graph.adjacency if self.name in names_of(own)]
+            if self.reads != "edges" and (not found or self.name == graph.target.node_type):
+                return found[0] if found and not _has_labels(graph) else None
+        elif self.reads == "edges":
+            found = list(graph.edge_lists) or _one_way(graph)
+        elif _has_labels(graph) or not (
+            found := [name for name, own in graph.edge_lists.items() if own.classes]
+        ):
+            return None
+        if len(found) != 1:
+            raise QuietGNNError(
+                f"Set dataset.target to one relation: {_listed(found or graph.adjacency)}."
+            )
+        return found[0]
+
+
+def warnings_for(graph: Graph, target: Target | None) -> list[str]:
+    """Without those about the prepared graph's other labels."""
+    of_edges = (
+        own for edges in graph.edge_lists.values() for own in (edges.classes, edges.amounts)
+    )
+    about_labels = {
+        text for own in (graph.target, graph.amounts, *of_edges) if own for text in own.warnings
+    }
+    return [
+        *(own for own in graph.warnings if own not in about_labels),
+        *(target.warnings if target else ()),
+    ]
+
+
+def names_of(relation: Relation) -> tuple[str, str]:
+    """Its own, and one that tells it from another between other types."""
+    return relation.name, "/".join(relation)
+
+
+def _listed(relations: Collection[Relation]) -> str:
+    names = [own.name for own in relations]
+    return ", ".join(names_of(own)[names.count(own.name) > 1] for own in relations)
+
+
+def _has_labels(graph: Graph) -> bool:
+    return bool(graph.target.class_names or graph.amounts)
+
+
+def _one_way(graph: Graph) -> list[Relation]:
+    """The first relation, if the others only mirror it."""
+    first, *others = graph.adjacency
+    return [first] if set(others) <= set(mirrors_of(graph, first)) else []

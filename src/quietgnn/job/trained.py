@@ -1,0 +1,80 @@
+"""What a run has learned, for another job whose graph may have other nodes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from quietgnn.comm.peers import Peers
+from quietgnn.config.saved import load_config
+from quietgnn.datasets.cells import lookup, plain
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Graph
+from quietgnn.job.agreement import data_facts
+from quietgnn.job.build import make_graph, make_reduced, make_runtime
+from quietgnn.job.inputs import Inputs, as_text, save_inputs
+from quietgnn.loader.source import BatchSource
+from quietgnn.runtime import Runtime
+from quietgnn.training.checkpoint_files import Checkpoint
+from quietgnn.training.checkpoints import newest_intact
+
+
+def open_inputs(run: Path) -> Inputs:
+    """If they have been deleted, they are made again from the run's own graph."""
+    if not (folder := run / "inputs").exists():
+        config = load_config(run, (), ())
+        if config.init_from:
+            raise QuietGNNError(
+                f"{folder} is missing. It came from {config.init_from}, so train again."
+            )
+        runtime = make_runtime(config, Peers(), torch.device("cpu"))
+        raw = make_graph(config, runtime)
+        saved = best_checkpoint(run, list(raw.num_nodes), runtime).manifest["identity"]
+        widths = {t: saved.get(f"the width of '{t}'", 1) for t in raw.features}
+        reduced, _ = make_reduced(config, raw, config.ranks or 1, runtime, widths)
+        if not data_facts(reduced).items() <= saved.items():
+            raise QuietGNNError(
+                f"{folder} is missing, and can be made again only from the data that the run was "
+                "trained on, which has changed. Put that back, or train again."
+            )
+        save_inputs(folder, raw, reduced, runtime)
+    return Inputs.open(folder)
+
+
+def best_checkpoint(run: Path, types: Sequence[str], runtime: Runtime) -> Checkpoint:
+    checkpoint = newest_intact(run / "checkpoints", dict.fromkeys(types), runtime)
+    if checkpoint is None or checkpoint.manifest["progress"]["best_epoch"] is None:
+        raise QuietGNNError(f"{run} has no checkpoint of a whole epoch. Train it first.")
+    return checkpoint
+
+
+def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:
+    model.load_state_dict(checkpoint.dense("best") or checkpoint.dense("model"))
+
+
+def load_rows(
+    loader: BatchSource, checkpoint: Checkpoint, inputs: Inputs, graph: Graph, runtime: Runtime
+) -> None:
+    """Rows follow the user's ids. A node that the run never saw gets its type's mean row.
+
+    Collective.
+    """
+    with loader.rewriting() as owned:
+        for name, own in owned.items():
+            nodes = lookup(as_text(inputs.ids(name)), as_text(graph.ids(name)), [plain])
+            places = np.where(np.isin(nodes, own.ids), np.searchsorted(own.ids, nodes), -1)
+            total = torch.zeros(own.values.shape[1], dtype=torch.float64)
+            for saved in checkpoint.rows(name, None):
+                rows, goals = saved.get("best", saved["values"]), places[saved["ids"].numpy()]
+                own.values[goals[goals >= 0]] = rows[goals >= 0]
+                total += rows.sum(0, dtype=torch.float64)
+            unseen = np.flatnonzero(~np.isin(own.ids, nodes))
+            own.values[unseen] = (total / max(1, len(nodes))).float()
+            if new := graph.num_nodes[name] - np.count_nonzero(nodes >= 0):
+                most = bool(2 * new > graph.num_nodes[name])
+                (runtime.console.warn if most else runtime.console.say)(
+                    f"{new:,} new '{name}' nodes get their type's mean row"
+                    + ". That is most of them: are their ids spelt as in training?" * most
+                )

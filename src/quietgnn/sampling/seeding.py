@@ -1,0 +1,148 @@
+"""What a step's seeds stand for: the nodes to compute, and the edges that they may not see."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from quietgnn.graph.graph import Graph, Relation, TargetEdges
+from quietgnn.kernels.random import derive_key, draw_each
+from quietgnn.sampling.schedule import Step
+
+
+class Pairs(NamedTuple):
+    """Places among the outputs, which have the nodes of each of the query's types in turn."""
+
+    sources: Tensor
+    targets: Tensor
+    negatives: Tensor
+    """Other targets, which all the pairs share."""
+    features: Tensor
+    """[pairs, width]. The width may be 0."""
+
+    def moved(self, move: Callable[[Tensor], Tensor]) -> "Pairs":
+        return Pairs(*map(move, self))
+
+
+@dataclass(frozen=True)
+class Query:
+    nodes: Mapping[str, np.ndarray]
+    """By type, distinct."""
+    pairs: Pairs | None = None
+    hidden: Mapping[Relation, np.ndarray] = field(default_factory=dict)
+    """The edges that carry no message, as [2, edges]."""
+    cutoff: float | None = None
+    """Nor do those from this time on."""
+
+
+class Seeding(Protocol):
+    @property
+    def key(self) -> list[object]:
+        """All that its queries depend on, besides the graph and its split."""
+
+    @property
+    def in_order(self) -> bool:
+        """Whether seeds must be taken in the order that they are given."""
+
+    def owners(self, of_nodes: Mapping[str, np.ndarray]) -> np.ndarray:
+        """For every seed that there could be."""
+
+    def query(self, step: Step, rank: int) -> Query:
+        """A pure function, as sampling is."""
+
+
+@dataclass(frozen=True)
+class NodeSeeding:
+    node_type: str
+    cutoff: float | None = None
+    in_order = False
+
+    @property
+    def key(self) -> list[object]:
+        return []
+
+    def owners(self, of_nodes: Mapping[str, np.ndarray]) -> np.ndarray:
+        return of_nodes[self.node_type]
+
+    def query(self, step: Step, rank: int) -> Query:
+        return Query({self.node_type: step.seeds[rank]}, cutoff=self.cutoff)
+
+
+@dataclass(frozen=True)
+class EdgeSeeding:
+    """Seeds number the target's edges. Each belongs to the owner of its source."""
+
+    graph: Graph
+    edges: TargetEdges
+    training: bool = False
+    """Whether the global batch's own edges are hidden, and an undirected one may be turned."""
+    cutoff: float | None = None
+    """By default, where edges have times, that of the global batch's first."""
+    negatives: int = 0
+    in_batch: bool = False
+    """Whether negatives are drawn from the global batch's targets, and not from all nodes."""
+
+    @property
+    def key(self) -> list[object]:
+        return [self.negatives, self.in_batch]
+
+    @property
+    def in_order(self) -> bool:
+        return self.edges.times is not None
+
+    def owners(self, of_nodes: Mapping[str, np.ndarray]) -> np.ndarray:
+        return of_nodes[self.edges.relation.source][self.edges.pairs[0]]
+
+    def query(self, step: Step, rank: int) -> Query:
+        edges, seeds, batch = self.edges, step.seeds[rank], np.sort(np.concatenate(step.seeds))
+        ends, everyone = self._ends(seeds, step.key), self._ends(batch, step.key)
+        negatives = self._negatives(everyone[1], derive_key(step.key, *batch[:1].tolist()))
+        targets = np.append(ends[1], negatives) if len(seeds) else ends[1]
+        nodes, places = self._number(ends[0], targets)
+        features = np.empty((len(seeds), 0), np.float32)
+        if edges.features is not None:
+            features = edges.features[seeds]
+        parts = *np.split(places, [len(seeds), 2 * len(seeds)]), features
+        pairs = Pairs(*map(torch.from_numpy, parts))
+        if edges.times is not None:  # No edge of the batch lies before its first.
+            cutoff = edges.times[batch].min(initial=np.inf) if self.cutoff is None else self.cutoff
+            return Query(nodes, pairs, cutoff=float(cutoff))
+        return Query(nodes, pairs, both_ways(edges, everyone) if self.training else {})
+
+    def _ends(self, seeds: np.ndarray, key: int) -> np.ndarray:
+        ends = self.edges.pairs[:, seeds].astype(np.int64)
+        if not (self.negatives and self.training and self.edges.undirected):
+            return ends
+        turned = draw_each(derive_key(key, "turn"), torch.from_numpy(seeds.astype(np.int64))) & 1
+        return np.where(turned.numpy(), ends[::-1], ends)
+
+    def _negatives(self, targets: np.ndarray, key: int) -> np.ndarray:
+        draws = draw_each(key, torch.arange(self.negatives)).numpy()
+        if self.in_batch:
+            return targets[draws % len(targets)]
+        return draws % self.graph.num_nodes[self.edges.relation.target]
+
+    def _number(
+        self, sources: np.ndarray, targets: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The distinct nodes, and the place of each source and then of each target."""
+        source, _, target = self.edges.relation
+        if source == target:
+            places, nodes = pd.factorize(np.append(sources, targets))
+            return {source: nodes}, places.astype(np.int32)
+        (at_sources, first), (at_targets, second) = pd.factorize(sources), pd.factorize(targets)
+        places = np.append(at_sources, len(first) + at_targets)
+        return {source: first, target: second}, places.astype(np.int32)
+
+
+def both_ways(edges: TargetEdges, pairs: np.ndarray) -> dict[Relation, np.ndarray]:
+    """Some of the target's pairs and their reverses, in each relation that could hold them."""
+    relation = edges.relation
+    if relation.source == relation.target:
+        return dict.fromkeys([relation, *edges.mirrors], np.hstack([pairs, pairs[::-1]]))
+    holders = relation, *edges.mirrors
+    return {own: pairs if own.source == relation.source else pairs[::-1] for own in holders}
