@@ -1,4 +1,4 @@
-"""The time to import a graph with text ids from CSV, at two sizes. It needs 1.5 GB of disk.
+"""The time to import a graph with text ids from CSV, and the memory that it adds.
 
 python -m benchmarks.import_csv
 """
@@ -32,7 +32,7 @@ def write_tables(folder: Path, edges: int) -> None:
 
 
 def main() -> None:
-    for edges in (2_000, 2_000_000, 20_000_000):  # The first loads the kernels.
+    for edges in (2_000, 10_000_000):  # The first loads the kernels.
         with tempfile.TemporaryDirectory() as name:
             write_tables(Path(name), edges)
             start = time.perf_counter()
