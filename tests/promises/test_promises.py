@@ -11,7 +11,8 @@ import pytest
 
 import quietgnn
 from quietgnn.cli import main
-from quietgnn.config.compose import group_options
+from quietgnn.config.components import parameters
+from quietgnn.config.compose import compose_jobs, group_options
 from quietgnn.config.overrides import config_keys
 from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.prepared import Prepared
@@ -47,6 +48,12 @@ def test_commands_keep_their_flags(command, flags, capsys):
 def test_config_keys_and_options_stay():
     options = (f"{group}={name}" for group, names in group_options().items() for name in names)
     assert set(PUBLIC["config"]) <= {*config_keys(), *options}
+
+
+@pytest.mark.parametrize(("option", "keys"), PUBLIC["option_keys"].items())
+def test_options_keep_their_own_keys(option, keys):
+    (job,) = compose_jobs([option])
+    assert set(keys) <= set(parameters(getattr(job.config, option.partition("=")[0])))
 
 
 @pytest.fixture

@@ -50,9 +50,8 @@ def build(section: Component, *arguments: Any, **offered: Any) -> Any:
         if get_origin(accepted[key].annotation) is partial:
             nested[key] = {**nested[key], "_partial_": True}
     try:
-        make = instantiate(
-            {"_target_": section._target_, **nested}, _partial_=True, _convert_="all"
-        )
+        path = section._target_.replace(":", ".")
+        make = instantiate({"_target_": path, **nested}, _partial_=True, _convert_="all")
     except InstantiationException as error:
         raise QuietGNNError(
             f"{' or '.join(own['_target_'] for own in nested.values()) or section._target_} did "

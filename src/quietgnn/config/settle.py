@@ -33,6 +33,8 @@ def settle(
             raise unknown_key(key)
     dropped = [key for group in COMPONENTS for key in _settle_option(group, getattr(config, group))]
     settle_depth(config, typed)
+    if not config.train.evaluate and "train.patience" not in typed:  # It is a task's default.
+        config.train.patience = None
     config.run_dir = run_dir
     check_config(config)
     return config, dropped
@@ -72,11 +74,8 @@ def refuse_unused(jobs: Sequence[tuple[Config, list[str]]]) -> None:
                 takers.append(path.stem)
         if not takers and key not in KEYS:
             raise unknown_key(key, (f"{group}.{own}" for own in parameters(section)))
-        advice = (
-            f"Type {group}={' or '.join(takers)}, or remove it."
-            if len(takers) < 5
-            else "Remove it."
-        )
+        few = f"Type {group}={' or '.join(sorted(takers, key=len))}, or remove it."
+        advice = few if len(takers) < 5 else "Remove it."
         raise QuietGNNError(f"{group}={section.name} takes no {key}. {advice}")
 
 

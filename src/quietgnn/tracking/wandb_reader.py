@@ -77,8 +77,9 @@ def _table(logs: Mapping[str, Log], where: str) -> pd.DataFrame:
                 f"The run {name} {where} has format {log.config['format']}. Upgrade QuietGNN."
             )
         finished = log.finished and "result/ranks" in log.result
-        config = flatten(with_shared_keys(log.config), ".")
-        config = added_keys(config.get("model._target_") == "quietgnn.models.rgat.RGAT") | config
+        saved = flatten(log.config, ".")
+        added = added_keys(saved.get("model._target_") == "quietgnn.models.rgat.RGAT")
+        config = flatten(with_shared_keys(log.config), ".") | added | saved
         run = {"run": name, "finished": finished, **config, **log.result}
         rows += [run | log.epochs[n] for n in sorted(log.epochs)] or [run | {"epoch": None}]
     if not rows:
