@@ -8,9 +8,20 @@ SPLITMIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 
 MURMUR = 0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35
 """A stride, and the multipliers of MurmurHash3's 32-bit finaliser. It vectorises, so it spreads a
-node's key over the columns of a dropout mask."""
+row's key over its columns, for dropout and for rounding."""
 
 MASK_BITS = 24
+
+HEADER_BYTES = 4
+"""Of a quantized row: its lowest value and its step, each as a bfloat16."""
+FRACTION_BITS = 16
+"""Of the random number that rounds a value up or down."""
+LEAST_STEP, NAN = 0x0D800000, 0x7FC00000
+"""The bits of 2^-100, below which a step's inverse would overflow, and of NaN."""
+
+
+def code_bytes(width: int, bits: int) -> int:
+    return -(-width * bits // 8)
 
 
 def mask_threshold(rate: float) -> int:

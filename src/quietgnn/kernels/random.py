@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.kernels.constants import SPLITMIX
+from quietgnn.kernels.constants import MURMUR, SPLITMIX
 from quietgnn.kernels.jit import kernel
 
 _STRIDE, _FIRST, _SECOND = SPLITMIX
+_COLUMN_STRIDE, _THIRD, _FOURTH = MURMUR
 
 
 def derive_key(*parts: int | str) -> int:
@@ -25,6 +26,16 @@ def draw(key: int, counter: int) -> int:
     x = (x ^ (x >> np.uint64(30))) * np.uint64(_FIRST)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(_SECOND)
     return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+
+
+@kernel
+def noise(key: int, column: int, bits: int) -> np.uint32:
+    """Up to 32 random bits for a row's column. Unlike `draw`, a loop over it vectorises."""
+    word = np.uint32
+    x = word(word(key) + word(column) * word(_COLUMN_STRIDE))
+    x = word(word(x ^ (x >> word(16))) * word(_THIRD))
+    x = word(word(x ^ (x >> word(13))) * word(_FOURTH))
+    return word(x >> word(32 - bits))
 
 
 def draw_each(key: int | Tensor, counter: Tensor) -> Tensor:

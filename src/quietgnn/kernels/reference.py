@@ -11,7 +11,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from quietgnn.kernels.constants import BETA1, BETA2, EPSILON, MASK_BITS, MURMUR, mask_threshold
+from quietgnn.kernels.constants import (
+    BETA1,
+    BETA2,
+    EPSILON,
+    FRACTION_BITS,
+    HEADER_BYTES,
+    LEAST_STEP,
+    MASK_BITS,
+    MURMUR,
+    NAN,
+    mask_threshold,
+)
 from quietgnn.kernels.edges import Edges, Frontier
 from quietgnn.kernels.random import draw_each
 from quietgnn.kernels.rows import Rows
@@ -108,17 +119,42 @@ def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int, first: in
     values.relu_()
     if rate == 0:
         return
-    stride, one, two = (word - 2**32 for word in MURMUR)
     columns = torch.arange(first, first + values.shape[1], dtype=torch.int32, device=values.device)
-    x = draw_each(key, nodes.long()).int()[:, None] + columns * stride
-    x = (x ^ (x >> 16) & 0xFFFF) * one
-    x = (x ^ (x >> 13) & 0x7FFFF) * two
-    kept = (x >> (32 - MASK_BITS)) & (2**MASK_BITS - 1) >= mask_threshold(rate)
+    kept = _noise(draw_each(key, nodes.long()), columns, MASK_BITS) >= mask_threshold(rate)
     values *= kept * (1 / (1 - rate))
 
 
 def relu_dropout_backward(gradient: Tensor, result: Tensor, rate: float) -> Tensor:
     return gradient * ((result > 0) * (1 / (1 - rate)))
+
+
+def quantize(rows: Tensor, bits: int) -> Tensor:
+    """As bytes: a header, and each value as one of 2^bits steps. Half-bytes pair a row's halves.
+
+    A value is rounded up with the chance that makes it unbiased. The random numbers follow from a
+    hash of the row, so a row is always rounded alike. One that is not finite stays so.
+    """
+    words, levels = rows.view(torch.int32), 2**bits - 1
+    columns = torch.arange(rows.shape[1], dtype=torch.int32, device=rows.device)
+    keys = draw_each(0, ((words ^ words >> 15) * (2 * columns + 1)).sum(1).int().long())
+    lowest, highest = (_ordered(own) for own in _ordered(words).aminmax(dim=1, keepdim=True))
+    low = (lowest + (lowest >> 31 & 0xFFFF)) & -0x10000  # Both are rounded outwards.
+    span = (highest.view(torch.float32) - low.view(torch.float32)) * (1 / levels)
+    step = ((span.view(torch.int32) & 0x7FFFFFFF).clamp(LEAST_STEP, NAN) + 0xFFFF) & -0x10000
+    fixed = (rows - low.view(torch.float32)) * (2**FRACTION_BITS / step.view(torch.float32))
+    codes = (fixed.int() + _noise(keys, columns, FRACTION_BITS) >> FRACTION_BITS).clamp(0, levels)
+    if bits == 4:
+        first, second = functional.pad(codes, (0, len(columns) % 2)).chunk(2, 1)
+        codes = first | second << 4
+    return torch.cat([(step | low >> 16 & 0xFFFF).view(torch.uint8), codes.byte()], 1)
+
+
+def dequantize(data: Tensor, width: int, bits: int) -> Tensor:
+    header, codes = data[:, :HEADER_BYTES].int(), data[:, HEADER_BYTES:]
+    low, step = (header[:, ::2] << 16 | header[:, 1::2] << 24).view(torch.float32).split(1, 1)
+    if bits == 4:
+        codes = torch.cat([codes & 15, codes >> 4], 1)[:, :width]
+    return low + codes * step
 
 
 def adam_step(values: Rows, state: Rows, gradients: Rows, lr: float) -> None:
@@ -199,6 +235,19 @@ def _number(ids: Tensor) -> tuple[Tensor, Tensor]:
     first.scatter_reduce_(0, inverse, torch.arange(len(ids), device=ids.device), "amin")
     order = first.argsort()
     return distinct[order], order.argsort()[inverse].int()
+
+
+def _noise(keys: Tensor, columns: Tensor, bits: int) -> Tensor:
+    stride, one, two = (word - 2**32 for word in MURMUR)
+    x = keys.int()[:, None] + columns * stride
+    x = (x ^ (x >> 16) & 0xFFFF) * one
+    x = (x ^ (x >> 13) & 0x7FFFF) * two
+    return (x >> (32 - bits)) & (2**bits - 1)
+
+
+def _ordered(words: Tensor) -> Tensor:
+    """Between a float's bits and an integer that sorts as it does, with NaN at the ends."""
+    return words ^ (words >> 31 & 0x7FFFFFFF)
 
 
 def _dense(rows: Rows) -> Tensor:

@@ -68,6 +68,11 @@ def examples(name: str, case: Case, device: torch.device) -> list[tuple[Any, ...
             return [(at_sources, make.ids(2**31, case.sources).int(), 0.3, _KEY, 5)]
         case "relu_dropout_backward":
             return [(at_sources, make.floats(case.sources, width), 0.3)]
+        case "quantize":
+            at_sources[:1], at_sources[1:2] = 0, at_sources[1:2].abs() + 7
+            return [(at_sources, bits) for bits in (4, 8)]
+        case "dequantize":
+            return [(reference.quantize(at_sources, bits), width, bits) for bits in (4, 8)]
         case "adam_step":
             state = make.ids(3, case.sources, 2 * width + 1).float()
             tables = at_sources, state, make.floats(case.sources, width)

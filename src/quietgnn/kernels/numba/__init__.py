@@ -10,6 +10,7 @@ from quietgnn.kernels.numba.attention import (
 )
 from quietgnn.kernels.numba.dropout import relu_dropout, relu_dropout_backward
 from quietgnn.kernels.numba.lookup import lookup, overlay
+from quietgnn.kernels.numba.quantize import dequantize, quantize
 from quietgnn.kernels.numba.rows import aggregate, gather
 from quietgnn.kernels.numba.sampling import relabel, sample_neighbors
 from quietgnn.kernels.numba.spmm import scatter, spmm
@@ -19,12 +20,14 @@ __all__ = [
     "aggregate",
     "attend",
     "attend_backward",
+    "dequantize",
     "gather",
     "head_dots",
     "head_scatter",
     "head_sums",
     "lookup",
     "overlay",
+    "quantize",
     "relabel",
     "relu_dropout",
     "relu_dropout_backward",

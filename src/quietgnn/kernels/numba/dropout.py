@@ -4,11 +4,9 @@ import numpy as np
 from torch import Tensor
 
 from quietgnn.kernels import memory
-from quietgnn.kernels.constants import MASK_BITS, MURMUR, mask_threshold
+from quietgnn.kernels.constants import MASK_BITS, mask_threshold
 from quietgnn.kernels.jit import kernel, run_split
-from quietgnn.kernels.random import draw
-
-_STRIDE, _FIRST, _SECOND = MURMUR
+from quietgnn.kernels.random import draw, noise
 
 
 def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int, first: int) -> None:
@@ -34,14 +32,10 @@ def _forward(
     threshold: int,
     scale: np.float32,
 ) -> None:
-    word = np.uint32
     for i in range(start, stop):
-        node_key, row = word(draw(key, nodes[i])), values[i]
+        node_key, row = draw(key, nodes[i]), values[i]
         for j in range(len(row)):
-            x = word(node_key + word(first + j) * word(_STRIDE))
-            x = word(word(x ^ (x >> word(16))) * word(_FIRST))
-            x = word(word(x ^ (x >> word(13))) * word(_SECOND))
-            kept = word(x >> word(32 - MASK_BITS)) >= word(threshold)
+            kept = noise(node_key, first + j, MASK_BITS) >= np.uint32(threshold)
             # A product, not a choice, so that a NaN stays one and reaches the loss.
             row[j] *= scale if kept & (row[j] > 0) else np.float32(0)
 

@@ -13,6 +13,7 @@ from quietgnn.kernels.triton.attention import (
 )
 from quietgnn.kernels.triton.dropout import relu_dropout, relu_dropout_backward
 from quietgnn.kernels.triton.lookup import lookup, overlay
+from quietgnn.kernels.triton.quantize import dequantize, quantize
 from quietgnn.kernels.triton.rows import aggregate, gather
 from quietgnn.kernels.triton.sampling import relabel, sample_neighbors
 from quietgnn.kernels.triton.spmm import scatter, spmm
@@ -22,12 +23,14 @@ __all__ = [
     "aggregate",
     "attend",
     "attend_backward",
+    "dequantize",
     "gather",
     "head_dots",
     "head_scatter",
     "head_sums",
     "lookup",
     "overlay",
+    "quantize",
     "relabel",
     "relu_dropout",
     "relu_dropout_backward",

@@ -3,11 +3,11 @@
 import triton.language as tl
 from torch import Tensor
 
-from quietgnn.kernels.constants import MASK_BITS, MURMUR, mask_threshold
+from quietgnn.kernels.constants import MASK_BITS, mask_threshold
 from quietgnn.kernels.triton.launch import column_tile, kernel, launch
-from quietgnn.kernels.triton.tiles import draw, own_rows
+from quietgnn.kernels.triton.tiles import draw, noise, own_rows
 
-_STRIDE, _FIRST, _SECOND, _SPARE_BITS = map(tl.constexpr, (*MURMUR, 32 - MASK_BITS))
+_MASK_BITS = tl.constexpr(MASK_BITS)
 
 
 def relu_dropout(values: Tensor, nodes: Tensor, rate: float, key: int, first: int) -> None:
@@ -38,11 +38,8 @@ def _forward(
 ) -> None:
     rows, real = own_rows(count, ROWS)
     columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    node_keys = draw(key, tl.load(nodes + rows, real, other=0)).to(tl.uint32)
-    x = node_keys[:, None] + (first + columns).to(tl.uint32)[None, :] * _STRIDE
-    x = (x ^ (x >> 16)) * _FIRST
-    x = (x ^ (x >> 13)) * _SECOND
-    kept = (x >> _SPARE_BITS).to(tl.int32) >= threshold
+    node_keys = draw(key, tl.load(nodes + rows, real, other=0))
+    kept = noise(node_keys, first + columns, _MASK_BITS) >= threshold
     places = values + rows[:, None] * WIDTH + columns[None, :]
     inside = real[:, None] & (columns < WIDTH)[None, :]
     value = tl.load(places, inside)

@@ -7,10 +7,11 @@ edges at a time, until the target with the most has none left.
 import triton
 import triton.language as tl
 
-from quietgnn.kernels.constants import SPLITMIX
+from quietgnn.kernels.constants import MURMUR, SPLITMIX
 
 EDGES = tl.constexpr(8)
 _STRIDE, _FIRST, _SECOND = map(tl.constexpr, SPLITMIX)
+_COLUMN_STRIDE, _THIRD, _FOURTH = map(tl.constexpr, MURMUR)
 
 
 @triton.jit
@@ -56,3 +57,12 @@ def draw(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
     x = (x ^ (x >> 30)) * _FIRST
     x = (x ^ (x >> 27)) * _SECOND
     return (x ^ (x >> 31)) >> 1
+
+
+@triton.jit
+def noise(keys: tl.tensor, columns: tl.tensor, BITS: tl.constexpr) -> tl.tensor:
+    """As `kernels.random.noise`, for each of the rows' keys and each column, as int32."""
+    x = keys.to(tl.uint32)[:, None] + columns.to(tl.uint32)[None, :] * _COLUMN_STRIDE
+    x = (x ^ (x >> 16)) * _THIRD
+    x = (x ^ (x >> 13)) * _FOURTH
+    return (x >> (32 - BITS)).to(tl.int32)
