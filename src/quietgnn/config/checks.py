@@ -41,6 +41,8 @@ def _refusals(config: Config) -> Iterator[str]:
     if train.metric not in (metrics := ("auto", *classes["task"].metrics)):
         hint = suggestion(train.metric, metrics)
         yield f"There is no train.metric={train.metric} for {choices.typed('task')}. {hint}"
+    if train.sampler_period > 1 and train.sampler != "labor":
+        yield "Only one sampler's batches can depend on each other. Type train.sampler=labor."
     if not train.evaluate and (train.patience or follows_metric(classes["scheduler"])):
         yield "train.patience and scheduler=plateau need validation. Type train.evaluate=true."
     if classes["dataset"].timing_only and train.evaluate and classes["task"].reads != "edges":

@@ -70,7 +70,7 @@ def first_layers(
         "fanout": train.fanout[:depth],
         "eval_fanout": (train.eval_fanout or train.fanout)[:depth],
     }
-    sampler = "subgraph" if train.sampler == "subgraph" else "native"
+    sampler = "native" if train.sampler == "dgl" else train.sampler
     task = Component("quietgnn.tasks.classification.Classification", "classification")
     config = replace(config, task=task, train=replace(train, sampler=sampler, **fanouts))  # type: ignore[arg-type]
     return config, _FirstLayers(**parts, kept=tuple(graph.hops(model.shape.layers)[:depth])), cut

@@ -63,10 +63,14 @@ def needs_profile(setup: Setup) -> bool:
     return setup.caching is not None and not isinstance(setup.caching.policy, ScheduledPolicy)
 
 
+def profile_epochs(setup: Setup) -> int:
+    typed = setup.caching.profile_epochs if setup.caching else None
+    return typed or default_epochs(setup.sampling.steps_per_epoch, setup.epochs)
+
+
 def load_profile(setup: Setup, rank: int | None = None) -> Profile:
     """Of one rank's batches, or of all."""
-    runtime, steps = setup.runtime, setup.sampling.steps_per_epoch
-    epochs = (setup.caching and setup.caching.profile_epochs) or default_epochs(steps, setup.epochs)
+    runtime, epochs = setup.runtime, profile_epochs(setup)
     return Profiler(
         setup.graph, setup.sampling, epochs, runtime.work_dir, runtime.console, rank
     ).profile
@@ -74,7 +78,9 @@ def load_profile(setup: Setup, rank: int | None = None) -> Profile:
 
 def shared_problem(setup: Setup, budget_bytes: int, speeds: LinkSpeeds) -> Problem:
     layout, profile = setup.embedding_layout, load_profile(setup)
-    return Problem(setup.graph, layout, setup.ranks, budget_bytes, speeds, profile)
+    return Problem(
+        setup.graph, layout, setup.ranks, budget_bytes, speeds, profile, {}, setup.sampling
+    )
 
 
 def own_problem(
@@ -84,7 +90,8 @@ def own_problem(
     profile, as_host = load_profile(setup, rank), LinkSpeeds(*[speeds.peer] * 3)
     near = {name: home.holders(name, np.arange(own.rows)) < 0 for name, own in home.shapes.items()}
     far = replace(profile, reads={t: np.where(own, 0, profile.reads[t]) for t, own in near.items()})
-    return Problem(setup.graph, EmbeddingLayout({}, 0), 1, budget_bytes, as_host, far, near)
+    layout = EmbeddingLayout({}, 0)
+    return Problem(setup.graph, layout, 1, budget_bytes, as_host, far, near, setup.sampling, rank)
 
 
 def choose(policy: Policy, problem: Problem) -> Contents:

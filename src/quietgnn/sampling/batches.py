@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from quietgnn.sampling.block import Block, Sampler
 from quietgnn.sampling.schedule import Schedule, Step
-from quietgnn.sampling.seeding import Seeding
+from quietgnn.sampling.seeding import Query, Seeding
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,28 @@ class Sampling:
         owners = None if self.owners is None else seeding.owners(self.owners)
         return replace(self.schedule, owners=owners, in_order=seeding.in_order).evaluation(seeds)
 
+    def query(self, step: Step, rank: int, seeding: Seeding | None = None) -> Query:
+        """`seeding` is by default that of training."""
+        return replace((seeding or self.seeding).query(step, rank), drift=step.drift)
+
     def blocks(self, step: Step, rank: int) -> list[Block]:
         """Of a step of training."""
-        return self.sampler.sample(self.seeding.query(step, rank), self.fanout, step.key)
+        return self.sampler.sample(self.query(step, rank), self.fanout, step.key)
 
     def inputs(self, step: Step, rank: int) -> dict[str, np.ndarray]:
         """By type, the nodes whose rows a rank reads in a step of training."""
         sources = self.blocks(step, rank)[0].sources
         return {name: self.sampler.topology.read_back(ids) for name, ids in sources.items()}
+
+    def seed_chances(self, rank: int | None = None) -> dict[str, np.ndarray]:
+        """By type, the share of a rank's batches, or of all, that compute each node."""
+        ranks = range(self.schedule.ranks) if rank is None else [rank]
+        batches = list(product(self.steps(0), ranks))
+        chances = {t: np.zeros(count) for t, count in self.sampler.topology.graph.num_nodes.items()}
+        for batch in batches:
+            for name, ids in self.query(*batch).nodes.items():
+                chances[name][ids] += 1
+        return {name: counts / len(batches) for name, counts in chances.items()}
 
     def rescheduled(self, **changes: Any) -> "Sampling":
         return replace(self, schedule=replace(self.schedule, **changes))

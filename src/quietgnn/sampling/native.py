@@ -17,9 +17,10 @@ from torch import Tensor
 from quietgnn.comm.bus import Bus
 from quietgnn.graph.graph import Graph, Hop, Relation
 from quietgnn.kernels.backend import backend
-from quietgnn.kernels.edges import Edges
+from quietgnn.kernels.edges import Edges, Frontier
 from quietgnn.kernels.random import derive_key
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.schedule import Drift
 from quietgnn.sampling.seeding import Query
 from quietgnn.sampling.topology import Topology
 from quietgnn.sampling.view import View
@@ -28,10 +29,11 @@ Nodes = Mapping[str, Tensor]
 _NO_NODES = np.empty(0, np.int64)
 
 
-class _Layer(NamedTuple):
+class Layer(NamedTuple):
     hop: Hop
     fanout: int
     view: View
+    drift: Drift | None
 
 
 class _Scratch(threading.local):
@@ -55,22 +57,26 @@ class NativeSampler:
         }
         blocks: list[Block] = []
         for hop, limit in reversed(list(zip(hops, fanout, strict=True))):
-            blocks.insert(0, self._block(targets, _Layer(hop, limit, view), key, blocks))
+            layer = Layer(hop, limit, view, query.drift)
+            blocks.insert(0, self._block(targets, layer, key, blocks))
             targets = blocks[0].sources
         return blocks
 
-    def _block(self, targets: Nodes, layer: _Layer, key: int, later: list[Block]) -> Block:
+    def _block(self, targets: Nodes, layer: Layer, key: int, later: list[Block]) -> Block:
         return self._expand(targets, targets, layer, derive_key(key, len(later)))
 
-    def _expand(self, targets: Nodes, frontier: Nodes, layer: _Layer, key: int) -> Block:
+    def _draw(
+        self, frontiers: list[Frontier], layer: Layer, key: int
+    ) -> list[tuple[Tensor, Tensor]]:
+        return backend(self.topology.device).sample_neighbors(frontiers, layer.fanout)
+
+    def _expand(self, targets: Nodes, frontier: Nodes, layer: Layer, key: int) -> Block:
         """Its edges are those of `frontier` alone."""
-        (hop, limit, view), kernels = layer, backend(self.topology.device)
+        hop, view, kernels = layer.hop, layer.view, backend(self.topology.device)
         frontiers = [
             view.frontier(r, frontier[r.target], derive_key(key, *r)) for r in hop.relations
         ]
-        drawn = zip(
-            hop.relations, frontiers, kernels.sample_neighbors(frontiers, limit), strict=True
-        )
+        drawn = zip(hop.relations, frontiers, self._draw(frontiers, layer, key), strict=True)
         sampled = {relation: view.edges(relation, own, *found) for relation, own, found in drawn}
 
         # Each type's targets, and then what each of its relations has found.
@@ -99,7 +105,7 @@ class SubgraphSampler(NativeSampler):
     only on how many neighbours are drawn: with one fan-out for all, batches change no output.
     """
 
-    def _block(self, targets: Nodes, layer: _Layer, key: int, later: list[Block]) -> Block:
+    def _block(self, targets: Nodes, layer: Layer, key: int, later: list[Block]) -> Block:
         if not later:
             return self._expand(targets, targets, layer, key)
         known = later[0]

@@ -3,11 +3,21 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.random import derive_key, shuffled
+
+
+class Drift(NamedTuple):
+    """Random numbers on their way from one stream to the next."""
+
+    start: int
+    end: int
+    """The streams' keys."""
+    progress: float
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,8 @@ class Step:
     """Each rank's seeds. In the last step some ranks may have none."""
     key: int
     """Keys the step's sampling and dropout. All ranks share it."""
+    drift: Drift | None = None
+    """For a sampler whose batches depend on the last ones. It then takes the key's place."""
 
     @property
     def size(self) -> int:
@@ -47,16 +59,22 @@ class Schedule:
     """If given, a rank's seeds are instead the next `batch_size` of the nodes that it owns."""
     in_order: bool = False
     """Whether seeds are not shuffled. Then global batches are cut first, and go to their owners."""
+    period: int = 1
+    """The steps that a drift takes."""
 
     @property
     def key(self) -> list[int | None]:
         owners = None if self.owners is None else zlib.crc32(self.owners.data)
-        return [self.seed, self.ranks, self.batch_size, self.steps_per_epoch, owners]
+        drifting = [self.period] * (self.period > 1)
+        return [self.seed, self.ranks, self.batch_size, self.steps_per_epoch, owners, *drifting]
 
     def training(self, nodes: np.ndarray, epoch: int) -> list[Step]:
         order = nodes if self.in_order else shuffled(nodes, derive_key(self.seed, "order", epoch))
-        batches = zip(range(self.training_steps(nodes)), self._split(order), strict=False)
-        return [Step(seeds, training_key(self.seed, epoch, n)) for n, seeds in batches]
+        count = self.training_steps(nodes)
+        return [
+            Step(seeds, training_key(self.seed, epoch, n), self._drift(epoch * count + n))
+            for n, seeds in zip(range(count), self._split(order), strict=False)
+        ]
 
     def evaluation(self, nodes: np.ndarray) -> list[Step]:
         """One key for all steps, so that a node is judged alike in whichever batch it falls."""
@@ -68,6 +86,13 @@ class Schedule:
         else:
             steps = -(-int(np.bincount(self.owners[nodes]).max()) // self.batch_size)
         return min(steps, self.steps_per_epoch or steps)
+
+    def _drift(self, step: int) -> Drift | None:
+        if self.period == 1:
+            return None
+        turn, done = divmod(step, self.period)
+        start, end = (derive_key(self.seed, "drift", own) for own in (turn, turn + 1))
+        return Drift(start, end, done / self.period)
 
     def _split(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         if self.owners is None or self.in_order:

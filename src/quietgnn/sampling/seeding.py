@@ -11,7 +11,7 @@ from torch import Tensor
 
 from quietgnn.graph.graph import Graph, Relation, TargetEdges
 from quietgnn.kernels.random import derive_key, draw_each
-from quietgnn.sampling.schedule import Step
+from quietgnn.sampling.schedule import Drift, Step
 
 
 class Pairs(NamedTuple):
@@ -37,6 +37,7 @@ class Query:
     """The edges that carry no message, as [2, edges]."""
     cutoff: float | None = None
     """Nor do those from this time on."""
+    drift: Drift | None = None
 
 
 class Seeding(Protocol):

@@ -11,6 +11,7 @@ from quietgnn.compat import ProblemAliases
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
+from quietgnn.sampling.batches import Sampling
 from quietgnn.store.cache.index import index_bytes_per_row
 from quietgnn.store.cache.profile import Profile
 
@@ -74,6 +75,9 @@ class Problem(ProblemAliases):
     profile: Profile
     near: Mapping[str, np.ndarray] = field(default_factory=dict)
     """By type, a mask of the rows that never cross the link, and so are not worth caching."""
+    sampling: Sampling | None = None
+    rank: int | None = None
+    """Whose batches the cache serves. By default all ranks'."""
 
     def tables(self) -> list[Table]:
         """Of the types that the model reads."""

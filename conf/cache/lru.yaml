@@ -1,0 +1,2 @@
+_target_: quietgnn.store.cache.lru.LRU
+name: lru

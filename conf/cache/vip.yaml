@@ -1,0 +1,2 @@
+_target_: quietgnn.store.cache.vip.VIP
+name: vip

@@ -1,0 +1,52 @@
+"""The dynamic cache of DGL's GraphBolt, with its LRU rule: it keeps the rows that were read last.
+
+The rows of one batch count as equally recent. Each type gets the same share of its rows.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+
+from quietgnn.comm.peers import Peers
+from quietgnn.store.base import Store
+from quietgnn.store.cache.dynamic import DynamicCache
+from quietgnn.store.cache.future import Future
+
+
+class LRU:
+    def open(self, future: Future, budget_bytes: int, peers: Peers) -> "LRUCache":
+        return LRUCache(future.home, budget_bytes, peers)
+
+
+class LRUCache(DynamicCache):
+    def __init__(self, home: Store, budget_bytes: int, peers: Peers) -> None:
+        super().__init__(home, budget_bytes, peers)
+        sizes, far = self._limits()
+        self._allocate(np.minimum(far, far * (budget_bytes / max(1, sizes @ far))).astype(int))
+        self._clock = 0
+        """It runs backwards, so that the row that was read last counts as needed soonest."""
+        self._read_at = {name: np.zeros(own.rows, np.int32) for name, own in self.shapes.items()}
+        self._at_start: dict[str, np.ndarray] = {}
+
+    @contextmanager
+    def epoch(self, number: int, first: int = 0) -> Iterator[None]:
+        self._at_start = self.state_dict()
+        yield
+        self._at_start = {}
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        times = {f"read_at/{t}": self._read_at[t][rule.ids()] for t, rule in self._rules.items()}
+        return self._at_start or self._contents() | times | {"clock": np.array(self._clock)}
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray], epoch: int) -> None:
+        self._clock = int(state["clock"])
+        self._restore(state, self._read_at)
+        for name in self._rules:
+            self._read_at[name][state[f"ids/{name}"]] = state[f"read_at/{name}"]
+
+    def _advance(self, ids: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        self._clock -= 1
+        for name, own in ids.items():
+            self._read_at[name][own] = self._clock
+        return self._read_at
