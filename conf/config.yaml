@@ -12,6 +12,7 @@ defaults:
   - task: classification
   - parallel: data
   - cache: none
+  - wire: none
   - experiment: null
 
 data_root: ${oc.env:QUIETGNN_DATA,data}

@@ -40,6 +40,8 @@ IGNORED_KEYS = {"model.heads": True, "dataset.download": True, "model.self_term"
 """Any option may be given these. True if the config keeps them, though it does not take them."""
 _ADDED_SECTIONS: dict[str, dict[str, Any]] = {
     "task": {"_target_": "quietgnn.tasks.classification.Classification", "name": "classification"},
+    "wire": {"_target_": "quietgnn.wire.wire.Wire", "name": "none"}
+    | {"rows": "none", "dense": "float32", "rank": 4},
     "optimizer": {"_target_": "torch.optim.Adam", "name": "adam"},
     "scheduler": {"_target_": None, "name": "none"},
 }
@@ -61,9 +63,11 @@ def added_keys(rgat: bool) -> dict[str, Any]:
     return {
         "model.self_term": not rgat,
         "model.norm": "none",
+        "train.sampler_period": 1,
         "train.kernels": "auto",
         "train.precision": "float32",
         **dict.fromkeys(("model.module", "train.clip_norm", "train.patience", "init_from")),
+        "reduction.max_loss": None,
         **dict.fromkeys(("wandb.group", "wandb.id", "tag.experiment")),
         **{f"{g}.{k}": v for g, keys in _ADDED_SECTIONS.items() for k, v in keys.items()},
     }

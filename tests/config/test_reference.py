@@ -43,7 +43,7 @@ def test_the_reference_has_each_key_with_its_default_and_meaning_and_each_option
 
 def test_it_has_the_keys_that_our_own_options_take():
     text, filled = REFERENCE.read_text(), ("name", "graph", "shape", "fitted", *BY_THE_JOB)
-    for group in ("dataset", "task", "model", "cache", "reduction", "parallel"):
+    for group in ("dataset", "task", "model", "cache", "reduction", "parallel", "wire"):
         for name in group_options()[group]:
             section = getattr(compose_jobs([f"{group}={name}"])[0].config, group)
             keys = [f"{group}.{key}" for key in parameters(section) if key not in filled]

@@ -43,6 +43,10 @@ def _planned_and_moved(peers, config, machines):
         ("parallel=partitioned cache=lookahead parallel.pushdown=true model=gcn", 1),
         ("parallel=partitioned cache=rapid parallel.pushdown=true reduction.dtype=float16", 1),
         ("parallel=coded cache=degree", 1),
+        ("cache=vip wire=int4", 2),
+        ("parallel=partitioned cache=lru parallel.pushdown=true wire=int4", 1),
+        ("parallel=partitioned parallel.pushdown=true model=gcn wire=lossless", 1),
+        ("parallel=coded wire=int8 reduction.dtype=float16", 1),
         ("parallel=coded parallel.scheme=designed", 1),
     ],
 )

@@ -72,6 +72,9 @@ def _cut_short(peers, config, folder, steps, crash):
             True,
         ),
         ("parallel=coded", "small", 3, 4, False),
+        ("parallel=partitioned cache=lru parallel.pushdown=true wire=int4", "small", 3, 7, False),
+        ("wire.dense=powersgd train.sampler=labor train.sampler_period=4", "small", 2, 9, False),
+        ("parallel=bns parallel.rate=0.5 wire=int8 wire.dense=bfloat16", "directed", 3, 2, True),
         (f"{TASKS['links']} cache=lookahead", "rated", 2, 17, False),
         (f"{TASKS['edge amounts']} parallel=partitioned cache=rapid", "rated", 2, 17, False),
         ("parallel=cagnet_1d", "directed", 3, 2, True),
@@ -95,6 +98,13 @@ def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
         assert resumed[key] == whole[key]
     assert [e["seeds"] for e in resumed["epochs"]] == [e["seeds"] for e in whole["epochs"]]
     assert len({(run["folder"] / "predictions.csv").read_bytes() for run in (whole, resumed)}) == 1
+
+
+def test_residuals_of_another_group_of_ranks_are_dropped(train, tmp_path):
+    job, place = ["parallel=cagnet_15d", "wire=int8"], {"dataset": "directed", "folder": tmp_path}
+    first = train(*job, "train.epochs=1", size=4, **place)
+    resumed = train(*job, "parallel.replication=1", "resume=true", size=4, **place)
+    assert resumed["losses"][:1] == first["losses"] and len(resumed["losses"]) == 3
 
 
 def test_the_best_model_so_far_survives_and_the_log_has_each_epoch_once(train, tmp_path):

@@ -26,14 +26,15 @@ AXES = {
     "parallel": [*SAMPLED, *LAYOUTS],
     "ranks": [1, 2, 3, 4],
     "model": ["rgcn", "rgat", "hgt", "sage", "gcn", "pyg"],
-    "train.sampler": ["native", "subgraph"],
+    "train.sampler": ["native", "subgraph", "labor"],
     "model.self_term": [True, False],
-    "cache": ["none", "miss_penalty", "heta", "degree", "rapid", "lookahead"],
+    "cache": ["none", "miss_penalty", "heta", "degree", "rapid", "lookahead", "lru", "vip"],
     "cache.budget": ["3%", "25%", "1GB"],
     "reduction": ["none", "meta", "meta_32_8", "meta_128_8", "pca", "auto"],
     "reduction.dtype": ["float32", "float16", "int8"],
     "parallel.pushdown": [False, True],
     "parallel.sparse": [False, True],
+    "wire": ["none", "lossless", "int8", "int4"],
     "train.prefetch": [0, 1, 3],
     "train.precision": ["float32", "bfloat16"],
     "train.kernels": ["auto", "reference"],
@@ -43,18 +44,20 @@ TRAINING = {
     "scheduler": ["none", "cosine", "plateau"],
     "train.clip_norm": ["null", 0.5],
     "model.norm": ["none", "layer", "l2"],
+    "wire.dense": ["float32", "bfloat16", "int8", "powersgd"],
 }
 """These know nothing of where rows lie, so they are dealt out among the cases, and add none."""
 EXACT = {"cache": "none", "train.prefetch": 0}
-"""How to turn off those that change no bit. So does coding, beside `partitioned`."""
+"""How to turn off those that change no bit. So do coding and `wire=lossless`."""
 ROUNDING = {"parallel.pushdown": False, "parallel.sparse": False, "train.kernels": "auto"}
 """And those that change the order of sums. So does another of CAGNET's layouts."""
 MEETING = [
     {"cache": cache, "reduction.dtype": dtype, "parallel": way, "parallel.pushdown": pushdown}
-    for cache, dtype in product(AXES["cache"], AXES["reduction.dtype"])
+    for cache, dtype in product(AXES["cache"][:-1], AXES["reduction.dtype"])
     for way, pushdown in [*((way, False) for way in SAMPLED), ("partitioned", True)]
 ]
 """These all decide where a row lies, so every mix of them is tried, with prefetching."""
+LOSSY = ("int8", "int4")
 
 
 def refused(case):
@@ -87,8 +90,9 @@ def pairs(case):
 def goals(case):
     """Its pairs of options, and its mix of `MEETING` if rows travel, are cached and are evicted."""
     busy = case["train.prefetch"] and case["ranks"] > 1 and case["cache.budget"] == "25%"
+    busy = busy and case["dataset"] == "small" and case["wire"] not in LOSSY
     mix = tuple(case[key] for key in MEETING[0])
-    return pairs(case) | ({mix} if busy and case["dataset"] == "small" else set())
+    return pairs(case) | ({mix} if busy and case["cache"] != "vip" else set())
 
 
 def covering(cases, goals_of):
@@ -117,7 +121,7 @@ def name(case):
 
 def chosen_cases():
     rng, busy = random.Random(0), {"dataset": "small", "cache.budget": "25%"}
-    drawn = [draw(rng, mix | busy) for mix in MEETING for _ in range(12)]
+    drawn = [draw(rng, mix | busy) for mix in MEETING for _ in range(24)]
     cases = list(covering([*drawn, *(draw(rng, {}) for _ in range(1000))], goals))
     deal(rng, cases)
     rated = [
@@ -134,6 +138,8 @@ def task_goals(case):
 def deal(rng, cases):
     for case in cases:
         case |= {key: rng.choice(values) for key, values in TRAINING.items()}
+        if case["wire"] not in LOSSY:  # Those are compared to rounding, which it would amplify.
+            case["wire.dense"] = "float32"
         if case["model"] == "pyg" or case["parallel"] in ("cagnet_2d", "cagnet_3d"):
             case["model.norm"] = "none"
     return cases
@@ -158,7 +164,7 @@ def test_the_draws_have_every_value_and_the_options_that_meet():
     )
     assert {tuple(mix.values()) for mix in MEETING} <= set().union(*map(goals, CASES))
     tasks = set().union(*(task_goals(case) for case in CASES if "task" in case))
-    for key in ("cache", "reduction", "model", "ranks", "parallel.pushdown"):
+    for key in ("cache", "reduction", "model", "ranks", "parallel.pushdown", "wire"):
         assert set(product(TASKS, [key], AXES[key])) <= tasks
 
 
@@ -167,9 +173,14 @@ def test_a_job_learns_what_it_would_with_the_lossless_options_off(train, case):
     found = outcome(train, case)
     # Push-down sums around what the cache holds, so with it a cache too changes the rounding.
     exact = case | EXACT | ({"cache": case["cache"]} if case["parallel.pushdown"] else {})
-    exact["parallel"] = case["parallel"].replace("coded", "partitioned")
+    if case["wire"] not in LOSSY:
+        exact |= {"parallel": case["parallel"].replace("coded", "partitioned"), "wire": "none"}
+    elif case["parallel"] == "coded":  # Its copies of rows are not rounded, so they must stay.
+        exact["parallel.coding"] = False
     if exact != case:
         assert found == outcome(train, exact)
+    if case["wire"] in LOSSY:  # Another order of sums draws other roundings.
+        return
     plain = exact | EXACT | ROUNDING
     if case["parallel"] in LAYOUTS:
         plain["parallel"] = "cagnet_1d"

@@ -19,6 +19,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from quietgnn.comm.compression import compress, decompress
 from quietgnn.comm.failures import liveness, watching
 from quietgnn.comm.ledger import Ledger
 
@@ -33,6 +34,20 @@ class Message(NamedTuple):
     rows: Tensor
     sending: Sequence[int]
     receiving: Sequence[int]
+
+    @property
+    def row_bytes(self) -> int:
+        return self.rows.shape[1] * self.rows.element_size()
+
+
+def joined(messages: Sequence[Message]) -> tuple[Tensor, list[int]]:
+    """Their bytes in order of destination, and how many go to each rank."""
+    sizes = np.array([own.row_bytes * np.array(own.sending) for own in messages])
+    data = [message.rows.reshape(-1).view(torch.uint8) for message in messages]
+    if len(filled := [own for own in data if len(own)]) != 1:
+        pieces = (own.split(size.tolist()) for own, size in zip(data, sizes, strict=True))
+        filled = [torch.cat([piece for own in zip(*pieces, strict=True) for piece in own])]
+    return filled[0], sizes.sum(0).tolist()
 
 
 class Transfer(NamedTuple):
@@ -185,6 +200,20 @@ class Peers:
             self.ledger.record("peer", purpose, (self.size - 1) * tensor.nbytes, self.size - 1)
         return Transfer(tensor, work)
 
+    def broadcast_compressed(self, tensor: Tensor, root: int, purpose: str) -> Tensor:
+        """Returns the host `tensor` of rank `root`. It has one shape on all ranks."""
+        if self.size == 1 or tensor.numel() == 0:
+            return tensor
+        if self.rank == root:
+            data, size = compress(tensor.view(-1).view(torch.uint8).numpy())
+            self.start_broadcast(torch.tensor(size), root, "control").wait()
+            self.start_broadcast(torch.tensor(data), root, purpose).wait()
+            return tensor
+        size = int(self.start_broadcast(torch.tensor(0), root, "control").wait())
+        arrived = self.start_broadcast(torch.empty(abs(size), dtype=torch.uint8), root, purpose)
+        data = decompress(arrived.wait().numpy(), size)
+        return torch.tensor(data).view(tensor.dtype).view_as(tensor)
+
     def reduce_scatter(self, rows: Tensor, counts: Sequence[int], purpose: str) -> Tensor:
         """On rank k, the next `counts[k]` rows of the sum. Gloo's own sends twice as much."""
         if self.size == 1:
@@ -193,23 +222,22 @@ class Peers:
         terms = self.all_to_all(rows, counts, [own] * self.size, purpose)
         return terms.view(self.size, own, *rows.shape[1:]).sum(0)
 
-    def exchange(self, messages: Sequence[Message], purpose: str) -> list[Tensor]:
-        """An `all_to_all` for each of several matrices of any width and type, made as one."""
+    def exchange(
+        self, messages: Sequence[Message], purpose: str, compressed: bool = False
+    ) -> list[Tensor]:
+        """An `all_to_all` for each of several matrices of any width and type, made as one.
+
+        Only those on the host can be `compressed`.
+        """
         if self.size == 1 or not messages:
             return [message.rows for message in messages]
-        row_bytes = np.array([[p.rows.shape[1] * p.rows.element_size()] for p in messages])
-        # Bytes, [messages, ranks].
-        sending = row_bytes * [p.sending for p in messages]
-        receiving = row_bytes * [p.receiving for p in messages]
-        data = [message.rows.reshape(-1).view(torch.uint8) for message in messages]
-        if len(filled := [own for own in data if len(own)]) == 1:
-            packed = filled[0]
+        data, sending = joined(messages)
+        receiving = np.array([own.row_bytes * np.array(own.receiving) for own in messages])
+        if compressed:
+            swapped = self.swap_bytes([own.numpy() for own in data.split(sending)], purpose, True)
+            arrived = torch.from_numpy(np.concatenate(swapped))
         else:
-            pieces = [own.split(sizes.tolist()) for own, sizes in zip(data, sending, strict=True)]
-            packed = torch.cat([own[rank] for rank in range(self.size) for own in pieces])
-        arrived = self.all_to_all(
-            packed, sending.sum(0).tolist(), receiving.sum(0).tolist(), purpose
-        )
+            arrived = self.all_to_all(data, sending, receiving.sum(0).tolist(), purpose)
 
         parts, out = arrived.split(receiving.T.ravel().tolist()), []
         for number, (rows, _, counts) in enumerate(messages):
@@ -221,14 +249,20 @@ class Peers:
             out.append(own.view(rows.dtype).view(sum(counts), rows.shape[1]))
         return out
 
-    def swap_bytes(self, messages: Sequence[np.ndarray], purpose: str) -> list[np.ndarray]:
+    def swap_bytes(
+        self, messages: Sequence[np.ndarray], purpose: str, compressed: bool = False
+    ) -> list[np.ndarray]:
         """Send rank k `messages[k]`, and return what each rank sent this one."""
-        sending = list(map(len, messages))
-        receiving = self.swap_counts(sending)
+        pairs = (compress(own) if compressed else (own, len(own)) for own in messages)
+        messages, sizes = zip(*pairs, strict=True)
+        sizes = self.swap_counts(sizes)
+        sending, receiving = list(map(len, messages)), list(map(abs, sizes))
         arrived = self.all_to_all(
             torch.from_numpy(np.concatenate(messages)), sending, receiving, purpose
         )
-        return np.split(arrived.numpy(), np.cumsum(receiving[:-1], dtype=int))
+        return [
+            decompress(x.numpy(), n) for x, n in zip(arrived.split(receiving), sizes, strict=True)
+        ]
 
     def swap_counts(self, counts: Sequence[int]) -> list[int]:
         """Tell rank k `counts[k]`, and return what each rank told this one."""

@@ -104,8 +104,10 @@ class TrainConfig(Section):
     """A cap on an epoch's steps, for timing."""
     prefetch: Annotated[int, NOT_NEGATIVE] = 2
     """Batches prepared ahead on a background thread. 0 uses no thread."""
-    sampler: Literal["native", "subgraph", "dgl"] = "native"
-    """native; subgraph, which expands each node once, as PyG does; or dgl for DGL's own."""
+    sampler: Literal["native", "subgraph", "labor", "dgl"] = "native"
+    """native; subgraph, which expands each node once, as PyG does; labor; or dgl for DGL's own."""
+    sampler_period: Annotated[int, POSITIVE] = 1
+    """The steps over which labor's random numbers drift. With 1, each step has new ones."""
     kernels: Literal["auto", "triton", "reference"] = "auto"
     """auto (numba on CPU, Triton on a GPU), triton (on CPU, interpreted and slow) or reference."""
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -182,6 +184,7 @@ class Config(Section):
     cache: CacheConfig
     reduction: ReductionConfig
     parallel: Component
+    wire: Component
     optimizer: Component
     scheduler: Component
     train: TrainConfig

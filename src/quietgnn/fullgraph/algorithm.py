@@ -58,6 +58,7 @@ class FullGraph(BatchSource):
     def forward(self, batch: WholeBatch, hidden: bool) -> Tensor:
         layers = (self.layers[:-1] or self.layers) if hidden else self.layers
         columns, model, block = Columns(self.mesh), self.model, self.features
+        self.mesh.key = batch.key if model.training else None
         rate = model.shape.dropout if model.training else 0.0
         for depth, (layer, dense) in enumerate(zip(layers, model.layers, strict=False)):
             weight, bias = dense.get_parameter("weight"), dense.get_parameter("bias")

@@ -60,6 +60,11 @@ class CAGNET(Strategy):
     def sparsity_aware(self) -> bool:
         return False
 
+    @property
+    def boundary_share(self) -> float | None:
+        """If a step of training sends only a sample of the boundary's rows."""
+        return None
+
     def refusals(self, choices: Choices) -> Iterator[str]:
         layout, data, model = map(choices.typed, ("parallel", "dataset", "model"))
         if choices.classes["task"].reads == "edges":
@@ -140,24 +145,30 @@ class CAGNET(Strategy):
         return load_shard(graph, graph.target.node_type, nodes, setup.runtime.work_dir, columns)
 
     def _layers(self, mesh: Mesh, matrix: Matrix, widths: list[int], graph: Graph) -> list[Layer]:
+        columns = Columns(mesh)
+        widen = _widening(graph, columns.own(widths[0]), mesh.bus)
+        return self.arrange((*self.products(mesh, matrix), columns, mesh.timers), widths, widen)
+
+    def products(self, mesh: Mesh, matrix: Matrix) -> tuple[Product, Product]:
+        """With the matrix, and with its transpose. Collective."""
+
         def product(of: Matrix) -> Product:
             if self.sparsity_aware:
                 return SparsityAware(mesh, of)
             return Broadcasts(mesh, of, send_adjacency=self.order == "published")
 
-        forward, columns, flipped = product(matrix), Columns(mesh), matrix.transposed()
-        backward = forward if flipped is matrix else product(flipped)
-        widen = _widening(graph, columns.own(widths[0]), mesh.bus)
-        return self.arrange((forward, backward, columns, mesh.timers), widths, widen)
+        forward, flipped = product(matrix), matrix.transposed()
+        return forward, forward if flipped is matrix else product(flipped)
 
     def arrange(
         self, parts: tuple[Product, Product, Columns, Timers], widths: list[int], widen: Widen
     ) -> list[Layer]:
         """Each layer's order of products."""
+        first = parts[0].of_features(), *parts[1:]
         if self.order == "published":
-            return [Published(*parts, widen), *(Published(*parts) for _ in widths[2:])]
+            return [Published(*first, widen), *(Published(*parts) for _ in widths[2:])]
         later = [(SumFirst if f < g else WeightFirst)(*parts) for f, g in pairwise(widths[1:])]
-        return [KeptSums(*parts, widen), *later]
+        return [KeptSums(*first, widen), *later]
 
 
 def _require_one_type(graph: Graph) -> None:

@@ -14,9 +14,11 @@ class Mesh:
     def __init__(self, grid: Grid, bounds: np.ndarray, runtime: Runtime, barriers: bool) -> None:
         """With `barriers`, no transfer overlaps work or includes a wait for it. Collective."""
         self.grid, self.barriers = grid, barriers
-        self.bus, self.timers = runtime.bus, runtime.timers
+        self.bus, self.timers, self.codec = runtime.bus, runtime.timers, runtime.wire.codec
         self.place = row, _, layer = grid.place(runtime.peers.rank)
         self.down, self.across, self.fibre = (runtime.peers.split(grid.lines(n)) for n in range(3))
+        self.key: int | None = None
+        """That of the step under way, and None in evaluation."""
         self.held = grid.held(bounds, row, layer)
         self.summed = grid.summed(bounds, row)
         self.stages = grid.stages(bounds, layer)

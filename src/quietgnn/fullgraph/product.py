@@ -2,18 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from quietgnn.comm.peers import Message, Transfer
 from quietgnn.fullgraph.grid import Stage
 from quietgnn.fullgraph.matrix import Matrix
 from quietgnn.fullgraph.mesh import Mesh
 from quietgnn.kernels import varint
 from quietgnn.kernels.aggregate import add_product
 from quietgnn.kernels.edges import Edges
+from quietgnn.wire.codecs import PLAIN
 
 Term = tuple[Edges, Tensor]
 Widen = Callable[[Tensor], Tensor]
@@ -21,11 +24,17 @@ Widen = Callable[[Tensor], Tensor]
 
 class Product(ABC):
     def __init__(self, mesh: Mesh) -> None:
-        self._mesh = mesh
+        self._mesh, self._compressed = mesh, False
         self._to_device = partial(mesh.bus.to_device, purpose="blocks")
 
+    def of_features(self) -> "Product":
+        """The same for a first layer, whose rows may be compressed if they lie on the host."""
+        product = copy(self)
+        product._compressed = self._mesh.codec.compresses and self._mesh.bus.in_place
+        return product
+
     def __call__(self, block: Tensor, widen: Widen = Tensor.float) -> Tensor:
-        """Rows travel as they are stored, and `widen` makes float32 of them. Collective."""
+        """Rows arrive in their stored type, and `widen` makes float32 of them. Collective."""
         mesh = self._mesh
         out = torch.zeros(len(mesh.summed), block.shape[1], device=block.device)
         for edges, rows in self._terms(block.contiguous()):
@@ -77,12 +86,21 @@ class Broadcasts(Product):
         mesh = self._mesh
         vertices, _, root = mesh.stages[number]
         edges = self._adjacency(number)
-        if root == mesh.place.row:
-            rows = block[vertices.start - mesh.held.start : vertices.stop - mesh.held.start]
+        sends, codec = root == mesh.place.row, mesh.codec if mesh.down.size > 1 else PLAIN
+        first = vertices.start - mesh.held.start
+        rows = block[first : first + len(vertices)] if sends else block[:0]
+        data = codec.encode(rows)
+        data = data if sends else data.new_empty(len(vertices), data.shape[1])
+        if self._compressed:
+            transfer = Transfer(mesh.down.broadcast_compressed(data, root, "activations"))
         else:
-            rows = block.new_empty(len(vertices), block.shape[1])
-        activations = mesh.down.start_broadcast(rows, root, "activations")
-        return lambda: (edges, activations.wait())
+            transfer = mesh.down.start_broadcast(data, root, "activations")
+
+        def finish() -> Term:
+            arrived = transfer.wait()
+            return edges, rows if sends else codec.decode(arrived, block)
+
+        return finish
 
     def _adjacency(self, number: int) -> Edges:
         """It arrives before the stage's rows set out: NCCL can deadlock on two groups at once."""
@@ -139,16 +157,21 @@ class SparsityAware(Product):
         asked = [varint.unpack(message).cumsum() for message in arrived]
         self._asked = mesh.bus.send_index(np.concatenate(asked))
         self._counts = list(map(len, asked)), list(map(len, lists))
+        self.sent, self.received = [own + held.start for own in asked], lists
+        """The vertices that go to each rank, and that come from each."""
 
     def _terms(self, block: Tensor) -> Iterator[Term]:
         mesh = self._mesh
         with mesh.talking(mesh.down):
-            rows = block.index_select(0, self._asked)
-            transfer = mesh.down.start_all_to_all(rows, *self._counts, "activations")
+            message = Message(mesh.codec.encode(block.index_select(0, self._asked)), *self._counts)
+            if self._compressed:
+                transfer = Transfer(*mesh.down.exchange([message], "activations", compressed=True))
+            else:
+                transfer = mesh.down.start_all_to_all(*message, "activations")
             if mesh.barriers:
                 transfer.wait()
         if self._own is not None:
             yield self._own, block
         with mesh.talking():
-            arrived = transfer.wait()
+            arrived = mesh.codec.decode(transfer.wait(), block)
         yield self._halo, arrived

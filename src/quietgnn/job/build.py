@@ -24,6 +24,7 @@ from quietgnn.kernels.backend import Selection
 from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.models.network import LINEAR_ONES, Network, Shape
 from quietgnn.parallel.setup import Caching, Setup
+from quietgnn.reduction.probe import Probe
 from quietgnn.reduction.reduce import Given, Request, reduce_graph
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.reduction.usage import measure_usage
@@ -31,10 +32,12 @@ from quietgnn.runtime import Runtime
 from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.block import Sampler
 from quietgnn.sampling.dgl import DGLSampler
+from quietgnn.sampling.labor import LaborSampler
 from quietgnn.sampling.native import NativeSampler, SubgraphSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.store.cache.budget import Budget
 from quietgnn.tasks.base import Task
+from quietgnn.tasks.metrics import fitted_points
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 from quietgnn.training.dense import DenseOptimizer
@@ -43,6 +46,7 @@ from quietgnn.training.loop import Trainer
 _SAMPLERS: dict[str, Callable[[Graph, Bus | None], Sampler]] = {
     "native": NativeSampler,
     "subgraph": SubgraphSampler,
+    "labor": lambda graph, _: LaborSampler(graph),
     "dgl": lambda graph, _: DGLSampler(graph),
 }
 _LEAST_TIMED_STEPS = 8
@@ -88,7 +92,8 @@ def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
     # The reference kernels gather their rows, so they would gain nothing by pinned tables.
     bus = Bus(device, peers.ledger, config.train.kernels != "reference", peers.gpu_sharers)
     work_dir = Path(config.work_dir).expanduser()
-    return Runtime(peers, bus, Timers(device), Console(peers.rank == 0), work_dir)
+    console = Console(peers.rank == 0)
+    return Runtime(peers, bus, Timers(device), console, work_dir, build(config.wire))
 
 
 def make_graph(config: Config, runtime: Runtime, resumed: dict[str, Any] | None = None) -> Graph:
@@ -112,7 +117,10 @@ def make_reduced(
     store = ReductionStore(graph, runtime.work_dir, runtime.console)
     usage = partial(measure_usage, graph, config.train.fanout, ranks * config.train.batch_size)
     method = Given(widths) if widths else build(config.reduction)
-    return reduce_graph(method, Request(store, config.reduction.dtype, usage))
+    probe = Probe(store, config.train.fanout, config.train.metric, fitted_points)
+    judged = config.train.evaluate and probe.usable
+    request = Request(store, config.reduction.dtype, usage, probe if judged else None)
+    return reduce_graph(method, request)
 
 
 def make_trainer(
@@ -136,6 +144,7 @@ def make_trainer(
         algorithm.gradient_peers,
         partial(build, config.scheduler),
         config.train.clip_norm,
+        runtime.wire,
     )
     return Trainer(setup.task, algorithm, optimizer, runtime)
 
@@ -176,7 +185,7 @@ def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Se
     sampling = Sampling(
         task.seeds("train"),
         seeding,
-        replace(schedule, in_order=seeding.in_order),
+        replace(schedule, in_order=seeding.in_order, period=train.sampler_period),
         _SAMPLERS[train.sampler](graph, bus),
         train.fanout,
         train.eval_fanout or train.fanout,

@@ -186,7 +186,7 @@ def run_name(config: Config) -> str:
 
 
 def _choices(config: Config) -> str:
-    groups = ("model", "cache", "reduction", "parallel")
+    groups = ["model", "cache", "reduction", "parallel"] + ["wire"] * (config.wire.name != "none")
     return " ".join(f"{group}={getattr(config, group).name}" for group in groups)
 
 

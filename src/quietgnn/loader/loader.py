@@ -87,13 +87,10 @@ class Loader(BatchSource):
         return self._batches(self.sampling.evaluation(seeds, seeding), Access.READ, seeding)
 
     def plan(self, step: Step, access: Access, seeding: Seeding | None = None) -> SampledBatch:
-        """Sample a batch, and decide where each of its rows comes from. Collective.
-
-        `seeding` is by default that of training.
-        """
+        """Sample a batch, and decide where each of its rows comes from. Collective."""
         sampling, timers, rank = self.sampling, self.runtime.timers, self.runtime.peers.rank
         with timers.phase("sample"):
-            query = (seeding or sampling.seeding).query(step, rank)
+            query = sampling.query(step, rank, seeding)
             fanout = sampling.fanout if access is Access.TRAIN else sampling.eval_fanout
             blocks = sampling.sampler.sample(query, fanout, step.key)
             if transform := self._extras.transform:
@@ -208,9 +205,8 @@ class Loader(BatchSource):
         for store in self._stores if self._pushdown else ():
             for name, shape in store.shapes.items():
                 holders = store.holders(name, block.sources[name].numpy(), access)
-                block, means[name] = push_down(
-                    block, name, holders, shape.width, shape.dtype.itemsize
-                )
+                size = partial(store.home.codec.row_bytes, shape.width)
+                block, means[name] = push_down(block, name, holders, size(shape.dtype), size())
         return block, means
 
     def _on_device(self, blocks: list[Block]) -> list[Block]:

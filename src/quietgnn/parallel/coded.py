@@ -56,7 +56,7 @@ class Coded(Partitioned):
             setup, {t: np.flatnonzero(own >> rank & 1) for t, own in masks.items()}
         )
         scheme, partition = self.scheme if self.coding else None, self.partition(setup)
-        return CodedStore(shards, masks, partition, rank, scheme, runtime.bus, runtime.timers)
+        return CodedStore(shards, masks, partition, rank, scheme, runtime, setup.graph.features)
 
     def independent(self, setup: Setup) -> bool:
         """A packet joins several ranks' rows."""
@@ -65,13 +65,14 @@ class Coded(Partitioned):
     def describe(self, setup: Setup) -> dict[str, Any]:
         placement, tables = self.placement(setup), setup.graph.features
         sizes = {name: tables[name][:1].nbytes for name in placement}
+        plain = setup.caching is None and not setup.runtime.wire.codec.compresses
         stored = sum(sizes[t] * int(np.bitwise_count(m).sum()) for t, m in placement.items())
         once = sum(tables[name].nbytes for name in placement)
         copies = stored / once if once else 1.0
         setup.runtime.console.say(
             f"Storage: {format_bytes(stored)} of feature rows in all, {copies:.2f} copies of each"
         )
-        loads = self._loads(setup, placement) if setup.caching is None else None
+        loads = self._loads(setup, placement) if plain else None
         modelled = None if loads is None else round(sum(sizes[t] * n for t, n in loads.items()))
         coded = {"stored_bytes": stored, "copies": copies, "modelled_epoch_bytes": modelled}
         return {**super().describe(setup), "coded": coded}

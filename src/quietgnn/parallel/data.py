@@ -92,4 +92,5 @@ def host_embeddings(
         t: Owned(np.arange(peers.rank, len(x), peers.size), x[own], moments[t][own])
         for t, x in tables.items()
     }
-    return Embeddings(values, (values, state), _Striped(peers.size), views, peers, lr)
+    owners = _Striped(peers.size)
+    return Embeddings(values, (values, state), owners, views, peers, lr, runtime.wire.codec)

@@ -53,7 +53,8 @@ class Partitioned(Sampled):
         partition = self.partition(setup)
         members = {t: partition.members(t, rank) for t in setup.read_types(featured=True)}
         shards = feature_shards(setup, members)
-        return ShardStore(shards, partition, rank, setup.runtime.bus, "features")
+        bus, codec = setup.runtime.bus, setup.runtime.wire.codec
+        return ShardStore(shards, partition, rank, bus, "features", codec, setup.graph.features)
 
     def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:
         settings = setup.sampling.schedule.seed, setup.sparse_lr, setup.runtime
@@ -89,7 +90,7 @@ def sharded_embeddings(
     layout: EmbeddingLayout, partition: Partition, seed: int, lr: float, runtime: Runtime
 ) -> Embeddings:
     """They live on the devices if all have room, beside their optimizer state. Collective."""
-    peers, bus, views = runtime.peers, runtime.bus, {}
+    peers, bus, codec, views = runtime.peers, runtime.bus, runtime.wire.codec, {}
     zeros = partial(torch.empty, device="meta") if bus.dry else memory.zeros
     for name, count in layout.num_nodes.items():
         ids, width = partition.members(name, peers.rank), layout.width
@@ -100,5 +101,5 @@ def sharded_embeddings(
     resident = all(peers.share(bus.has_room(size)))
     values = LocalStore({t: own.values for t, own in views.items()}, bus, "embeddings", resident)
     state = LocalStore({t: own.state for t, own in views.items()}, bus, "optimizer", resident)
-    shards = ShardStore(values.current, partition, peers.rank, bus, "embeddings")
-    return Embeddings(shards, (values, state), partition, views, peers, lr, on_host=not resident)
+    shards = ShardStore(values.current, partition, peers.rank, bus, "embeddings", codec)
+    return Embeddings(shards, (values, state), partition, views, peers, lr, codec, not resident)

@@ -18,6 +18,7 @@ from quietgnn.comm.bus import Bus
 from quietgnn.comm.ledger import Count
 from quietgnn.comm.peers import Peers
 from quietgnn.kernels.rows import Rows
+from quietgnn.wire.codecs import PLAIN, Codec
 
 
 class TableShape(NamedTuple):
@@ -102,6 +103,8 @@ class Store(ABC):
     bus: Bus
     purpose: str
     """What the ledger calls its rows."""
+    codec: Codec = PLAIN
+    """The form in which they travel between ranks."""
 
     @abstractmethod
     def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:

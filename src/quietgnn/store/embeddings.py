@@ -23,6 +23,7 @@ from quietgnn.kernels.rows import Rows
 from quietgnn.store.base import Access, Plan, Request, Requests, Store
 from quietgnn.store.requests import Ownership, Route, route
 from quietgnn.store.shards import ShardPlan
+from quietgnn.wire.codecs import PLAIN, Codec
 
 
 class Owned(NamedTuple):
@@ -69,6 +70,8 @@ class Embeddings:
     views: Mapping[str, Owned]
     peers: Peers
     lr: float
+    codec: Codec = PLAIN
+    """Of the gradients."""
     on_host: bool = False
     """Whether updates are computed there, and not on the device."""
     lr_factor: float = 1.0
@@ -85,13 +88,15 @@ class Embeddings:
         if peers.size > 1 or self.on_host:
             # Shards have just told their owners what they read.
             known = read.routes if isinstance(read, ShardPlan) else None
-            routes = known or route(requests, self.ownership, self.values.bus, peers)
+            bus, compressed = self.values.bus, self.codec.compresses
+            routes = known or route(requests, self.ownership, bus, peers, compressed)
             returns, requests, traffic["rounds"] = {}, {}, 1
             for name, own in routes.items():
                 requests[name], returns[name] = self._plan_return(own)
-                row_bytes, means = self.values.shapes[name].row_bytes, len(own.mean_places)
-                traffic["peer/gradients"] += row_bytes * (len(own.row_places) + means)
-                traffic["host/embeddings"] += row_bytes * (own.size + means) * self.on_host
+                width, means = self.values.shapes[name].width, len(own.mean_places)
+                leaving = len(own.row_places) + means
+                traffic["peer/gradients"] += self.codec.row_bytes(width) * leaving
+                traffic["host/embeddings"] += 4 * width * (own.size + means) * self.on_host
         updates = tuple(store.plan(requests, Access.UPDATE, peers) for store in self.updated)
         return EmbeddingPlan(read, updates, returns, traffic)
 
@@ -160,7 +165,7 @@ class Embeddings:
             own = gradients[name]
             messages.append(Message(own.index_select(0, rows), way.rows_in, way.rows_out))
             messages.append(Message(own.index_select(0, means), way.means_in, way.means_out))
-        arrived = iter(self.peers.exchange(messages, "gradients"))
+        arrived = iter(self.codec.exchange(self.peers, messages, "gradients"))
         return {
             name: aggregate(Rows.of(gradients[name], next(arrived), next(arrived)), own.sums)
             for name, own in returns.items()

@@ -21,7 +21,7 @@ _ID_BYTES, _MEMBER_BYTES, _WEIGHT_BYTES = 1, 2, 5
 
 
 def push_down(
-    block: Block, name: str, holders: np.ndarray, width: int, item_bytes: int
+    block: Block, name: str, holders: np.ndarray, row_bytes: int, mean_bytes: int
 ) -> tuple[Block, Means]:
     """A block whose edges number the type's remaining sources first, and then the means.
 
@@ -43,8 +43,8 @@ def push_down(
     _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
 
     weighted = any(edges.weights is not None for edges in relations.values())
-    mean_costs = 4 * width + _ID_BYTES + sizes * (_MEMBER_BYTES + weighted * _WEIGHT_BYTES)
-    costs = np.concatenate([np.full(len(ids), item_bytes * width + _ID_BYTES), mean_costs])
+    mean_costs = mean_bytes + _ID_BYTES + sizes * (_MEMBER_BYTES + weighted * _WEIGHT_BYTES)
+    costs = np.concatenate([np.full(len(ids), row_bytes + _ID_BYTES), mean_costs])
     keep = ~travels | vertex_cover(sources[far], len(ids) + groups, costs)[: len(ids)]
     if keep.all():
         return block, NO_MEANS

@@ -56,7 +56,9 @@ class Route:
     means_out: list[int]
 
 
-def route(requests: Requests, ownership: Ownership, bus: Bus, peers: Peers) -> dict[str, Route]:
+def route(
+    requests: Requests, ownership: Ownership, bus: Bus, peers: Peers, compressed: bool = False
+) -> dict[str, Route]:
     """Collective."""
     own, outgoing = {}, {}
     for name, request in requests.items():
@@ -81,13 +83,16 @@ def route(requests: Requests, ownership: Ownership, bus: Bus, peers: Peers) -> d
         )
     return {
         name: Route(*own[name], *_counts(outgoing[name]), *_merge(asked), *_counts(asked))
-        for name, asked in _swap(outgoing, peers).items()
+        for name, asked in _swap(outgoing, peers, compressed).items()
     }
 
 
-def swap_ids(ids: Mapping[str, Sequence[np.ndarray]], peers: Peers) -> dict[str, list[np.ndarray]]:
+def swap_ids(
+    ids: Mapping[str, Sequence[np.ndarray]], peers: Peers, compressed: bool = False
+) -> dict[str, list[np.ndarray]]:
     """Send rank k the ascending `ids[type][k]`, and return what each has sent. Collective."""
-    arrived = _swap({name: list(map(OwnerRequest.of, own)) for name, own in ids.items()}, peers)
+    outgoing = {name: list(map(OwnerRequest.of, own)) for name, own in ids.items()}
+    arrived = _swap(outgoing, peers, compressed)
     return {name: [request.rows for request in own] for name, own in arrived.items()}
 
 
@@ -111,11 +116,12 @@ def decode(data: np.ndarray, count: int) -> list[OwnerRequest]:
 
 
 def _swap(
-    outgoing: Mapping[str, Sequence[OwnerRequest]], peers: Peers
+    outgoing: Mapping[str, Sequence[OwnerRequest]], peers: Peers, compressed: bool
 ) -> dict[str, Sequence[OwnerRequest]]:
     if not outgoing:
         return {}
-    arrived = peers.swap_bytes(list(map(encode, zip(*outgoing.values(), strict=True))), "ids")
+    messages = list(map(encode, zip(*outgoing.values(), strict=True)))
+    arrived = peers.swap_bytes(messages, "ids", compressed)
     by_type = zip(*(decode(data, len(outgoing)) for data in arrived), strict=True)
     return dict(zip(outgoing, by_type, strict=True))
 

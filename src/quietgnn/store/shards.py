@@ -11,29 +11,49 @@ from torch import Tensor
 from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Message, Peers
 from quietgnn.graph.partition import Partition
+from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels.aggregate import aggregate
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
 from quietgnn.store.base import Access, Means, Requests, Store, TableShape, spread
 from quietgnn.store.requests import Route, route
+from quietgnn.wire.codecs import PLAIN, Codec, compressed_traffic
 
 
 @dataclass(frozen=True)
 class ShardPlan:
-    store: Store
+    store: "ShardStore"
+    requests: Requests
     routes: Mapping[str, Route]
     access: Access
 
     def traffic(self) -> Counter[str]:
         """The bus's is that of shards in host memory, which travel by Gloo."""
-        traffic, purpose = Counter(rounds=int(bool(self.routes))), self.store.purpose
+        store, purpose = self.store, self.store.purpose
+        traffic, sent = Counter(rounds=int(bool(self.routes))), Counter[str]()
         for name, own in self.routes.items():
-            shape, means = self.store.shapes[name], len(own.mean_places)
-            far = len(own.row_places) * shape.row_bytes + 4 * means * shape.width
-            traffic[f"peer/{purpose}"] += far
-            traffic[f"host/{purpose}"] += far + len(own.local) * shape.row_bytes
+            shape, rows, means = store.shapes[name], len(own.row_places), len(own.mean_places)
+            sent[f"peer/{purpose}"] += rows * store.codec.row_bytes(shape.width, shape.dtype)
+            sent[f"peer/{purpose}"] += means * store.codec.row_bytes(shape.width)
+            traffic[f"host/{purpose}"] += (rows + len(own.local)) * shape.row_bytes
+            traffic[f"host/{purpose}"] += 4 * means * shape.width
             traffic["host/blocks"] += 4 * (own.size + means)
-        return traffic
+        if store.compressed and self.routes:
+            coming = [message for name in self.routes for message in self._coming(name)]
+            sent = compressed_traffic(store.codec.encoded(coming), purpose)
+        return traffic + sent
+
+    def _coming(self, name: str) -> list[Message]:
+        """What the owners will send, made from the whole table."""
+        (ids, _, means), own, table = (
+            self.requests[name],
+            self.routes[name],
+            self.store.tables[name],
+        )
+        rows = torch.from_numpy(table[self.store.bus.read_back(ids)[own.row_places]])
+        members = Rows.of(torch.from_numpy(table[means.members]))
+        averages = aggregate(members, _edges(means))[own.mean_places - own.size]
+        return [Message(rows, own.rows_in, ()), Message(averages, own.means_in, ())]
 
 
 class Shards(Store):
@@ -46,9 +66,13 @@ class Shards(Store):
         rank: int,
         bus: Bus,
         purpose: str,
+        codec: Codec = PLAIN,
+        tables: Mapping[str, FeatureRows] | None = None,
     ) -> None:
+        """Rows are compressed only if their whole `tables` are given, for a plan to measure."""
         self.shards, self.partition, self.rank = shards, partition, rank
-        self.bus, self.purpose = bus, purpose
+        self.bus, self.purpose, self.codec, self.tables = bus, purpose, codec, tables or {}
+        self.compressed = codec.compresses and bool(tables) and partition.parts > 1
         self.shapes = {
             name: TableShape.of(shard)._replace(rows=len(partition.owners[name]))
             for name, shard in shards.items()
@@ -78,7 +102,10 @@ class Shards(Store):
 
 
 class ShardStore(Shards):
-    """Rows go from device to device if NCCL joins the ranks, or if the shards lie there."""
+    """Rows go from device to device if NCCL joins the ranks, or if the shards lie there.
+
+    Compression is the host's work, so compressed rows always go by Gloo.
+    """
 
     def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
         owners = self.partition.owners[name][ids]
@@ -86,23 +113,26 @@ class ShardStore(Shards):
 
     def fetches_ahead(self, peers: Peers) -> bool:
         """Two threads that use NCCL at once can deadlock."""
-        return not peers.nccl
+        return self.compressed or not peers.nccl
 
     def plan(self, requests: Requests, access: Access, peers: Peers) -> ShardPlan:
-        routes = route(requests, self.partition, self.bus, peers)
+        routes = route(requests, self.partition, self.bus, peers, self.codec.compresses)
         asked = [counts for own in routes.values() for counts in (own.rows_in, own.means_in)]
         peers.ledger.count(f"{self.purpose}/requests", int(np.any(asked, axis=0).sum()))
-        return ShardPlan(self, routes, access)
+        return ShardPlan(self, requests, routes, access)
 
     def fetch(self, plan: ShardPlan, peers: Peers) -> dict[str, Rows]:
         """The rows and the means of all types go in one collective."""
-        direct = peers.nccl or not all(shard.is_cpu for shard in self.shards.values())
+        direct = not self.fetches_ahead(peers) or not all(
+            shard.is_cpu for shard in self.shards.values()
+        )
         messages = []
         for name, own in plan.routes.items():
             rows, means = (self._on_device if direct else _on_host)(self.shards[name], own)
             messages.append(Message(rows, own.rows_out, own.rows_in))
             messages.append(Message(means, own.means_out, own.means_in))
-        arrived, fetched = iter(peers.exchange(messages, self.purpose)), {}
+        arrived = iter(self.codec.exchange(peers, messages, self.purpose, self.compressed))
+        fetched = {}
         for name, own in plan.routes.items():
             far = next(arrived), next(arrived)
             peers.ledger.count(f"{self.purpose}/means", len(own.mean_places))

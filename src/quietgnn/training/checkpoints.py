@@ -19,6 +19,8 @@ from quietgnn.training.checkpoint_files import Checkpoint, DamagedError
 from quietgnn.training.loop import Snapshot, Trainer
 from quietgnn.training.progress import Partial, Progress
 
+_WIRE = "wire/"
+
 
 class Checkpoints:
     """Every method is collective. Each machine may have a `root` of its own."""
@@ -37,6 +39,8 @@ class Checkpoints:
         """
         self._root, self._trainer = root, trainer
         self._identity, self._schedule, self._cache = identity, schedule, [schedule, cache]
+        wire = trainer.runtime.wire
+        self._wire = [schedule, wire.dense, wire.rank, trainer.optimizer.all_reduce.ranks]
         self._kept: list[str] = []
         self.earlier: Manifest = {"seconds": 0.0, "counts": {}, "resumes": 0}
         """What the run had used before this process took it up."""
@@ -79,7 +83,7 @@ class Checkpoints:
                 "used": used,
                 "dense": [entry for own in dense for entry in own],
                 "rows": [entry for own in rows for entry in own],
-                "history": {"cache": self._cache, "files": histories},
+                "history": {"cache": self._cache, "wire": self._wire, "files": histories},
                 "progress": {**vars(progress), "partial": asdict(progress.partial)},
             }
             files.write_manifest(folder, manifest)
@@ -106,12 +110,23 @@ class Checkpoints:
         if trainer.progress.partial.steps and checkpoint.manifest["schedule"] != self._schedule:
             console.say("The batches have changed, so the epoch that was cut short starts again.")
             trainer.progress.partial = Partial()
+        self._load_history(checkpoint, len(saved["epochs"]))
+
+    def _load_history(self, checkpoint: Checkpoint, epoch: int) -> None:
+        """What this rank's cache held, and its residuals. Each needs the settings that it had."""
+        trainer, runtime, cached = self._trainer, self._trainer.runtime, {}
         history = checkpoint.manifest["history"]
-        if history["cache"] == self._cache and all(history["files"]):
-            own = checkpoint.history(trainer.runtime.peers.rank)
-            trainer.loader.load_cache_state(
-                {k: x.numpy() for k, x in own.items()}, len(saved["epochs"])
-            )
+        same_cache, same_wire = history["cache"] == self._cache, history.get("wire") == self._wire
+        if not (same_cache or same_wire) or not all(history["files"]):
+            return
+        for name, values in checkpoint.history(runtime.peers.rank).items():
+            if not name.startswith(_WIRE):
+                cached[name] = values.numpy()
+            elif same_wire:
+                own = runtime.bus.to_device(values, "control")
+                trainer.optimizer.all_reduce.state[name.removeprefix(_WIRE)] = own
+        if same_cache and all(runtime.peers.share(bool(cached))):
+            trainer.loader.load_cache_state(cached, epoch)
 
     def _require_same(self, manifest: Manifest) -> None:
         added = added_keys(rgat="model.self_term" in self._identity)
@@ -148,10 +163,11 @@ class Checkpoints:
         return entries
 
     def _write_history(self, folder: Path) -> files.Entry | None:
-        tensors = {
-            name: torch.tensor(own) for name, own in self._trainer.loader.cache_state().items()
-        }
-        path = folder / f"history-{self._trainer.runtime.peers.rank}.safetensors"
+        trainer, runtime = self._trainer, self._trainer.runtime
+        tensors = {name: torch.tensor(own) for name, own in trainer.loader.cache_state().items()}
+        for name, values in trainer.optimizer.all_reduce.state.items():
+            tensors[_WIRE + name] = runtime.bus.to_host(values, "control")
+        path = folder / f"history-{runtime.peers.rank}.safetensors"
         return files.write_file(path, tensors) if tensors else None
 
     def _load(self, checkpoint: Checkpoint) -> None:

@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from quietgnn.comm.peers import Peers
 from quietgnn.parallel.algorithm import EXTRA_WORDS
+from quietgnn.wire.wire import Wire
 
 _NAMES = {"exp_avg": "mean", "exp_avg_sq": "square"}
 """Those in a checkpoint, where they are not torch's."""
@@ -34,6 +35,7 @@ class DenseOptimizer:
         peers: Peers,
         scheduler: Callable[[Optimizer], Any] = lambda optimizer: None,
         clip_norm: float | None = None,
+        wire: Wire | None = None,
     ) -> None:
         self._peers, self._clip_norm = peers, clip_norm
         self._parameters = {name: x for name, x in model.named_parameters() if x.requires_grad}
@@ -42,6 +44,7 @@ class DenseOptimizer:
         self._flat = parameters[0].new_zeros(sum(sizes) + EXTRA_WORDS)
         for parameter, part in zip(parameters, self._flat[:-EXTRA_WORDS].split(sizes), strict=True):
             parameter.grad = part.view_as(parameter)
+        self.all_reduce = (wire or Wire()).all_reduce(parameters, EXTRA_WORDS, peers.size)
         self._optimizer = optimizer(parameters)
         self._first_lr = self.lr
         self._scheduler, self._epochs = scheduler(self._optimizer), 0
@@ -72,7 +75,7 @@ class DenseOptimizer:
         self._flat[-1] = loss.detach()
         if stopping:
             self._flat[-2].fill_(1)
-        self._peers.all_reduce(self._flat, "gradients")
+        self.all_reduce(self._flat, self._peers)
         stops, total, check = torch.cat([self._flat[-2:], self._flat.sum()[None]]).cpu().tolist()
         return total if math.isfinite(check) else math.nan, stops > 0
 

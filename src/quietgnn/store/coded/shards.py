@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Message, Peers
 from quietgnn.graph.partition import Partition
+from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels.rows import Rows
-from quietgnn.store import requests as wire
+from quietgnn.runtime import Runtime
+from quietgnn.store import requests as id_lists
 from quietgnn.store.base import Access, Requests
 from quietgnn.store.coded.packets import Packets, decode, encode, plan_packets
 from quietgnn.store.shards import Shards
-from quietgnn.tracking.timers import Timers
+from quietgnn.wire.codecs import compressed_traffic
 
 
 class Delivery(NamedTuple):
@@ -41,9 +42,12 @@ class CodedPlan:
 
     def traffic(self) -> Counter[str]:
         traffic, store = Counter(rounds=int(bool(self.deliveries))), self.store
+        if store.compressed and self.deliveries:
+            messages = [store.foresee(name, own) for name, own in self.deliveries.items()]
+            traffic += compressed_traffic(messages, "features")
         for name, own in self.deliveries.items():
             sent = own.packets.bytes_between(store.rank, store.partition.parts)[0]
-            traffic["peer/features"] += sum(sent)
+            traffic["peer/features"] += 0 if store.compressed else sum(sent)
             traffic["multicast/features"] += own.packets.multicast_bytes(store.rank)
             traffic["host/features"] += len(own.places) * store.shapes[name].row_bytes
             traffic["host/blocks"] += 4 * own.size
@@ -60,12 +64,16 @@ class CodedStore(Shards):
         partition: Partition,
         rank: int,
         scheme: str | None,
-        bus: Bus,
-        timers: Timers,
+        runtime: Runtime,
+        tables: Mapping[str, FeatureRows],
     ) -> None:
         """`masks` have who stores each row. With no `scheme`, owners send every row plainly."""
-        super().__init__(shards, partition, rank, bus, "features")
-        self._masks, self._scheme, self._timers = masks, scheme, timers
+        super().__init__(
+            shards, partition, rank, runtime.bus, "features", runtime.wire.codec, tables
+        )
+        self._masks, self._scheme, self._timers = masks, scheme, runtime.timers
+        self._encoded: dict[str, Tensor] = {}
+        """The shards as they travel. Every holder of a row rounds it alike, so that XOR cancels."""
         self._stored = {name: np.flatnonzero(own >> rank & 1) for name, own in masks.items()}
 
     def holders(self, name: str, ids: np.ndarray, access: Access = Access.READ) -> np.ndarray:
@@ -92,21 +100,30 @@ class CodedStore(Shards):
         with self._timers.phase("encode"):
             messages = [self._encode(name, own, peers) for name, own in plan.deliveries.items()]
         fetched = {}
-        arrived = peers.exchange(messages, "features")
+        arrived = peers.exchange(messages, "features", self.compressed)
         for (name, own), data in zip(plan.deliveries.items(), arrived, strict=True):
             with self._timers.phase("decode"):
                 raw = decode(
                     own.packets, self.rank, self._raw(name), own.positions, data.numpy()[:, 0]
                 )
-            rows = torch.from_numpy(raw.view(self.shards[name].numpy().dtype))
-            peers.ledger.count("features/padding_bytes", len(data) - rows.nbytes)
+                rows = torch.from_numpy(raw.view(self._encoded[name].numpy().dtype))
+                rows = self.codec.decode(rows, self.shards[name])
+            peers.ledger.count("features/padding_bytes", len(data) - raw.nbytes)
             fetched[name] = self._assemble(
                 name, own.local, (rows,), own.places, own.size, plan.access
             )
         return fetched
 
+    def foresee(self, name: str, own: Delivery) -> Message:
+        """What this rank will send, made from the whole table."""
+        ids = np.append(self._stored[name], 0)[own.positions]
+        rows = self.codec.encode(torch.from_numpy(self.tables[name][ids]))
+        return self._message(own.packets, rows.numpy().view(np.uint8), np.arange(len(ids)))
+
     def _raw(self, name: str) -> np.ndarray:
-        return self.shards[name].numpy().view(np.uint8)
+        if name not in self._encoded:
+            self._encoded[name] = self.codec.encode_table(self.shards[name])
+        return self._encoded[name].numpy().view(np.uint8)
 
     def _announce(self, own: Mapping[str, np.ndarray], peers: Peers) -> dict[str, list[np.ndarray]]:
         """Each rank's demands: all if rows are coded, and else those that this rank owns."""
@@ -120,9 +137,11 @@ class CodedStore(Shards):
         }
         listeners = [self.rank] if self._scheme else [rank for rank in ranks if rank != self.rank]
         for rank in listeners if own else ():
-            message = wire.encode([wire.OwnerRequest.of(ids[rank]) for ids in going.values()])
+            message = id_lists.encode(
+                [id_lists.OwnerRequest.of(ids[rank]) for ids in going.values()]
+            )
             peers.ledger.record("multicast", "ids", len(message))
-        return wire.swap_ids(going, peers)
+        return id_lists.swap_ids(going, peers, self.codec.compresses)
 
     def _pair(self, name: str, demands: list[np.ndarray]) -> tuple[Packets, np.ndarray, np.ndarray]:
         """The packets, their demands' positions, and this rank's demands as they are decoded."""
@@ -131,13 +150,15 @@ class CodedStore(Shards):
         masks, owners = (
             x[name][ids].astype(np.int64) for x in (self._masks, self.partition.owners)
         )
-        row_bytes = self.shapes[name].row_bytes
+        row_bytes = self.codec.row_bytes(self.shapes[name].width, self.shapes[name].dtype)
         packets = plan_packets(self._scheme, receivers, masks, owners, len(demands), row_bytes)
         own = packets.order[receivers[packets.order] == self.rank]
         return packets, np.searchsorted(self._stored[name], ids)[packets.order], ids[own]
 
     def _encode(self, name: str, own: Delivery, peers: Peers) -> Message:
-        data = encode(own.packets, self.rank, self._raw(name), own.positions)
         peers.ledger.record("multicast", "features", own.packets.multicast_bytes(self.rank))
-        counts = own.packets.bytes_between(self.rank, peers.size)
-        return Message(torch.from_numpy(data)[:, None], *counts)
+        return self._message(own.packets, self._raw(name), own.positions)
+
+    def _message(self, packets: Packets, raw: np.ndarray, positions: np.ndarray) -> Message:
+        data = torch.from_numpy(encode(packets, self.rank, raw, positions))
+        return Message(data[:, None], *packets.bytes_between(self.rank, self.partition.parts))

@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - override /model: gcn
+  - override /dataset: synthetic_social
+
+parallel:
+  _target_: quietgnn.fullgraph.bns.BNS
+  name: bns
+  partitioner: null
+  normalize: true
+  timing: false
+  rate: 0.1
+train:
+  epochs: 200  # Each is one step.

@@ -1,0 +1,5 @@
+_target_: quietgnn.wire.wire.Wire
+name: int4
+rows: int4
+dense: int8
+rank: 4

@@ -1,0 +1,5 @@
+_target_: quietgnn.wire.wire.Wire
+name: int8
+rows: int8
+dense: int8
+rank: 4

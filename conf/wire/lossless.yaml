@@ -1,0 +1,5 @@
+_target_: quietgnn.wire.wire.Wire
+name: lossless
+rows: lossless
+dense: float32
+rank: 4

@@ -1,0 +1,5 @@
+_target_: quietgnn.wire.wire.Wire
+name: none
+rows: none
+dense: float32
+rank: 4

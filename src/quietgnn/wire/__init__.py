@@ -1,0 +1,1 @@
+"""The form in which rows and gradients travel between ranks."""
