@@ -1,3 +1,4 @@
 _target_: quietgnn.reduction.auto.Auto
 name: auto
 ratio: null
+max_loss: null

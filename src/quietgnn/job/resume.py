@@ -47,6 +47,7 @@ def identity(config: Config, graph: Graph) -> dict[str, Any]:
         del model["model.self_term"]
     settings = {"dataset": config.dataset.name, "dataset.split": graph.target.split_name}
     settings |= {f"reduction.{k}": keys["reduction"][k] for k in ("dtype", "ratio")}
+    settings["reduction.max_loss"] = keys["reduction"].get("max_loss")
     settings["parallel.normalize"] = keys["parallel"]["normalize"]
     settings |= {f"task.{k}": keys["task"].get(k) for k in ("name", "head") if k in keys["task"]}
     settings["optimizer._target_"] = str(config.optimizer._target_)

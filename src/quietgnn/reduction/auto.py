@@ -5,31 +5,60 @@ It costs a column of the stored table, and a column of every row that a batch re
 are taken by worth over cost while both the stored and the read bytes meet the ratio.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
-from quietgnn.bounds import POSITIVE
+from quietgnn.bounds import NOT_NEGATIVE, POSITIVE
 from quietgnn.errors import QuietGNNError
 from quietgnn.reduction.reduce import Request
 
 _DEFAULT_NARROWING = 32
 """Without a target, rows get this much narrower, and the number type's saving comes on top."""
+_TRIED_NARROWINGS = 2, 4, 8, 16, 32, 64, 128
+_MOST_TRIED_WIDTH = 1024
 
 
 @dataclass(frozen=True)
 class Auto:
     ratio: Annotated[float | None, POSITIVE] = None
     """Feature bytes before over feature bytes after, number type included."""
+    max_loss: Annotated[float | None, NOT_NEGATIVE] = None
+    """The points of the validation metric that it may cost. `ratio` is then the most to try."""
 
     def widths(self, request: Request) -> dict[str, int]:
+        packing = 4 / np.dtype(request.dtype).itemsize
+        if self.max_loss is None:
+            return self._widths(request, self.ratio / packing if self.ratio else _DEFAULT_NARROWING)
+        if request.probe is None:
+            raise QuietGNNError(
+                "reduction.max_loss needs a task on nodes, with 100 or more labelled ones and "
+                "train.evaluate=true. Type reduction.ratio in its place."
+            )
+        widest = max((rows.shape[1] for rows in request.graph.features.values()), default=0)
+        chosen: dict[str, int] = {}
+        for narrowing in _TRIED_NARROWINGS:  # From the mildest, as a later pass would be luck.
+            if narrowing > widest or narrowing * packing > (self.ratio or np.inf):
+                break
+            if widest <= narrowing * _MOST_TRIED_WIDTH:
+                widths = replace(self, ratio=None)._widths(request, narrowing)
+                if (cost := request.probe.cost(widths)) is None:
+                    request.store.console.warn(
+                        "A linear model learns too little here to tell what a reduction costs, so "
+                        "reduction.max_loss keeps all widths. Type reduction.ratio in its place."
+                    )
+                if cost is None or cost > self.max_loss:
+                    break
+                chosen = widths
+        return chosen
+
+    def _widths(self, request: Request, narrowing: float) -> dict[str, int]:
         tables = {name: rows for name, rows in request.graph.features.items() if len(rows)}
         if not tables:
             return {}
         usage = request.usage()
         packing = 4 / np.dtype(request.dtype).itemsize
-        narrowing = self.ratio / packing if self.ratio else _DEFAULT_NARROWING
         raw_widths = np.array([rows.shape[1] for rows in tables.values()])
         if narrowing <= 1:
             return {}

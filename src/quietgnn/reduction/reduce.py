@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from quietgnn.graph.graph import Graph
+from quietgnn.reduction.probe import Probe
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.reduction.usage import Usage
 from quietgnn.tracking.console import Console
 from quietgnn.units import format_bytes
+
+_TOLERATED_POINTS = 1.0
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Request:
     dtype: str
     usage: Callable[[], Mapping[str, Usage]]
     """Samples a few batches."""
+    probe: Probe | None = None
+    """None where there are no labels to judge by."""
 
     @property
     def graph(self) -> Graph:
@@ -66,6 +71,13 @@ def reduce_graph(method: Method | None, request: Request) -> tuple[Graph, dict[s
     details = {"dtype": request.dtype, "ratio": before / after if after else 1.0, "types": types}
     if method or request.dtype != "float32":
         _print(details, store.console)
+    if method and request.probe:
+        details["estimated_cost"] = cost = request.probe.cost(widths)
+        if cost and cost > _TOLERATED_POINTS:
+            store.console.warn(
+                f"This reduction costs about {cost:.1f} points, by a linear model's estimate. "
+                "To bound that, type reduction=auto reduction.max_loss=0.5."
+            )
     return replace(graph, features=features, decodings=decodings), details
 
 

@@ -99,7 +99,7 @@ def _folder_name(config: Config) -> str:
     added = added_keys("self_term" in parameters(config.model))
     for key, value in added.items():  # So that an old job keeps its name.
         section, _, name = key.rpartition(".")
-        if (own := keys[section] if section else keys)[name] == value:
-            del own[name]
+        if (own := keys[section] if section else keys).get(name) == value:
+            own.pop(name, None)
     keys = {key: value for key, value in keys.items() if value != {}}
     return f"{config.tag.study}-{hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:12]}"

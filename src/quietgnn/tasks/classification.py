@@ -16,6 +16,7 @@ from quietgnn.graph.graph import Graph
 from quietgnn.runtime import Runtime
 from quietgnn.tasks.base import Answers, Predictor, Task
 from quietgnn.tasks.metrics import (
+    LOPSIDED,
     METRICS,
     RANKING_METRICS,
     Scores,
@@ -29,8 +30,6 @@ from quietgnn.tasks.predictions import write_classes
 
 _FEW_CLASSES = 8
 """Ranking brings every node's scores to one rank. With more classes, it must be asked for."""
-_LOPSIDED = 0.9
-"""From this share of one class on, accuracy says little, and `auto` settings allow for it."""
 
 
 class Classification(Task):
@@ -57,7 +56,7 @@ class Classification(Task):
     @property
     def lopsided(self) -> bool:
         return not self.target.multi_label and bool(
-            self.counts.max() >= _LOPSIDED * len(self._trained) > 0
+            self.counts.max() >= LOPSIDED * len(self._trained) > 0
         )
 
     @property

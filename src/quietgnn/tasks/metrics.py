@@ -1,5 +1,7 @@
 """The tasks' metrics by name, and those of a classifier as scikit-learn defines them."""
 
+import math
+
 import numpy as np
 
 METRICS = {
@@ -14,6 +16,9 @@ ERRORS = {"rmse": "RMSE", "mae": "MAE"}
 """Those that are better when lower, and are in the labels' unit. The others are shares."""
 LINK_METRICS = {"mrr": "MRR", "recall_at_20": "recall at 20", "roc_auc": "ROC-AUC"}
 NAMES = METRICS | ERRORS | LINK_METRICS
+
+LOPSIDED = 0.9
+"""From this share of one class on, accuracy says little, and `auto` settings allow for it."""
 
 Scores = dict[str, float | None]
 
@@ -64,6 +69,28 @@ def ranking_scores(scores: np.ndarray, truths: np.ndarray) -> Scores:
         return dict.fromkeys(RANKING_METRICS)
     areas = np.mean([_areas(scores[:, column], truths[:, column]) for column in mixed], axis=0)
     return dict(zip(RANKING_METRICS, areas.tolist(), strict=True))
+
+
+def fitted_points(metric: str, outputs: np.ndarray, truths: np.ndarray) -> float:
+    """Of least squares on columns of 0 and 1, or on amounts, where a point is 1% of the error."""
+    if truths.ndim == 1:
+        errors = np.abs(outputs - truths)
+        return -100 * math.log(
+            (errors.mean() if metric == "mae" else (errors**2).mean() ** 0.5) + 1e-12
+        )
+    marks, single = truths > 0, (truths.sum(1) == 1).all()
+    if metric in RANKING_METRICS or (
+        metric == "auto" and single and marks.mean(0).max() >= LOPSIDED
+    ):
+        return 100 * (ranking_scores(outputs, marks).get(metric.replace("auto", "roc_auc")) or 0)
+    # Least squares is timid about a rare label, so each is given as often as it occurs.
+    chosen = (
+        outputs == outputs.max(1, keepdims=True)
+        if single
+        else (-outputs).argsort(0).argsort(0) < marks.sum(0)
+    )
+    scores = decision_scores(tally(chosen, marks, marks.shape[1]))
+    return 100 * (scores[metric.replace("auto", "accuracy")] or 0)
 
 
 def _areas(scores: np.ndarray, truths: np.ndarray) -> tuple[float, float]:
