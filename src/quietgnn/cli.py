@@ -79,6 +79,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     plan.add_argument("--memory", help="--compare's limit for a rank, as in 16GB")
     plan.add_argument("--no-scaling", dest="scaling", action="store_false", help="skip the figure")
+    plan.add_argument(
+        "--no-trial", dest="trial", action="store_false", help="train and advise nothing lossy"
+    )
     for own in (prepare, predict, plan):
         own.add_argument("--config-dir", type=Path, help="a folder of further config options")
     predict.add_argument("--output", type=Path, help="the folder to write to")

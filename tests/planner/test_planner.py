@@ -45,6 +45,9 @@ def moved(run, link):
         ("parallel=partitioned cache=rapid parallel.pushdown=true", 3),
         (f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
         ("parallel=coded cache=rapid", 3),
+        ("parallel=partitioned cache=lru wire=int4 train.sampler=labor train.sampler_period=8", 3),
+        ("cache=vip wire=lossless wire.dense=powersgd", 2),
+        (f"{SOCIAL} parallel=bns parallel.rate=0.5 wire=int8 wire.dense=bfloat16", 3),
         (f"{RATED} {TASKS['links']} cache=miss_penalty", 2),
         (f"{RATED} {TASKS['edge amounts']} parallel=partitioned cache=lookahead", 3),
         (f"{SOCIAL} parallel=coded parallel.scheme=designed", 4),
@@ -144,7 +147,7 @@ def test_compare_keeps_families_apart_and_within_the_memory_limit(
     options += ["link=10mbit", f"work_dir={work_dir}", f"run_dir={tmp_path}"]
 
     def compare(*more):
-        assert main(["plan", "--compare", "--json", *more, *options]) == 0
+        assert main(["plan", "--compare", "--json", "--no-trial", *more, *options]) == 0
         families = json.loads(capsys.readouterr().out)["families"]
         return families, {
             x["command"]: x["memory_bytes_per_rank"] for own in families.values() for x in own
@@ -156,9 +159,11 @@ def test_compare_keeps_families_apart_and_within_the_memory_limit(
     assert set(compare("--memory", str(limit))[1]) == fitting < set(sizes)
     assert len(families) == 4
     for family, plans in families.items():
-        assert plans[0]["epoch_seconds"] <= 1.02 * min(own["epoch_seconds"] for own in plans)
+        assert plans[0]["run_seconds"] <= 1.05 * min(own["run_seconds"] for own in plans)
         config = compose_jobs(shlex.split(plans[0]["command"])[2:])[0].config
-        assert (config.reduction.dtype == "float32") == ("lossless" in family)
+        exact = config.reduction.dtype == config.wire.own["dense"] == "float32"
+        assert (exact and config.parallel.name != "bns") == ("lossless" in family)
+        assert plans[0]["advised"] == ("lossless" in family)
     assert set(pd.read_csv(tmp_path / "predicted_scaling.csv")["ranks"]) == {2, 64}
     assert main(["plan", "--compare", "--memory", "1kB", *options, "parallel=data"]) == 1
     assert "No setting fits in 1.0 kB" in capsys.readouterr().err

@@ -12,15 +12,23 @@ from quietgnn.errors import QuietGNNError
 
 _CACHES = [f"cache={name}" for name in ("none", "miss_penalty", "rapid", "lookahead")]
 _PARTS = "parallel=partitioned", "parallel=partitioned parallel.pushdown=true"
-_LOSSY = "reduction.dtype=float16", "reduction=auto reduction.dtype=int8"
+_BEST = f"{_PARTS[1]} {_CACHES[3]}"
 _SPARSE = "parallel=cagnet_1d parallel.sparse=true"
-_SETTINGS = [
+_LOSSLESS = [
     *(f"{parallel} {cache}" for parallel in ("parallel=data", *_PARTS) for cache in _CACHES),
     *(f"parallel=coded {cache}" for cache in _CACHES[::3]),
-    *(f"parallel=data {cache} {_LOSSY[1]}" for cache in _CACHES[:2]),
-    *(f"{_PARTS[1]} {_CACHES[3]} {lossy}" for lossy in _LOSSY),
+    *(f"{own} wire=lossless" for own in (f"{_PARTS[0]} {_CACHES[3]}", _BEST, _SPARSE)),
     *(f"parallel=cagnet_{layout}" for layout in ("1d", "15d", "2d", "3d")),
-    *(_SPARSE, "parallel=cagnet_15d parallel.sparse=true", f"{_SPARSE} {_LOSSY[1]}"),
+    *(_SPARSE, "parallel=cagnet_15d parallel.sparse=true"),
+]
+_REDUCED = "reduction=auto reduction.dtype=int8 reduction.max_loss=0.5"
+_LOSSY = [
+    *(
+        f"parallel=data {lossy}"
+        for lossy in ("wire=int8", "wire=int4 wire.dense=powersgd", _REDUCED)
+    ),
+    *(f"{_BEST} {lossy}" for lossy in ("wire=int8", "wire=int4", "wire=int4 wire.dense=powersgd")),
+    *(f"{_BEST} wire=int4 {_REDUCED}", f"{_SPARSE} wire=int8", "parallel=bns"),
 ]
 
 
@@ -29,14 +37,26 @@ class Candidate(NamedTuple):
     """What it adds to the user's overrides."""
     overrides: list[str]
     config: Config
+    risky: bool
+    """Whether what it adds can change the result."""
+
+    @property
+    def full_graph(self) -> bool:
+        return build(self.config.parallel).full_graph
 
     @property
     def family(self) -> str:
         """Only those of one family do the same work in an epoch, with the same result."""
         reduction = self.config.reduction
         lossy = reduction.name != "none" or reduction.dtype != "float32"
-        kind = "Full-graph" if build(self.config.parallel).full_graph else "Mini-batch"
+        lossy |= build(self.config.wire).lossy or self.config.parallel.name == "bns"
+        kind = "Full-graph" if self.full_graph else "Mini-batch"
         return f"{kind}, {'lossy' if lossy else 'lossless'}"
+
+    @property
+    def intricacy(self) -> int:
+        """How many mechanisms it adds."""
+        return sum(not own.endswith(("=none", "=data")) for own in self.setting.split())
 
 
 def candidates(
@@ -47,10 +67,11 @@ def candidates(
     # A full-graph option would bring a dataset and a model of its own.
     fixed = {"dataset": base.dataset.name, "model": base.model.name, "ranks": ranks}
     kept = [*typed, *(f"{key}={value}" for key, value in fixed.items() if key not in keys)]
-    for setting in _SETTINGS:
+    for setting in (*_LOSSLESS, *_LOSSY):
         added = [own for own in setting.split() if own.partition("=")[0] not in keys]
         with suppress(QuietGNNError):
             config = compose_jobs([*kept, *added], config_dir=config_dir)[0].config
             if config not in seen:
                 seen.append(config)
-                yield Candidate(" ".join(added) or "as typed", [*kept, *added], config)
+                name, risky = " ".join(added) or "as typed", setting in _LOSSY
+                yield Candidate(name, [*kept, *added], config, risky)

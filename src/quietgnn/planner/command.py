@@ -2,11 +2,10 @@
 
 import json
 import math
-import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,8 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.build import select_device
 from quietgnn.job.folders import new_folder
-from quietgnn.planner.candidates import Candidate, candidates
+from quietgnn.planner.advice import Planned, checked, commands, ranked
+from quietgnn.planner.candidates import candidates
 from quietgnn.planner.forecast import Cluster
 from quietgnn.planner.plan import Plan, plan_job
 from quietgnn.planner.sample import EDGES
@@ -29,8 +29,8 @@ from quietgnn.units import format_bytes, format_rate, parse_rate
 
 _DEFAULT_RATE, _COMPARED_RANKS = "10gbit", 4
 
-Ranking = dict[str, list[tuple[Candidate, Plan]]]
-"""By family, the fastest first."""
+Ranking = dict[str, list[Planned]]
+"""By family, the best first."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Request:
     latency_ms: float = 0.1
     memory: str | None = None
     scaling: bool = True
+    trial: bool = True
     config_dir: Path | None = None
 
 
@@ -80,36 +81,21 @@ def settle(request: Request) -> tuple[Config, Cluster, torch.device]:
     )
 
 
-def rank_candidates(
-    request: Request, console: Console
-) -> tuple[Ranking, list[tuple[Candidate, Plan]]]:
+def rank_candidates(request: Request, console: Console) -> tuple[Ranking, list[Planned]]:
     """Those that fit the memory limit, and those that do not."""
     config, cluster, device = settle(request)
-    limit = _memory_limit(request, cluster)
-    plan_job(
-        config, cluster, device, console, EDGES / 100
-    )  # It loads kernels, and reports bad data.
-    found, planned = (
-        list(candidates(request.overrides, config, cluster.ranks, request.config_dir)),
-        [],
-    )
+    limit, planned = _memory_limit(request, cluster), []
+    plan_job(config, cluster, device, console, EDGES / 100)  # To load kernels, and name bad data.
+    found = list(candidates(request.overrides, config, cluster.ranks, request.config_dir))
     for candidate in console.track(found, "Planning", len(found)):
         with suppress(QuietGNNError):  # Only the graph itself shows that some cannot run.
-            planned.append(
-                (candidate, plan_job(candidate.config, cluster, device, Console(False), EDGES / 10))
-            )
-    ranking: Ranking = {}
-    for candidate, own in planned:
-        if own.memory_bytes <= limit:
-            ranking.setdefault(candidate.family, []).append((candidate, own))
-    for family in ranking.values():  # Within 2%, the measurement cannot tell, and fewer bytes win.
-        best = min(own.seconds["epoch"] for _, own in family)
-        family.sort(
-            key=lambda item: (
-                max(item[1].seconds["epoch"], 1.02 * best),
-                item[1].load.total("peer"),
-            )
-        )
+            own = plan_job(candidate.config, cluster, device, Console(False), EDGES / 10)
+            planned.append(Planned(candidate, own))
+    families: Ranking = {}
+    for item in planned:
+        if item.plan.memory_bytes <= limit:
+            families.setdefault(item.candidate.family, []).append(item)
+    ranking = {name: ranked(family) for name, family in families.items()}
     if not ranking:
         least = format_bytes(min((own.memory_bytes for _, own in planned), default=0))
         raise QuietGNNError(
@@ -134,38 +120,41 @@ def _compare(
     ranking, too_large = rank_candidates(request, console)
     console.say(_assumptions(cluster, device.type))
     result: dict[str, Any] = {}
-    for family, ranked in ranking.items():
-        rows = [
-            [
-                own.setting,
-                f"{p.seconds['epoch']:.3f}",
-                *map(format_bytes, (p.load.total("peer"), p.load.total("host"), p.memory_bytes)),
-            ]
-            for own, p in ranked
+    safe = [
+        item for own in (*ranking.values(), too_large) for item in own if not item.candidate.risky
+    ]
+    for name, family in ranking.items():
+        _print_family(name, family, console)
+        peers = [own for own in safe if own.candidate.full_graph == family[0].candidate.full_graph]
+        best = checked(family, peers if request.trial else [], console)
+        if best:
+            console.say(
+                "Best: " + "\n      ".join(commands(best.candidate, cluster, request.config_dir))
+            )
+        else:
+            console.say("None is advised, as no trial has shown that it keeps the metric.")
+        result[name] = [
+            {
+                "command": commands(
+                    own.candidate, replace(cluster, machines=1), request.config_dir
+                )[0],
+                "commands": commands(own.candidate, cluster, request.config_dir),
+                "advised": own is best,
+                **own.plan.as_json(),
+            }
+            for own in sorted(family, key=lambda own: own is not best)
         ]
-        console.table(
-            f"\n{family}: an epoch, predicted",
-            ["setting", "seconds", "peer", "host", "memory a rank"],
-            rows,
-        )
-        console.say(f"Best: {_command(ranked[0][0], request)}")
-        result[family] = [{"command": _command(own, request), **p.as_json()} for own, p in ranked]
     if too_large:
         console.say(
             f"\n{len(too_large)} more need over {format_bytes(_memory_limit(request, cluster))}."
         )
-    console.say(
-        "\nA full-graph epoch is one update, and needs model=gcn and one node type. Check what"
-    )
-    console.say("a lossy setting costs in accuracy by training it.")
+    console.say("\nA full-graph epoch is one update, and needs model=gcn and one node type.")
     if request.scaling:
         from quietgnn.planner.scaling import draw_scaling
 
         # The best of each algorithm, since another may win on more ranks.
-        lossless = [
-            own for name, ranked in ranking.items() for own, _ in ranked if "lossless" in name
-        ]
-        pool = lossless or [own for ranked in ranking.values() for own, _ in ranked]
+        fitting = [own.candidate for family in ranking.values() for own in family]
+        pool = [own for own in fitting if not own.risky] or fitting
         chosen = {own.config.parallel.name: own for own in reversed(pool)}
         folder = Path(config.run_dir).expanduser() if config.run_dir else new_folder()
         console.say(
@@ -174,11 +163,17 @@ def _compare(
     return {**next(iter(result.values()))[0], "families": result}
 
 
-def _command(candidate: Candidate, request: Request) -> str:
-    """Without `link`, which in training would slow the loopback down."""
-    folder = ["--config-dir", str(request.config_dir)] if request.config_dir else []
-    overrides = [own for own in candidate.overrides if not own.startswith(("link=", "run_dir="))]
-    return shlex.join(["quietgnn", "train", *folder, *overrides])
+def _print_family(name: str, family: Sequence[Planned], console: Console) -> None:
+    rows = [
+        [
+            candidate.setting,
+            *(f"{seconds:.3g}" for seconds in (own.run_seconds, own.seconds["epoch"])),
+            *map(format_bytes, (own.load.total("peer"), own.load.total("host"), own.memory_bytes)),
+        ]
+        for candidate, own in family
+    ]
+    header = ["setting", "run s", "epoch s", "peer an epoch", "host", "memory a rank"]
+    console.table(f"\n{name}, predicted", header, rows)
 
 
 def _assumptions(cluster: Cluster, device: str) -> str:
@@ -207,5 +202,6 @@ def _print(found: Plan, console: Console) -> None:
     console.table("Predicted memory a rank, beyond Python and torch", [], rows)
     console.say(
         f"Predicted epoch: {seconds['epoch']:.3g} s, from {seconds['compute']:.3g} s of work "
-        f"and {seconds['network']:.3g} s on the link"
+        f"and {seconds['network']:.3g} s on the link\nPredicted run, with set-up and evaluation: "
+        f"{found.run_seconds:.3g} s, and {format_bytes(found.run_bytes)} between ranks"
     )

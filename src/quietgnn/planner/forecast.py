@@ -8,10 +8,16 @@ import torch
 
 from quietgnn.store.cache.speeds import PUBLISHED
 
-_COPY_BYTES_PER_SECOND = 2e9
+_COPY_BYTES_PER_SECOND = 1.5e9
 """What one core packs, sends and receives through Gloo."""
 _MESSAGE_SECONDS = 1e-4
 """Of processor time, at both ends together."""
+_BUSY_SHARE = 0.8
+"""Of a processor's time, where ranks go in step and each waits for the slowest. All three are
+fitted to runs of 4 ranks on 2 cores."""
+
+FORWARD_SHARE = 0.4
+"""Of a step's computation."""
 
 _NO_LINKS = ("hits", "misses", "fetches")
 
@@ -65,6 +71,10 @@ class Load:
     """Of one rank, by what takes it. What a machine's ranks share is divided among them."""
     basis: str
     """What was sampled."""
+    validation: "Load | None" = None
+    """That of one pass over the validation set."""
+    setup_seconds: float = 0.0
+    """Of the work that training does once, and that a plan has not done for it."""
 
     @property
     def bytes(self) -> dict[str, dict[str, int]]:
@@ -83,6 +93,7 @@ class Load:
         ranks, sent = cluster.ranks, self.total("peer")
         messages = self.rounds * ranks * min(ranks - 1, 8)
         work = self.work_seconds + sent / _COPY_BYTES_PER_SECOND + messages * _MESSAGE_SECONDS
+        work /= _BUSY_SHARE if ranks > 1 else 1
         if on_gpu:
             compute = (work + self.total("host") / PUBLISHED.host_read) / ranks
         else:

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -11,25 +12,23 @@ import torch
 from torch import Tensor
 
 from quietgnn.comm.bus import Bus
+from quietgnn.comm.compression import compress
 from quietgnn.fullgraph.cagnet import CAGNET, layer_widths
 from quietgnn.fullgraph.columns import Columns
-from quietgnn.fullgraph.grid import Grid
+from quietgnn.fullgraph.grid import Grid, even_split
 from quietgnn.fullgraph.matrix import Matrix
 from quietgnn.fullgraph.product import Product, Widen, halo
-from quietgnn.fullgraph.volume import (
-    WORD_BYTES,
-    WORDS_PER_NONZERO,
-    fibre_copies,
-    gradient_words,
-)
+from quietgnn.fullgraph.volume import WORD_BYTES, WORDS_PER_NONZERO, fibre_copies
 from quietgnn.kernels.aggregate import add_product
 from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.memory import as_tensor
 from quietgnn.models.network import Network
+from quietgnn.parallel.algorithm import EXTRA_WORDS
 from quietgnn.parallel.setup import Setup
-from quietgnn.planner.forecast import Cluster, Counts, Load, add
+from quietgnn.planner.forecast import FORWARD_SHARE, Cluster, Counts, Load, add
 from quietgnn.tracking.timers import Timers
+from quietgnn.wire.codecs import Codec
 
 _ROWS = 20_000
 """Computation is measured on at most this many."""
@@ -37,23 +36,41 @@ _MOST_RANKS = 64
 """Whose halos are counted."""
 
 
+@dataclass(frozen=True)
 class _CountedProduct:
-    def __init__(
-        self, counts: Counts, grid: Grid, rows: tuple[float, int], edges: Edges, timers: Timers
-    ) -> None:
-        """`rows` has those that one product sends down the columns, and all vertices."""
-        self._counts, self._grid, self._rows = counts, grid, rows
-        self._edges, self._timers = edges, timers
+    counts: Counts
+    grid: Grid
+    sent: float
+    """The rows that one product sends down the columns."""
+    vertices: int
+    edges: Edges
+    timers: Timers
+    codec: Codec
+    share: float
+    compressed: bool = False
+
+    def of_features(self) -> "_CountedProduct":
+        compressed = self.codec.compresses and self.edges.sources.is_cpu
+        return replace(self, share=1, compressed=compressed)
 
     def __call__(self, block: Tensor, widen: Widen = Tensor.float) -> Tensor:
-        (sent, vertices), grid = self._rows, self._grid
-        summed = WORD_BYTES * vertices * fibre_copies(grid)
-        self._counts["peer/activations"] += block.shape[1] * (block.element_size() * sent + summed)
-        self._counts["products"] += 1
+        summed = WORD_BYTES * block.shape[1] * self.vertices * fibre_copies(self.grid)
+        parts = (block[:, own] for own in even_split(block.shape[1], self.grid.columns))
+        sent = self.share * self.sent * sum(map(self._row_bytes, parts))
+        self.counts["peer/activations"] += sent + summed
+        self.counts["products"] += 1
         out = torch.zeros(block.shape, device=block.device)
-        with self._timers.phase("sparse"):
-            add_product(out, self._edges, widen(block).contiguous())
+        with self.timers.phase("sparse"):
+            add_product(out, self.edges, widen(block).contiguous())
         return out
+
+    def _row_bytes(self, rows: Tensor) -> float:
+        if not self.compressed:
+            return self.codec.row_bytes(rows.shape[1], rows.dtype)
+        parts = self.codec.encode(rows.contiguous()).tensor_split(self.grid.parts)
+        return sum(len(compress(own.numpy().view(np.uint8).ravel())[0]) for own in parts) / len(
+            rows
+        )
 
 
 class _CountedColumns:
@@ -87,8 +104,9 @@ def fullgraph_load(
     counts: Counts = defaultdict(float)
     if strategy.sparsity_aware:
         sent[0] = _halo_rows(grid, matrix)
-        sent[1] = sent[0] if flipped is matrix else _halo_rows(grid, flipped)
-        counts["peer/ids"] = (sent[0] + sent[1] * (flipped is not matrix)) / epochs
+        twice = flipped is not matrix and strategy.boundary_share is None
+        sent[1] = _halo_rows(grid, flipped) if twice else sent[0]
+        counts["peer/ids"] = (sent[0] + sent[1] * twice) / epochs
     first, later = _two_epochs(strategy, setup, model, grid, matrix, sent, device)
     add(counts, first, 1 / epochs)
     add(counts, later, 1 - 1 / epochs)
@@ -100,8 +118,11 @@ def fullgraph_load(
         )
     training = len(setup.sampling.seeds)
     counts["peer/softmax"] = 2 * WORD_BYTES * training * widths[-1] * others / grid.columns
-    counts["peer/gradients"] = WORD_BYTES * gradient_words(grid, widths)
     copies = grid.layers if grid.replicated else 1
+    all_reduce = setup.runtime.wire.all_reduce(
+        model.parameters(), EXTRA_WORDS, setup.ranks // copies
+    )
+    counts["peer/gradients"] = copies * all_reduce.step_bytes
     stages = 1 if strategy.sparsity_aware else len(grid.stages(matrix.bounds, 0))
     if strategy.order == "published" and others:
         blocks = WORD_BYTES * WORDS_PER_NONZERO * matrix.nonzeros
@@ -130,7 +151,10 @@ def fullgraph_load(
     }
     work = counts["sparse seconds"] + copies * counts["dense seconds"]
     basis = f"the layers' own transfers, with computation on {min(vertices, _ROWS):,} rows"
-    return Load(counts, 1, work, rounds * (setup.ranks > 1), 0, memory, basis)
+    rounds *= setup.ranks > 1
+    forward = {"peer/activations": later["peer/activations"] / 2 / (strategy.boundary_share or 1)}
+    validation = Load(forward, 1, FORWARD_SHARE * work, rounds / 2, 0, {}, "")
+    return Load(counts, 1, work, rounds, 0, memory, basis, validation)
 
 
 def _halo_rows(grid: Grid, matrix: Matrix) -> float:
@@ -160,9 +184,8 @@ def _two_epochs(
     edges = edges.moved(partial(bus.to_device, purpose="blocks"))
     counts: Counts = defaultdict(float)
     timers, nodes = Timers(bus.device), bus.send_index(np.arange(rows))
-    forward, backward = (
-        cast("Product", _CountedProduct(counts, grid, (n, vertices), edges, timers)) for n in sent
-    )
+    shared = vertices, edges, timers, setup.runtime.wire.codec, strategy.boundary_share or 1
+    forward, backward = (cast("Product", _CountedProduct(counts, grid, n, *shared)) for n in sent)
     columns = cast("Columns", _CountedColumns(counts, grid, vertices))
     layers = strategy.arrange((forward, backward, columns, timers), widths, Tensor.float)
     inputs, found = bus.to_device(as_tensor(features[:rows]), "features"), []

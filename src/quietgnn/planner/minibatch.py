@@ -7,10 +7,10 @@ from quietgnn.comm.ledger import Ledger
 from quietgnn.kernels.memory import HOST
 from quietgnn.models.network import Network
 from quietgnn.parallel.algorithm import EXTRA_WORDS
-from quietgnn.parallel.caching import choose, own_problem, shared_problem
+from quietgnn.parallel.caching import choose, own_problem, profile_epochs, shared_problem
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
-from quietgnn.planner.forecast import Cluster, Load
+from quietgnn.planner.forecast import FORWARD_SHARE, Cluster, Load
 from quietgnn.planner.probe import probe_batch
 from quietgnn.planner.sample import Sample
 from quietgnn.planner.walk import Walk
@@ -30,10 +30,11 @@ def minibatch_load(
         setup = replace(setup, caching=replace(setup.caching, budget=Budget(budget)))
     sample = Sample.choose(setup, edges, all_ranks=not strategy.independent(setup))
     chosen = _chosen_rows(strategy, sample, budget)
-    counts = Walk(strategy, sample, model.extras(), cluster, chosen).run()
+    counts, validated = Walk(strategy, sample, model.extras(), cluster, chosen).run()
 
     steps = setup.sampling.steps_per_epoch
-    counts["peer/gradients"] += steps * 2 * (ranks - 1) * (model.nbytes + 4 * EXTRA_WORDS)
+    all_reduce = setup.runtime.wire.all_reduce(model.parameters(), EXTRA_WORDS, ranks)
+    counts["peer/gradients"] += steps * all_reduce.step_bytes
     if chosen and strategy.shares_rows:  # Rank 0 tells the others its choice.
         held = sum(map(len, next(iter(chosen.values())).values()))
         counts["peer/ids"] += 4 * (ranks - 1) * held / setup.epochs
@@ -54,7 +55,12 @@ def minibatch_load(
     work = counts["seconds"] + probe.seconds * counts["rows"] / max(1, probe.rows)
     ahead = (counts["peer/features"] + counts["peer/ids"]) * (setup.prefetch > 0)
     waits = (counts["rounds"] / ranks + steps * min(2 * (ranks - 1), 16)) * (ranks > 1)
-    return Load(counts, steps, work, waits, ahead, memory, str(sample))
+    forward = validated["seconds"] + FORWARD_SHARE * probe.seconds * validated["rows"] / max(
+        1, probe.rows
+    )
+    validation = Load(validated, 1, forward, validated["rounds"] / ranks * (ranks > 1), 0, {}, "")
+    profiling = profile_epochs(setup) * counts["seconds"] if chosen else 0.0
+    return Load(counts, steps, work, waits, ahead, memory, str(sample), validation, profiling)
 
 
 def _chosen_rows(strategy: Sampled, sample: Sample, budget: int) -> dict[int, Contents]:

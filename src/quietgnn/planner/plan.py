@@ -1,6 +1,6 @@
 """One job's forecast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -22,11 +22,11 @@ from quietgnn.job.build import (
 )
 from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.parallel.sampled import Sampled
+from quietgnn.parallel.setup import Setup
 from quietgnn.planner.forecast import Cluster, Load
 from quietgnn.planner.fullgraph import fullgraph_load
 from quietgnn.planner.minibatch import minibatch_load
 from quietgnn.planner.sample import EDGES
-from quietgnn.runtime import Runtime
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 
@@ -36,6 +36,22 @@ class Plan:
     load: Load
     cluster: Cluster
     device: str
+    epochs: int
+    validations: float
+    """All that a run evaluates and predicts, counted in passes over the validation set."""
+
+    @property
+    def run_seconds(self) -> float:
+        load, cluster, on_gpu = self.load, self.cluster, self.device == "cuda"
+        validation = load.validation.seconds(cluster, on_gpu)["epoch"] if load.validation else 0
+        setup = load.setup_seconds / (cluster.machines * cluster.cores)
+        return setup + self.epochs * self.seconds["epoch"] + self.validations * validation
+
+    @property
+    def run_bytes(self) -> int:
+        """Between ranks."""
+        validation = self.load.validation.total("peer") if self.load.validation else 0
+        return round(self.epochs * self.load.total("peer") + self.validations * validation)
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -54,6 +70,8 @@ class Plan:
             "memory_bytes_per_rank": self.memory_bytes,
             "memory": load.memory,
             **{f"{name}_seconds": value for name, value in self.seconds.items()},
+            "run_seconds": self.run_seconds,
+            "peer_bytes_per_run": self.run_bytes,
             "steps_per_epoch": load.steps,
             **{
                 key: getattr(cluster, key)
@@ -76,7 +94,7 @@ def plan_job(
         )
     strategy.check(cluster.ranks)
     host = make_runtime(config, Peers(), torch.device("cpu"))
-    runtime = Runtime(host.peers, host.bus, Timers(), console, host.work_dir)
+    runtime = replace(host, timers=Timers(), console=console)
     graph, _ = make_reduced(config, make_graph(config, runtime), cluster.ranks, runtime)
     setup, bus = make_setup(config, graph, cluster.ranks, runtime), Bus(device, Ledger())
     model, threads = make_model(config, setup), torch.get_num_threads()
@@ -85,11 +103,17 @@ def plan_job(
     try:
         with select_kernels(config, device).active():
             if isinstance(strategy, CAGNET):
-                return Plan(
-                    fullgraph_load(strategy, setup, model, cluster, bus), cluster, device.type
-                )
-            return Plan(
-                minibatch_load(strategy, setup, model, cluster, bus, edges), cluster, device.type
-            )
+                load = fullgraph_load(strategy, setup, model, cluster, bus)
+            else:
+                load = minibatch_load(strategy, setup, model, cluster, bus, edges)
     finally:
         torch.set_num_threads(threads)
+    validations = _validations(config, setup, strategy.full_graph) if config.train.evaluate else 0
+    return Plan(load, cluster, device.type, setup.epochs, validations)
+
+
+def _validations(config: Config, setup: Setup, full_graph: bool) -> float:
+    """One an epoch, then the test, and then a prediction for every node or edge."""
+    _, validation, test = map(len, setup.graph.split)
+    later = [test, *[len(setup.graph.target.labels)] * config.train.predict]
+    return setup.epochs + (len(later) if full_graph else sum(later) / max(1, validation))

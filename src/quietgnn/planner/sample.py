@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from quietgnn.parallel.caching import profile_epochs
 from quietgnn.parallel.setup import Setup
 from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.schedule import Step
 from quietgnn.store.cache.future import ScheduledPolicy
-from quietgnn.store.cache.profile import default_epochs
 
 EDGES = 3e8
 """About how many sampled edges a plan looks at."""
@@ -52,16 +52,16 @@ class Sample:
                 most = _RANKS_WITH_PROFILES if setup.caching else batches // 2
                 ranks = ranks if all_ranks else min(ranks, most)
             # The last step is smaller than the others, so it stands for itself.
-            full = _spread(steps - 1, max(1, batches // (ranks * epochs) - 1))
+            full = spread(steps - 1, max(1, batches // (ranks * epochs) - 1))
             weights = {step: (steps - 1) / len(full) for step in full} | {steps - 1: 1.0}
-        return cls(setup, _spread(setup.ranks, ranks), epochs, weights, batches)
+        return cls(setup, spread(setup.ranks, ranks), epochs, weights, batches)
 
     def profiling(self, ranks: int) -> Setup:
         """With as much of the run's own profile of that many ranks as the plan can afford."""
         setup, sampling = self.setup, self.setup.sampling
         assert setup.caching is not None
         steps = sampling.steps_per_epoch
-        epochs = setup.caching.profile_epochs or default_epochs(steps, setup.epochs)
+        epochs = profile_epochs(setup)
         each = max(1, 4 * self.batches // ranks)
         if each < steps:
             sampling = sampling.rescheduled(steps_per_epoch=each)
@@ -81,7 +81,7 @@ def middle_step(sampling: Sampling) -> Step:
     return steps[(len(steps) - 1) // 2 if sampling.seeding.in_order else 0]
 
 
-def _spread(count: int, chosen: int) -> list[int]:
+def spread(count: int, chosen: int) -> list[int]:
     """Evenly spaced, each in the middle of its share."""
     chosen = min(count, chosen)
     return [(2 * n + 1) * count // (2 * chosen) for n in range(chosen)]

@@ -13,16 +13,21 @@ import torch
 from quietgnn.comm.bus import Bus
 from quietgnn.kernels.memory import HOST
 from quietgnn.loader.extras import Extras
+from quietgnn.loader.loader import Loader
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.planner.forecast import Cluster, Counts, add
 from quietgnn.planner.rehearsal import Stage, StepLedger, ThreadPeers
-from quietgnn.planner.sample import Sample
+from quietgnn.planner.sample import Sample, spread
 from quietgnn.runtime import Runtime
 from quietgnn.sampling.block import Block
+from quietgnn.sampling.schedule import Step
+from quietgnn.sampling.seeding import Seeding
 from quietgnn.store.base import Access
 from quietgnn.store.cache.policy import Contents
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
+
+_VALIDATION_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,11 @@ class Walk:
     chosen: Mapping[int, Contents]
     """By rank, what a fixed policy chose."""
 
-    def run(self) -> Counts:
-        """An epoch's mean, over all ranks. Also `rows` read, `seconds` spent and bytes `stored`."""
+    def run(self) -> tuple[Counts, Counts]:
+        """A mean epoch and a validation, over all ranks.
+
+        Both also have the `rows` read and the `seconds` spent, and the first the bytes `stored`.
+        """
         sample, cluster = self.sample, self.cluster
         machines = np.array_split(np.arange(cluster.ranks), cluster.machines)
         stage = Stage(sample.ranks, [own.tolist() for own in machines if len(own)])
@@ -46,29 +54,30 @@ class Walk:
                 walks = [pool.submit(self._rank, stage, rank) for rank in sample.ranks]
         finally:
             torch.set_num_threads(threads)
-        total: Counts = defaultdict(float)
+        total, validation = Counts(float), Counts(float)
         for walk in sorted(
             walks, key=lambda w: isinstance(w.exception(), threading.BrokenBarrierError)
         ):
-            add(total, walk.result(), cluster.ranks / len(sample.ranks))
+            for counts, own in zip((total, validation), walk.result(), strict=True):
+                add(counts, own, cluster.ranks / len(sample.ranks))
         # What the ranks' own threads have not spent, their caches' have.
         behind = (time.process_time() - start) * cluster.ranks / len(walks) - total.pop("thread")
         total["seconds"] += (
             max(0, behind) / sample.epochs * sum(sample.steps.values()) / len(sample.steps)
         )
-        return total
+        return total, validation
 
-    def _rank(self, stage: Stage, rank: int) -> Counts:
+    def _rank(self, stage: Stage, rank: int) -> tuple[Counts, Counts]:
         try:
             return self._epochs(ThreadPeers(stage, rank, ledger := StepLedger()), ledger)
         except BaseException:
             stage.abort()
             raise
 
-    def _epochs(self, peers: ThreadPeers, ledger: StepLedger) -> Counts:
+    def _epochs(self, peers: ThreadPeers, ledger: StepLedger) -> tuple[Counts, Counts]:
         sample, setup = self.sample, self.sample.setup
-        bus, work_dir = Bus(HOST, ledger, dry=True), setup.runtime.work_dir
-        setup = replace(setup, runtime=Runtime(peers, bus, Timers(), Console(False), work_dir))
+        own = peers, Bus(HOST, ledger, dry=True), Timers(), Console(False)
+        setup = replace(setup, runtime=Runtime(*own, setup.runtime.work_dir, setup.runtime.wire))
         loader, _ = self.strategy.loader(setup, self.extras, self.chosen.get(peers.rank))
         total: Counts = defaultdict(float, stored=loader.features.home.stored_bytes)
         filled = Counter[str]()
@@ -77,19 +86,29 @@ class Walk:
             later = setup.epochs - sample.epochs if epoch == sample.epochs - 1 else 0
             with loader.features.epoch(epoch):
                 for number, weight in sample.steps.items():
-                    start = time.thread_time()
-                    with ledger.step() as moved:
-                        batch = loader.plan(steps[number], Access.TRAIN)
-                    moved.update(batch.traffic(), rows=rows_read(batch.blocks))
-                    moved["host/blocks"] += setup.task.label_bytes * len(batch.seeds)
-                    spent = {**moved, "seconds": time.thread_time() - start}
+                    spent = self._step(loader, ledger, steps[number], None)
                     add(total, spent, weight * (1 + later) / setup.epochs)
             # A scheduled cache is filled for the epoch after, which the last epoch does not have.
             refills = max(0, later - 1) if epoch else 0
             add(total, ledger.read() - filled, (1 + refills) / setup.epochs)
             filled = ledger.read()
+        validation, seeding = Counts(float), setup.task.seeding("validation")
+        steps = setup.sampling.evaluation(setup.task.seeds("validation"), seeding)
+        for number in (taken := spread(len(steps), _VALIDATION_STEPS)):
+            spent = self._step(loader, ledger, steps[number], seeding)
+            add(validation, spent, len(steps) / len(taken))
         total["thread"] = time.thread_time()
-        return total
+        return total, validation
+
+    def _step(
+        self, loader: Loader, ledger: StepLedger, step: Step, evaluated: Seeding | None
+    ) -> Mapping[str, float]:
+        start = time.thread_time()
+        with ledger.step() as moved:
+            batch = loader.plan(step, Access.READ if evaluated else Access.TRAIN, evaluated)
+        moved.update(batch.traffic(), rows=rows_read(batch.blocks))
+        moved["host/blocks"] += self.sample.setup.task.label_bytes * len(batch.seeds)
+        return {**moved, "seconds": time.thread_time() - start}
 
 
 def rows_read(blocks: list[Block]) -> int:

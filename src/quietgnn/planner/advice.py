@@ -1,0 +1,74 @@
+"""Which of the planned settings to advise, and what to type."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from quietgnn.planner.candidates import Candidate
+from quietgnn.planner.forecast import Cluster
+from quietgnn.planner.plan import Plan
+from quietgnn.planner.trial import TOLERATED_POINTS, Trials
+from quietgnn.tracking.console import Console
+
+MODEL_ERROR = 0.05
+"""Predicted times that are closer than this cannot be told apart."""
+_SIMILAR_BYTES, _MOST_TRIALS = 1.5, 3
+
+
+class Planned(NamedTuple):
+    candidate: Candidate
+    plan: Plan
+
+
+def ranked(family: Sequence[Planned]) -> list[Planned]:
+    """The best first: the simplest of those that are about as fast as any, and as sparing."""
+    left, order = sorted(family, key=lambda own: own.plan.run_seconds), []
+    while left:
+        fast = [
+            p for p in left if p.plan.run_seconds <= (1 + MODEL_ERROR) * left[0].plan.run_seconds
+        ]
+        most = _SIMILAR_BYTES * min(own.plan.run_bytes for own in fast)
+        sparing = [own for own in fast if own.plan.run_bytes <= most]
+        order.append(min(sparing, key=lambda own: own.candidate.intricacy))
+        left = [own for own in left if own is not order[-1]]
+    return order
+
+
+def checked(family: Sequence[Planned], safe: Sequence[Planned], console: Console) -> Planned | None:
+    """The first that adds no loss, or whose trial comes close to that of the best `safe` one."""
+    first, reference = family[0], ranked(safe)[0] if safe else None
+    harmless = next((own for own in family if not own.candidate.risky), None)
+    if first is harmless or reference is None or not first.candidate.config.train.evaluate:
+        return harmless
+    with Trials(reference.candidate.config, reference.plan) as trials:
+        level = trials.score(reference.candidate.config)
+        console.say(f"Trial of {reference.candidate.setting}: {level}")
+        for own in takewhile(lambda own: own is not harmless, family[:_MOST_TRIALS]):
+            if isinstance(level, str):
+                break
+            score = trials.score(own.candidate.config)
+            console.say(f"Trial of {own.candidate.setting}: {score}")
+            if (
+                not isinstance(score, str)
+                and round(score.points_below(level), 6) <= TOLERATED_POINTS
+            ):
+                return own
+    return harmless
+
+
+def commands(candidate: Candidate, cluster: Cluster, config_dir: Path | None) -> list[str]:
+    """One for each machine. They have no `link`, which in training would slow the loopback down."""
+    folder = ["--config-dir", str(config_dir)] if config_dir else []
+    overrides = [own for own in candidate.overrides if not own.startswith(("link=", "run_dir="))]
+    job = shlex.join(["quietgnn", "train", *folder, *overrides])
+    if cluster.machines == 1:
+        return [job]
+    return [
+        f"torchrun --nnodes {cluster.machines} --node-rank {number} --nproc-per-node {len(own)} "
+        f"--master-addr FIRST_MACHINE -m {job}"
+        for number, own in enumerate(np.array_split(np.arange(cluster.ranks), cluster.machines))
+    ]

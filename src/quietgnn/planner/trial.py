@@ -1,0 +1,68 @@
+"""Short runs of training, which show what a lossy setting does to the validation metric."""
+
+import json
+import tempfile
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from quietgnn.comm.peers import Peers
+from quietgnn.config.components import build
+from quietgnn.config.compose import Job
+from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError
+from quietgnn.launch.runner import Runner
+from quietgnn.planner.plan import Plan
+from quietgnn.tasks.metrics import ERRORS, NAMES, shown
+
+TOLERATED_POINTS = 1.0
+_MOST_RANKS, _WORK_SECONDS = 4, 60
+
+
+class Score(NamedTuple):
+    metric: str
+    value: float
+
+    def points_below(self, other: "Score") -> float:
+        """Of an error, a point is 1% of it."""
+        if self.metric in ERRORS:
+            return 100 * (self.value - other.value) / (other.value or 1)
+        return 100 * (other.value - self.value)
+
+    def __str__(self) -> str:
+        return f"validation {NAMES[self.metric]} {shown(self.metric, self.value)}"
+
+
+class Trials(AbstractContextManager["Trials"]):
+    """All get the same budget: the whole run if its `plan` is short, and else its start."""
+
+    def __init__(self, config: Config, plan: Plan) -> None:
+        affordable = _WORK_SECONDS / plan.load.work_seconds
+        self._epochs = max(1, min(plan.epochs, int(affordable)))
+        self._ranks = min(plan.cluster.ranks, _MOST_RANKS)
+        try:
+            build(config.parallel).check(self._ranks)
+        except QuietGNNError:
+            self._ranks = min(plan.cluster.ranks, 2 * _MOST_RANKS)  # The smallest cube.
+        steps = affordable * plan.load.steps * plan.cluster.ranks / self._ranks
+        self._steps = max(1, int(steps)) if affordable < 1 else None
+        self._runner = Runner(Peers())
+
+    def __exit__(self, *_: object) -> None:
+        self._runner.__exit__()
+
+    def score(self, config: Config) -> Score | str:
+        """Or why there is none."""
+        steps = self._steps or config.train.steps_per_epoch
+        train = replace(config.train, epochs=self._epochs, steps_per_epoch=steps, predict=False)
+        unlogged = replace(config.wandb, mode="disabled")
+        config = replace(
+            config, train=train, wandb=unlogged, ranks=self._ranks, link=None, resume=False
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            if failure := self._runner.run(Job(config, None, "", quiet=True), Path(folder)):
+                return failure
+            summary = json.loads(Path(folder, "summary.json").read_text())
+        value = summary.get(f"val_{summary['metric']}")
+        return "it has nothing to validate on" if value is None else Score(summary["metric"], value)
