@@ -32,6 +32,8 @@ ARMS = {
     "rapid_86%": ["cache=rapid", "cache.budget=86%"],
     "lookahead_pushdown": _BEST,
     "with_pca_int8": [*_BEST, "reduction=pca", "reduction.dtype=int8"],
+    "lossless_wire": [*_BEST, "wire=lossless"],
+    "int4_powersgd": [*_BEST, "wire=int4", "wire.dense=powersgd"],
 }
 
 
@@ -52,6 +54,7 @@ def _ours(overrides: list[str], rate: str | None) -> dict[str, Any]:
     return {
         "seconds": statistics.median(epoch["seconds"] for epoch in epochs),
         "bytes": carried / len(epochs),
+        "loss": epochs[-1]["loss"],
         "rows": statistics.mean(epoch["fetches"].get("features/rows", 0) for epoch in epochs),
     }
 
@@ -92,10 +95,11 @@ def main() -> None:
             format_bytes(own["bytes"]),
             f"{first['bytes'] / own['bytes']:.1f}x",
             f"{own['rows']:,.0f}" if "rows" in own else "",
+            repr(own.get("loss", "")),
         ]
         for arm, own in results.items()
     ]
-    header = ["arm", "seconds", "speed-up", "bytes", "fewer", "remote rows"]
+    header = ["arm", "seconds", "speed-up", "bytes", "fewer", "remote rows", "last loss"]
     Console().table(f"An epoch, on a link of {options.rate or 'no limit'}", header, rows)
 
 
