@@ -2,6 +2,7 @@
 
 python -m benchmarks.savings bytes [--figure PATH] [overrides]
 python -m benchmarks.savings time --rate 1gbit [overrides]
+python -m benchmarks.savings baselines [overrides]
 
 Bytes are all that training sends between 4 METIS parts, as the mean of its epochs. Each arm's
 first seed runs alone in a network namespace, where the kernel checks its ledger.
@@ -35,6 +36,13 @@ STEPS = {
 ARMS = dict(zip(STEPS, accumulate(own.split() for own in STEPS.values()), strict=True))
 _PARTS = "features", "embeddings", "gradients", "ids"
 _SEEDS = 5
+_DRIFTING = "train.sampler=labor train.sampler_period=64"
+_WHOLE_GRAPH = "dataset=pubmed parallel=bns"
+BASELINES = [
+    *(f"cache={name}" for name in ("none", "lru", "vip", "lookahead")),
+    *("train.sampler=labor", f"cache=lru {_DRIFTING}", f"cache=lookahead {_DRIFTING}"),
+    *(f"{_WHOLE_GRAPH} parallel.rate={rate}" for rate in (1, 0.1)),
+]
 
 
 def measure(overrides: list[str]) -> pd.DataFrame:
@@ -91,19 +99,30 @@ def race(overrides: list[str], rate: str) -> None:
     )
 
 
+def baselines(overrides: list[str]) -> None:
+    rows, jobs = [], [[*SETTING, *own.split(), *overrides] for own in BASELINES]
+    for name, run in zip(BASELINES, run_each(jobs), strict=True):
+        sent = run["epochs"][-1]["bytes"]["peer"]
+        size = sent["features"] + sent.get("activations", 0)
+        rows.append([name, f"{size / 1e6:.4g}", f"{run['test_accuracy']:.1%}"])
+    Console().table("In the last epoch", ["", "MB of features or activations", "test"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["bytes", "time"])
+    parser.add_argument("what", choices=["bytes", "time", "baselines"])
     parser.add_argument("overrides", nargs="*", help="config overrides, for all arms")
     parser.add_argument("--figure", type=Path, default=Path("wordnet_savings.png"))
     parser.add_argument("--rate", default="1gbit")
     options = parser.parse_intermixed_args()
     if options.what == "time":
         race(options.overrides, options.rate)
-        return
-    table = measure(options.overrides)
-    print(table.to_string(float_format="{:.3f}".format))
-    draw(table, options.figure)
+    elif options.what == "baselines":
+        baselines(options.overrides)
+    else:
+        table = measure(options.overrides)
+        print(table.to_string(float_format="{:.3f}".format))
+        draw(table, options.figure)
 
 
 if __name__ == "__main__":
