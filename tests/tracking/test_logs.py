@@ -1,5 +1,6 @@
 import shutil
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pandas as pd
@@ -35,6 +36,14 @@ def test_the_log_holds_every_epoch_the_config_and_the_result(train):
     cut = read_epochs(run["folder"])
     assert 0 < len(cut) < 60 and not cut["finished"].any()
     assert cut["loss"].tolist() == run["losses"][: len(cut)]
+
+
+def test_a_log_goes_to_its_folder_after_the_directory_has_changed(train, tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        run = train("wandb.mode=offline", dataset="awkward", folder=Path("out"))
+        assert read_epochs(tmp_path / name / "out")["loss"].tolist() == run["losses"]
 
 
 def test_a_folder_without_logs_is_named(tmp_path):

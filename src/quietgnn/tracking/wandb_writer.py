@@ -61,7 +61,7 @@ def open_log(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[Run
     run_id = run_id or secrets.token_hex(4)  # Given none, W&B would take WANDB_RUN_ID.
     try:
         run = wandb.init(
-            dir=folder,
+            dir=folder.absolute(),  # W&B's service stays in the directory that it started in.
             name=os.getenv("WANDB_NAME") or name,
             config={"format": FORMAT, **config},
             mode=mode,
