@@ -44,7 +44,10 @@ def _spread(
     indptr: np.ndarray, indices: np.ndarray, fanout: int, reached: np.ndarray, missed: np.ndarray
 ) -> None:
     for target in np.flatnonzero(reached):
-        sources = indices[indptr[target] : indptr[target + 1]]
-        drawn = fanout / len(sources) if 0 < fanout < len(sources) else 1.0
-        for source in sources:
-            missed[source] *= 1 - drawn * reached[target]
+        sources, undrawn, copies = np.sort(indices[indptr[target] : indptr[target + 1]]), 1.0, 0
+        for place, source in enumerate(sources):  # An edge's copies bring the one row.
+            left = len(sources) - copies
+            undrawn, copies = undrawn * (1 - fanout / left if 0 < fanout < left else 0), copies + 1
+            if place + 1 == len(sources) or sources[place + 1] != source:
+                missed[source] *= 1 - (1 - undrawn) * reached[target]
+                undrawn, copies = 1.0, 0
