@@ -59,6 +59,8 @@ class _CountedProduct:
         sent = self.share * self.sent * sum(map(self._row_bytes, parts))
         self.counts["peer/activations"] += sent + summed
         self.counts["products"] += 1
+        if self.share < 1:  # Both ends of each drawn row are told where it lies.
+            self.counts["host/blocks"] += 8 * self.share * self.sent
         out = torch.zeros(block.shape, device=block.device)
         with self.timers.phase("sparse"):
             add_product(out, self.edges, widen(block).contiguous())
@@ -128,9 +130,9 @@ def fullgraph_load(
         blocks = WORD_BYTES * WORDS_PER_NONZERO * matrix.nonzeros
     else:  # A source and a weight for each nonzero, and an offset for each row of each block.
         blocks = (8 * matrix.nonzeros + 4 * vertices * max(2, stages) * grid.layers) * grid.columns
-    blocks *= 1 + (flipped is not matrix)
+    blocks *= 1 + (flipped is not matrix or strategy.boundary_share is not None)
     counts["host/features"] = copies * features.nbytes / epochs
-    counts["host/blocks"] = (
+    counts["host/blocks"] += (
         blocks + 4 * (vertices + training) * copies * grid.columns
     ) / epochs + 4 * copies * training
 
