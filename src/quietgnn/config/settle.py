@@ -74,7 +74,7 @@ def refuse_unused(jobs: Sequence[tuple[Config, list[str]]]) -> None:
                 takers.append(path.stem)
         if not takers and key not in KEYS:
             raise unknown_key(key, (f"{group}.{own}" for own in parameters(section)))
-        few = f"Type {group}={' or '.join(sorted(takers, key=len))}, or remove it."
+        few = f"Type {group}={' or '.join(sorted(takers))}, or remove it."
         advice = few if len(takers) < 5 else "Remove it."
         raise QuietGNNError(f"{group}={section.name} takes no {key}. {advice}")
 

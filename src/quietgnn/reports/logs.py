@@ -139,7 +139,7 @@ def column(runs: pd.DataFrame, name: str) -> pd.Series:
 
 def leading_metrics(runs: pd.DataFrame) -> dict[str, str]:
     """Those that picked the runs' models, with their names."""
-    picked = set(runs["result/metric"].fillna(runs["train.metric"]))
+    picked = set(runs["result/metric"].astype(object).fillna(runs["train.metric"]))
     return {k: name for k, name in NAMES.items() if k in picked} or {"accuracy": "accuracy"}
 
 
