@@ -26,6 +26,12 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.units import format_bytes
 
 
+def _has_line_break(cells: pa.StringArray) -> bool:
+    """One search of all their bytes is far quicker than one of each cell."""
+    text = bytes(cells.buffers()[2] or b"")
+    return b"\n" in text or b"\r" in text
+
+
 class TextSheet(Sheet):
     def __init__(self, path: Path, header: Header, given: Dialect, trust_quotes: bool) -> None:
         self._path, self._dialect, self._trust_quotes = path, given, trust_quotes
@@ -53,7 +59,7 @@ class TextSheet(Sheet):
             start, broken, swallowed = 0, False, None
             for run in self._slow_runs() if spaced else self._fast_runs():
                 for cells in run.columns:
-                    if pc.any(pc.match_substring_regex(cells, r"[\r\n]")).as_py():
+                    if any(map(_has_line_break, cells.chunks)):
                         row, broken = self._swallowing(cells, padded), True
                         swallowed = start + row if swallowed is None and row >= 0 else swallowed
                 start += len(run)
