@@ -70,19 +70,21 @@ def compare_bytes(overrides: Sequence[str]) -> None:
 
 
 def compare_choice(overrides: Sequence[str]) -> None:
-    """Also among those that do not give every machine all the features."""
+    """By the whole run, as settings are ranked: a cache's profiling is in no epoch."""
     ranking, _ = rank_candidates(Request([*_COMMON, *_CHOICE, *overrides], True), Console(False))
     for family in _WARM_UP:
         ranked = ranking[family]
         # A plan is for the mean epoch, fills included. So other jobs load the kernels first.
         warm = [[*ranked[0][0].overrides, *_TINY, *own.split()] for own in _WARM_UP[family]]
         summaries = run_each([*warm, *(own.overrides for own, _ in ranked)])[len(warm) :]
-        seconds = [statistics.mean(e["seconds"] for e in own["epochs"]) for own in summaries]
-        rows = [
-            [own.setting, f"{plan.seconds['epoch']:.3f}", f"{measured:.3f}"]
-            for (own, plan), measured in zip(ranked, seconds, strict=True)
-        ]
-        Console().table(family, ["setting", "predicted s", "measured s"], rows)
+        seconds = [own["seconds"] for own in summaries]
+        rows = []
+        for (own, plan), run in zip(ranked, summaries, strict=True):
+            epoch = statistics.mean(e["seconds"] for e in run["epochs"])
+            times = plan.seconds["epoch"], epoch, plan.run_seconds, run["seconds"]
+            rows.append([own.setting, *(f"{time:.3f}" for time in times)])
+        header = ["setting", "an epoch: predicted s", "measured", "the run: predicted", "measured"]
+        Console().table(family, header, rows)
         sharded = [
             t for t, (own, _) in zip(seconds, ranked, strict=True) if "=data" not in own.setting
         ]

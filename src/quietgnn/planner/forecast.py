@@ -13,8 +13,10 @@ _COPY_BYTES_PER_SECOND = 1.5e9
 _MESSAGE_SECONDS = 1e-4
 """Of processor time, at both ends together."""
 _BUSY_SHARE = 0.8
-"""Of a processor's time, where ranks go in step and each waits for the slowest. All three are
-fitted to runs of 4 ranks on 2 cores."""
+"""Of a processor's time, where ranks go in step and each waits for the slowest."""
+_HIDDEN_SHARE = 0.5
+"""Of what prefetching could hide, as a step's own transfers queue behind it. All four are fitted
+to runs of 4 ranks on 2 cores."""
 
 FORWARD_SHARE = 0.4
 """Of a step's computation."""
@@ -101,4 +103,5 @@ class Load:
         network = cluster.link_seconds(sent) + self.rounds * cluster.latency_seconds
         # Nothing hides the first batch of an epoch.
         hidden = min(cluster.link_seconds(self.ahead_bytes), compute) * (1 - 1 / self.steps)
-        return {"compute": compute, "network": network, "epoch": compute + network - hidden}
+        epoch = compute + network - _HIDDEN_SHARE * hidden
+        return {"compute": compute, "network": network, "epoch": epoch}
