@@ -36,6 +36,16 @@ STEPS = {
 ARMS = dict(zip(STEPS, accumulate(own.split() for own in STEPS.values()), strict=True))
 _PARTS = "features", "embeddings", "gradients", "ids"
 _SEEDS = 5
+_RACE = {
+    "On demand": [],
+    "Reduced, and a fixed cache": [
+        "cache=degree",
+        "wire=int4",
+        "reduction=auto",
+        "reduction.dtype=int8",
+    ],
+}
+"""Reduced features fit in the budget, so looking ahead would only take time."""
 _DRIFTING = "train.sampler=labor train.sampler_period=64"
 _WHOLE_GRAPH = "dataset=pubmed parallel=bns"
 BASELINES = [
@@ -87,9 +97,8 @@ def seconds_until(run: dict[str, Any], level: float) -> float:
 
 
 def race(overrides: list[str], rate: str) -> None:
-    first, *_, last, _ = ARMS  # PowerSGD needs more steps.
-    runs = {arm: run_alone([*SETTING, *ARMS[arm], *overrides], rate)[0] for arm in (first, last)}
-    level = runs[first]["val_accuracy"]
+    runs = {arm: run_alone([*SETTING, *own, *overrides], rate)[0] for arm, own in _RACE.items()}
+    level = runs["On demand"]["val_accuracy"]
     rows = [
         [arm, f"{seconds_until(run, level):.1f}", f"{run['val_accuracy']:.2%}"]
         for arm, run in runs.items()
