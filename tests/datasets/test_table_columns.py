@@ -102,6 +102,17 @@ def test_a_date_that_could_be_two_is_left_out_until_its_order_is_given(tmp_path)
     assert np.array_equal(told.features["node"], graph_of(tmp_path / "iso", days).features["node"])
 
 
+@pytest.mark.parametrize(
+    ("name", "shift", "warnings"),
+    [("signup_date", 0, 1), ("OrderDate", 0, 1), ("salary", 0, 0), ("signup_date", -43_000, 0)],
+)
+def test_a_spreadsheets_day_numbers_stay_numbers_and_are_named(tmp_path, name, shift, warnings):
+    serials = (DAYS - pd.Timestamp("1899-12-30")).dt.days + shift
+    graph = graph_of(tmp_path / "g", serials, name)
+    assert graph.features["node"] == pytest.approx(standardised(serials), abs=1e-5)
+    assert sum(f"'{name}'" in own and "date" in own for own in graph.warnings) == warnings
+
+
 @pytest.mark.parametrize("spell", ["|".join, ", ".join, ";".join, str])
 def test_tags_get_a_column_each(tmp_path, spell):
     rng, names = np.random.default_rng(1), ["Action", "Drama", "Film Noir", "Sci-Fi", "War"]

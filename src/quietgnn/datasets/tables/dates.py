@@ -1,5 +1,6 @@
 """Dates and times: how they are spelt, and the features that they give."""
 
+import re
 from itertools import product
 from typing import NamedTuple
 
@@ -26,6 +27,9 @@ _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _TRIED = 100
+_DATE_NAME = r"(?i:(^|[\W_])(date|born|since|joined|created)([\W_]|$)|_(at|on)$)|[a-z]Date$"
+_SERIAL_DAYS = 10_000, 60_000
+"""A spreadsheet's numbers for the days from 1927 to 2064."""
 
 
 class Dates(NamedTuple):
@@ -52,6 +56,12 @@ def looks_like_dates(cells: Cells) -> bool:
     if is_text(cells):
         return share(known(sample(cells)).drop_null(), _LOOKS) > 0.5
     return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
+
+
+def look_like_serials(name: str, values: np.ndarray) -> bool:
+    """Whether they are what a spreadsheet saves of dates that have lost their format."""
+    first, last = _SERIAL_DAYS
+    return bool(re.search(_DATE_NAME, name) and ((first <= values) & (values <= last)).all())
 
 
 def read_dates(cells: Cells, day_first: bool | None) -> Dates:

@@ -27,7 +27,12 @@ from quietgnn.datasets.cells import (
     without,
 )
 from quietgnn.datasets.labels import Warn
-from quietgnn.datasets.tables.dates import cycles_in, looks_like_dates, read_dates
+from quietgnn.datasets.tables.dates import (
+    cycles_in,
+    look_like_serials,
+    looks_like_dates,
+    read_dates,
+)
 from quietgnn.datasets.tables.numbers import Numbers, is_list
 from quietgnn.datasets.tables.sheet import Role
 from quietgnn.datasets.tables.words import fit_words, is_prose
@@ -93,6 +98,11 @@ class Fitter:
             if re.search(_ID_NAME, name):
                 own = without(texts(self.table.column(column)).take(self.training), NULLS)
                 return _AN_ID if 2 * len(np.unique(known)) > len(known) else _categories(own)
+        if len(known) and look_like_serials(name, known):
+            self.warn(
+                f"'{name}' is read as numbers, but {known[0]:g} may be a spreadsheet's number for "
+                "a date. If so, save it as 2024-01-31, to give its weekday and time of year too."
+            )
         unit = self.numbers.unit(column)
         return _scaling(known) | ({"unit": unit} if unit else {})
 
