@@ -1,5 +1,6 @@
-"""Finds the folders that ship with the package."""
+"""Finds the folders that ship with the package, and lists their files."""
 
+import re
 from pathlib import Path
 
 
@@ -7,3 +8,9 @@ def shipped(name: str) -> Path:
     """`conf` or `plots`: inside the package once it is installed, and beside src/ in a checkout."""
     package = Path(__file__).resolve().parent
     return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+def shipped_files(name: str, pattern: str) -> list[Path]:
+    """In the order of their names, where numbers count as numbers: 1d comes before 15d."""
+    paths = shipped(name).glob(pattern)
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(3), path.stem))

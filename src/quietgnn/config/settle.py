@@ -13,7 +13,7 @@ from quietgnn.config.keys import COMPONENTS, converted, from_tree, shown, to_tre
 from quietgnn.config.overrides import GROUPS, KEYS, unknown_key
 from quietgnn.config.schema import Component, Config
 from quietgnn.errors import QuietGNNError
-from quietgnn.shipped import shipped
+from quietgnn.shipped import shipped_files
 
 _LAST_WORDS = {key.split(".")[-1] for key in (*KEYS, *GROUPS)}
 _GIVEN = {"model": 2, "task": 2, "optimizer": 1, "scheduler": 1}
@@ -68,13 +68,13 @@ def refuse_unused(jobs: Sequence[tuple[Config, list[str]]]) -> None:
     for config, key in ((config, key) for config, own in jobs for key in own if key not in taken):
         group, name = key.split(".", 1)
         section, takers = getattr(config, group), []
-        for path in sorted(shipped("conf").glob(f"{group}/*.yaml")):
+        for path in shipped_files("conf", f"{group}/*.yaml"):
             option = yaml.safe_load(path.read_text())
             if name in parameters(Component(option.get(group, option)["_target_"], path.stem)):
                 takers.append(path.stem)
         if not takers and key not in KEYS:
             raise unknown_key(key, (f"{group}.{own}" for own in parameters(section)))
-        few = f"Type {group}={' or '.join(sorted(takers))}, or remove it."
+        few = f"Type {group}={' or '.join(takers)}, or remove it."
         advice = few if len(takers) < 5 else "Remove it."
         raise QuietGNNError(f"{group}={section.name} takes no {key}. {advice}")
 

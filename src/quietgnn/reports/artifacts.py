@@ -5,7 +5,6 @@ A script's docstring is its caption. It has `tabulate(logs)`, and may have `draw
 """
 
 import argparse
-import re
 import runpy
 import sys
 import textwrap
@@ -21,7 +20,7 @@ from quietgnn.reports.charts import use_style
 from quietgnn.reports.claims import Claim
 from quietgnn.reports.logs import SERVER, Logs
 from quietgnn.reports.tables import write_table
-from quietgnn.shipped import shipped
+from quietgnn.shipped import shipped_files
 
 PAPERS = {
     "mecache": "MeCache",
@@ -46,11 +45,11 @@ class Artifact:
 def artifact_names() -> list[str]:
     """By paper, and then by number."""
 
-    def place(name: str) -> tuple[int, str]:
+    def place(name: str) -> int:
         paper = name.split("_")[0]
-        return [*PAPERS, paper].index(paper), re.sub(r"\d+", lambda n: n[0].zfill(3), name)
+        return [*PAPERS, paper].index(paper)
 
-    return sorted((path.stem for path in shipped("plots").glob("[!_]*.py")), key=place)
+    return sorted((path.stem for path in shipped_files("plots", "[!_]*.py")), key=place)
 
 
 def make_artifact(script: Path, logs: Logs, folder: Path) -> Artifact:
