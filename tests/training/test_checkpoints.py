@@ -32,7 +32,11 @@ def _cut_short(peers, config, folder, steps, crash):
         signals.received = 15 * (len(taken) >= steps and peers.rank == peers.size - 1 and not crash)
         return step(*arguments)
 
-    with signals, mock.patch.object(Trainer, "step", counting), pytest.raises(Interrupted):
+    # A rank may cancel a fetch that another has begun. A failed job then closes its connections,
+    # which wakes that one. Ours stay open, so all ranks finish their fetches.
+    finishing = mock.patch("concurrent.futures.Future.cancel")
+    counted = mock.patch.object(Trainer, "step", counting)
+    with signals, finishing, counted, pytest.raises(Interrupted):
         run_job(config, folder, peers, CPU, signals)
 
 
