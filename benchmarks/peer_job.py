@@ -14,7 +14,9 @@ def describe_job(config: Config, graph: Graph) -> dict[str, Any]:
     model, train = config.model, config.train
     return {
         "model": model.name,
-        **{key: getattr(model, key) for key in ("hidden", "heads", "dropout")},
+        "hidden": model.hidden,
+        "heads": model.own.get("heads"),
+        "dropout": model.dropout,
         **{key: getattr(train, key) for key in ("fanout", "batch_size", "lr", "sparse_lr")},
         "nodes": dict(graph.num_nodes),
         "widths": {name: rows.shape[1] for name, rows in graph.features.items()},
