@@ -13,6 +13,7 @@ from quietgnn.sampling.schedule import Schedule
 from quietgnn.sampling.seeding import NodeSeeding
 from quietgnn.store.cache.costs import exact_gain
 from quietgnn.store.cache.fixed import Cache
+from quietgnn.store.cache.knapsack import highest_first
 from quietgnn.store.cache.miss_penalty import MissPenalty
 from quietgnn.store.cache.policy import EmbeddingLayout, LinkSpeeds, Problem, RowClass, Table
 from quietgnn.store.cache.profile import Profiler
@@ -116,3 +117,9 @@ def test_what_each_rank_really_holds_is_within_the_budget(ranks, configure, budg
     config = configure("cache=miss_penalty", f"cache.budget={budget}", dataset="awkward")
     for held, reported in ranks(3, _bytes_really_held, config):
         assert 0 < held <= reported <= budget
+
+
+@given(st.lists(st.floats(allow_nan=False) | st.sampled_from([0.0, -0.0, 1.0, -2.5])))
+def test_offers_are_served_in_the_order_of_a_stable_sort(values):
+    values = np.array(values, np.float64)
+    assert highest_first(values).tolist() == np.argsort(-values, kind="stable").tolist()

@@ -6,7 +6,7 @@ every rank. An embedding and its optimizer state are together on their owner.
 
 import numpy as np
 
-from quietgnn.store.cache.knapsack import Candidates, fill
+from quietgnn.store.cache.knapsack import Candidates, fill, highest_first
 from quietgnn.store.cache.policy import Contents, Problem, RowClass, Table
 
 
@@ -22,7 +22,7 @@ class Heta:
                 penalty = 1 / problem.speeds.host_read + 1 / problem.speeds.host_write
                 holders = 1 / problem.ranks
             reads = problem.profile.reads[name]
-            hottest = np.argsort(-reads, kind="stable")[: np.count_nonzero(reads)]
+            hottest = highest_first(reads)[: np.count_nonzero(reads)]
             # Serving whichever type is furthest below its share keeps the shares in proportion,
             # and passes on what a small type cannot use.
             taken = np.arange(1, len(hottest) + 1) * holders * sum(map(problem.slot_bytes, tables))

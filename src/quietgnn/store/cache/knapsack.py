@@ -34,7 +34,9 @@ def shortlist(
 
     def best() -> tuple[np.ndarray, np.ndarray]:
         ids, ranks = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(-ranks, kind="stable")
+        if len(ids) <= most:
+            return ids, ranks
+        order = highest_first(ranks)
         bounds, places = group_by(ids[order] % problem.ranks, problem.ranks)
         firsts = [own[:most] for own in np.split(order[places], bounds[1:-1])]
         kept = np.sort(np.concatenate(firsts))
@@ -60,7 +62,7 @@ def fill(problem: Problem, offers: Sequence[Candidates]) -> Contents:
     distinct, rows = relabel(np.concatenate(names), sum(sizes))
     held_by, lengths = np.full(len(distinct), -1, np.int32), list(map(len, names))
 
-    order = np.argsort(-np.concatenate([group.priority for group in groups]), kind="stable")
+    order = highest_first(np.concatenate([group.priority for group in groups]))
     _take(
         np.repeat(np.arange(len(groups)), lengths)[order],
         np.concatenate([group.ids for group in groups]).astype(np.int64)[order] % problem.ranks,
@@ -76,6 +78,15 @@ def fill(problem: Problem, offers: Sequence[Candidates]) -> Contents:
         taken = ids[holders[number] == number]
         contents[table] = np.append(contents.get(table, taken[:0]), taken)
     return contents
+
+
+def highest_first(values: np.ndarray) -> np.ndarray:
+    """Their stable order. Priorities follow from small counts, so only the distinct are sorted."""
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.int64)  # The sum has no negative zero.
+    distinct, codes = relabel(bits, 2**63)
+    places = np.empty(len(distinct), np.int32)
+    places[np.argsort(-distinct.view(np.float64), kind="stable")] = np.arange(len(distinct))
+    return group_by(places[codes], len(distinct))[1]
 
 
 def _table(table: Table) -> Table:

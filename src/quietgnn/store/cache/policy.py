@@ -115,7 +115,7 @@ class Problem(ProblemAliases):
         for (row_class, name), ids in contents.items():
             if row_class is RowClass.EMBEDDINGS:
                 ids = np.append(ids, contents.get(Table(RowClass.OWNED_EMBEDDINGS, name), []))
-            if len(np.unique(ids)) < len(ids):
+            if not np.diff(np.sort(ids)).all():
                 raise QuietGNNError(f"The cache policy chose a row of '{name}' twice.")
 
 
