@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -84,6 +85,16 @@ def added_keys(rgat: bool) -> dict[str, Any]:
         **dict.fromkeys(("wandb.group", "wandb.id", "tag.experiment", "tag.runner")),
         **{f"{g}.{k}": v for g, keys in _ADDED_SECTIONS.items() for k, v in keys.items()},
     }
+
+
+def without_added_keys(keys: dict[str, Any], rgat: bool) -> dict[str, Any]:
+    """A config as the release would have it, for what is compared with a stored copy or hashed."""
+    keys = deepcopy(keys)
+    for key, value in added_keys(rgat).items():
+        section, _, name = key.rpartition(".")
+        if (own := keys.get(section, {}) if section else keys).get(name) == value:
+            own.pop(name, None)
+    return keys
 
 
 def released_path(path: str | None) -> str | None:

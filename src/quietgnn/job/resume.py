@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from quietgnn.comm.peers import Peers
-from quietgnn.compat import released_path, with_shared_keys
+from quietgnn.compat import released_path, with_shared_keys, without_added_keys
 from quietgnn.config.components import build, parameters
 from quietgnn.config.keys import to_tree
 from quietgnn.config.saved import load_config
@@ -86,8 +86,7 @@ def schedule(config: Config) -> list[Any]:
 def cache_settings(config: Config) -> list[Any]:
     """What decides the rows that a cache holds, given the batches."""
     cache = all_keys(config)["cache"] | {"_target_": released_path(config.cache._target_)}
-    if cache["write_gb_per_second"] is None:  # So that an older checkpoint's settings are equal.
-        del cache["write_gb_per_second"]
+    cache = without_added_keys({"cache": cache}, rgat=False)["cache"]
     return [cache, config.parallel.own.get("pushdown", False), config.train.fanout]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from quietgnn.compat import added_keys, released_arm, released_path
+from quietgnn.compat import released_arm, released_path, without_added_keys
 from quietgnn.config.components import parameters
 from quietgnn.config.compose import compose_jobs, group_options
 from quietgnn.config.schema import Config
@@ -120,10 +120,6 @@ def _folder_name(config: Config) -> str:
     keys["tag"] |= {"experiment": None, "arm": released_arm(config.tag.study, config.tag.arm)}
     for group in ("cache", "parallel"):
         keys[group]["_target_"] = released_path(keys[group]["_target_"])
-    added = added_keys("self_term" in parameters(config.model))
-    for key, value in added.items():  # So that an old job keeps its name.
-        section, _, name = key.rpartition(".")
-        if (own := keys[section] if section else keys).get(name) == value:
-            own.pop(name, None)
+    keys = without_added_keys(keys, rgat="self_term" in parameters(config.model))
     keys = {key: value for key, value in keys.items() if value != {}}
     return f"{config.tag.study}-{hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:12]}"
