@@ -91,7 +91,7 @@ def reduced_shapes(method: Method | None, request: Request) -> Graph:
 
     def reduced(name: str, raw: FeatureRows) -> AbsentRows:
         width = min(widths.get(name, raw.shape[1]), raw.shape[1])
-        as_it_is = width == raw.shape[1] and request.dtype == "float32"
+        as_it_is = request.store.leaves_alone(name, width, request.dtype)
         return AbsentRows((len(raw), width), raw.dtype if as_it_is else np.dtype(request.dtype))
 
     return replace(graph, features={t: reduced(t, raw) for t, raw in graph.features.items()})

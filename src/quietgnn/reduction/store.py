@@ -44,13 +44,16 @@ class ReductionStore:
 
     def rows(self, name: str, width: int, dtype: str) -> tuple[FeatureRows, Decoding | None]:
         """The type's rows at this width and number type. At their own width they are not turned."""
-        features = self.graph.features[name]
-        if width == features.shape[1] and dtype in ("float32", features.dtype.name):
-            return features, None
+        if self.leaves_alone(name, width, dtype):
+            return self.graph.features[name], None
         folder = self._folder("reductions", name, width, dtype)
         build_once(folder, FORMAT, partial(self._write, name, width, dtype))
         rows = map_array(folder / "rows.npy")
         return rows, Decoding(*map_array(folder / "decoding.npy")) if dtype == "int8" else None
+
+    def leaves_alone(self, name: str, width: int, dtype: str) -> bool:
+        features = self.graph.features[name]
+        return width == features.shape[1] and dtype in ("float32", features.dtype.name)
 
     def _write(self, name: str, width: int, dtype: str, draft: Path) -> Manifest:
         rows = self.graph.features[name]
