@@ -1,13 +1,16 @@
 """Counting a job's bytes beside training it."""
 
+import json
+
 import numpy as np
 import pytest
 
 from quietgnn.cli import main
 from quietgnn.config.components import build
-from quietgnn.config.compose import compose_jobs
+from quietgnn.config.compose import Job, compose_jobs
 from quietgnn.datasets.base import load_graph
 from quietgnn.planner.count import count_job
+from quietgnn.reproduce import runners
 from quietgnn.tracking.console import Console
 
 SOCIAL = "dataset=synthetic_social dataset.scale=0.001 parallel.partitioner=block"
@@ -41,6 +44,18 @@ def test_an_uncached_update_writes_half_of_what_it_moves(configure):
     updated, written = (epoch["fetches"][f"{own}_bytes"] for own in ("updated", "written"))
     assert updated > epoch["bytes"]["host"]["optimizer"]
     assert written == pytest.approx(updated / 2, abs=1)
+
+
+def test_jobs_that_differ_in_their_tags_alone_are_counted_once(configure, tmp_path, monkeypatch):
+    options = {"a": ["tag.arm=a"], "b": ["tag.arm=b"], "cached": ["tag.arm=a", "cache=heta"]}
+    configs = {name: configure("ranks=2", *own) for name, own in options.items()}
+    calls = []
+    monkeypatch.setattr(runners, "count_job", lambda *own: calls.append(1) or count_job(*own))
+    jobs = {tmp_path / name: Job(config, 0, name) for name, config in configs.items()}
+    assert dict(runners.count_jobs(jobs)) == dict.fromkeys(jobs) and len(calls) == 2
+    for name, config in configs.items():
+        (left,) = json.loads((tmp_path / name / "summary.json").read_text())["epochs"]
+        assert left["bytes"] == count_job(config, Console(False))["epochs"][0]["bytes"]
 
 
 def test_a_stand_in_has_its_graphs_counts_and_no_feature_values(tmp_path):

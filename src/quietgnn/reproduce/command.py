@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from quietgnn.comm.world import launched
@@ -21,7 +22,7 @@ from quietgnn.launch.task import sweep_group
 from quietgnn.launch.workers import Workers
 from quietgnn.reports.names import counted
 from quietgnn.reports.report import write_report
-from quietgnn.reproduce.runners import available_runners, run_apart
+from quietgnn.reproduce.runners import Outcome, available_runners, count_jobs, run_baselines
 from quietgnn.reproduce.selection import Selection
 from quietgnn.reproduce.stand_ins import absent_graphs, unobtainable_graphs
 from quietgnn.tracking.console import Console
@@ -71,27 +72,45 @@ def _claim(folder: Path, settings: list[str]) -> None:
 
 def _run(jobs: Mapping[str, Config], root: Path) -> int:
     """Returns how many failed. Each of those leaves a log that says why."""
+    numbered: dict[Path, Job] = {}
+    for n, (name, config) in enumerate(_in_order(jobs)):
+        wandb = replace(config.wandb, id=None, group=config.wandb.group or sweep_group(root.parent))
+        label = f"[{n + 1}/{len(jobs)}] {_label(config)}"
+        numbered[root / name] = Job(replace(config, resume=True, wandb=wandb), n, label, quiet=True)
 
-    def group(config: Config) -> tuple[str, int, str]:
+    failed = 0
+    for runner, own in groupby(numbered.items(), lambda item: item[1].config.tag.runner):
+        run = {None: _train, COUNTING: count_jobs}.get(runner, run_baselines)
+        for folder, why in run(dict(own)):
+            if why:
+                failed, config = failed + 1, numbered[folder].config
+                folder.mkdir(parents=True, exist_ok=True)
+                with open_log(folder, run_name(config), to_tree(config)) as log:
+                    log.result({"failure": why.splitlines()[-1]})
+    return failed
+
+
+def _in_order(jobs: Mapping[str, Config]) -> list[tuple[str, Config]]:
+    """Trained jobs that can share workers are together.
+
+    Counted ones take the graphs in turn, so that two seldom wait for one graph or profile.
+    """
+    turns = Counter[str]()
+
+    def place(config: Config) -> tuple[str, int, str]:
+        if config.tag.runner == COUNTING:
+            turns[config.dataset.name] += 1
+            return COUNTING, turns[config.dataset.name], ""
         link = config.link if config.ranks != 1 else None
         return config.tag.runner or "", config.ranks or 1, link or ""
 
-    failed, ordered = 0, sorted(jobs.items(), key=lambda item: group(item[1]))
+    return sorted(jobs.items(), key=lambda item: place(item[1]))
+
+
+def _train(jobs: Mapping[Path, Job]) -> Iterator[Outcome]:
     with closing(Workers()) as workers:
-        for n, (name, config) in enumerate(ordered):
-            wandb = replace(
-                config.wandb, id=None, group=config.wandb.group or sweep_group(root.parent)
-            )
-            label = f"[{n + 1}/{len(jobs)}] {_label(config)}"
-            job = Job(replace(config, resume=True, wandb=wandb), n, label, quiet=True)
-            if config.tag.runner:
-                workers.close()  # They would hold memory meanwhile.
-            if why := (run_apart if config.tag.runner else workers.run)(job, folder := root / name):
-                failed += 1
-                folder.mkdir(parents=True, exist_ok=True)
-                with open_log(folder, run_name(config), to_tree(job.config)) as log:
-                    log.result({"failure": why.splitlines()[-1]})
-    return failed
+        for folder, job in jobs.items():
+            yield folder, workers.run(job, folder)
 
 
 def _label(config: Config) -> str:

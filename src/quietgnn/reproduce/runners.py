@@ -1,47 +1,78 @@
 """The jobs that our own loop does not train: those that are counted, and the papers' baselines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from quietgnn.baselines.launch import can_run, run_baseline
 from quietgnn.config.compose import Job
 from quietgnn.config.keys import to_tree
 from quietgnn.config.saved import save_config
-from quietgnn.config.schema import Config
+from quietgnn.config.schema import TagConfig
 from quietgnn.config.study import COUNTING
 from quietgnn.job.run import run_name
+from quietgnn.kernels.memory import keep_freed_memory, share_one_heap
 from quietgnn.launch.sweep import describe_error
 from quietgnn.planner.count import count_job
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.wandb_writer import open_log
 from quietgnn.training.summary import Summary, write_summary
 
-_RUNNERS: dict[str, Callable[[Config, Path], Summary]] = {
-    COUNTING: lambda config, _: count_job(config, Console()),
-    "dgl": run_baseline,
-    "distdgl": run_baseline,
-}
+Outcome = tuple[Path, str | None]
+"""A job's folder, and why it failed, or None."""
+_BASELINES = "dgl", "distdgl"
+_COUNTS_AT_ONCE = 2
+"""Much of a count takes one core. At the papers' sizes, more of them would not fit in 16 GB."""
 
 
 def available_runners(counted: bool) -> list[str]:
-    return [name for name in _RUNNERS if name == COUNTING or (not counted and can_run(name))]
+    return [COUNTING, *(name for name in _BASELINES if not counted and can_run(name))]
 
 
-def run_apart(job: Job, folder: Path) -> str | None:
-    """Why it failed, or None. It leaves a config, a log and a summary, as training does."""
-    config, console = replace(job.config, run_dir=str(folder)), Console()
-    console.say(job.label)
-    folder.mkdir(parents=True, exist_ok=True)
+def run_baselines(jobs: Mapping[Path, Job]) -> Iterator[Outcome]:
+    for folder, job in jobs.items():
+        Console().say(job.label)
+        folder.mkdir(parents=True, exist_ok=True)
+        yield _leave(job, folder, _attempt(partial(run_baseline, job.config, folder)))
+
+
+def count_jobs(jobs: Mapping[Path, Job]) -> Iterator[Outcome]:
+    """Jobs that differ in their tags alone are counted once."""
+    alike: dict[str, list[Path]] = {}
+    for folder, job in jobs.items():
+        alike.setdefault(repr(replace(job.config, tag=TagConfig())), []).append(folder)
+
+    def count(folders: list[Path]) -> tuple[list[Path], Summary | str]:
+        Console().say("\n".join(jobs[own].label for own in folders))
+        return folders, _attempt(partial(count_job, jobs[folders[0]].config, Console(False)))
+
+    if jobs:
+        share_one_heap()
+        keep_freed_memory()
+    with ThreadPool(_COUNTS_AT_ONCE) as pool:
+        for folders, result in pool.imap_unordered(count, alike.values()):
+            yield from (_leave(jobs[own], own, result) for own in folders)
+
+
+def _attempt(run: Callable[[], Summary]) -> Summary | str:
     try:
-        summary = _RUNNERS[str(config.tag.runner)](config, folder)
+        return run()
     except Exception as error:
-        console.error(failure := describe_error(error))
-        return failure
-    save_config(config, folder)
+        return describe_error(error)
+
+
+def _leave(job: Job, folder: Path, result: Summary | str) -> Outcome:
+    """A config, a log and a summary, as training does."""
+    if isinstance(result, str):
+        Console().error(f"{job.label}: {result}")
+        return folder, result
+    folder.mkdir(parents=True, exist_ok=True)
+    save_config(config := replace(job.config, run_dir=str(folder)), folder)
     with open_log(folder, run_name(config), to_tree(config)) as log:
-        for number, record in enumerate(summary["epochs"]):
+        for number, record in enumerate(result["epochs"]):
             log.epoch(number, record)
-        log.result(summary)
-    write_summary(summary, folder / "summary.json")
-    return None
+        log.result(result)
+    write_summary(result, folder / "summary.json")
+    return folder, None

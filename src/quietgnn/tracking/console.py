@@ -22,7 +22,7 @@ class Console:
 
     def say(self, text: str) -> None:
         if self._enabled:
-            print(text, flush=True)
+            print(f"{text}\n", end="", flush=True)  # One write, as threads may speak at once.
 
     def error(self, text: str) -> None:
         if self._enabled:
