@@ -56,7 +56,17 @@ def run_baseline(config: Config, folder: Path) -> Summary:
     with tempfile.TemporaryDirectory() as work, (folder / "output.txt").open("a") as output:
         save_config(replace(config, ranks=ranks), Path(work))
         command = [*_ALONE, sys.executable, "-m", f"quietgnn.baselines.{_MODULES[name]}", work]
-        if subprocess.run(command, env=environment, stdout=output, stderr=output).returncode:
+        limit = config.train.timeout_seconds * (1 + config.train.epochs)
+        try:
+            done = subprocess.run(
+                command, env=environment, stdout=output, stderr=output, timeout=limit
+            )
+        except subprocess.TimeoutExpired:
+            raise QuietGNNError(
+                f"{name} was stopped after {limit:g} s. If it is only slow, raise "
+                "train.timeout_seconds, which it gets for its start and for each epoch."
+            ) from None
+        if done.returncode:
             raise QuietGNNError(f"{name} failed. {output.name} has its last words.")
         result = json.loads(Path(work, _RESULT).read_text())
     hardware = {"device": result["device"], "name": platform.machine(), "cores": os.cpu_count()}
