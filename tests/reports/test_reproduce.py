@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from quietgnn.baselines.launch import can_run
+from quietgnn.baselines.launch import can_run, run_baseline
 from quietgnn.cli import main
 from quietgnn.config.compose import group_options
+from quietgnn.errors import QuietGNNError
 from quietgnn.reports import Logs, NoRunsError
 from quietgnn.reports.claims import KINDS
 from quietgnn.reports.tables import to_html, to_latex, to_markdown
@@ -166,6 +167,12 @@ CHECKS = {  # The study, the arm, a column, and how a summary gives its value.
         "MB sent in training",
         lambda j: 2 * megabytes("peer")(j),
     ),
+    "frontier_savings": (
+        "frontier_savings",
+        "and PowerSGD",
+        "MB between ranks, an epoch",
+        megabytes("peer"),
+    ),
     "frontier_link": ("frontier_link", "RapidGNN", "seconds an epoch", seconds),
 }
 CHECKED_ROWS = {  # Elsewhere, each of the arm's rows must be a different run's.
@@ -233,6 +240,14 @@ def test_distdgl_trains_the_same_seeds(jobs):
         pytest.skip("needs DGL, and namespaces with a bridge")
     arms = {job["arm"]: job for job in jobs if job["study"] == RAPID and job["ranks"] == 4}
     assert mean(arms["DistDGL"], "seeds") == mean(arms["On demand"], "seeds")
+
+
+def test_a_baseline_that_does_not_end_is_stopped(configure, tmp_path):
+    if not can_run("dgl"):
+        pytest.skip("needs DGL, and namespaces")
+    config = configure("tag.runner=dgl", "train.timeout_seconds=0.05")
+    with pytest.raises(QuietGNNError, match=r"stopped after 0\.2 s"):
+        run_baseline(config, tmp_path)
 
 
 def test_the_logs_alone_give_the_same_tables_and_a_lost_run_is_a_gap(folder, tmp_path):

@@ -1,0 +1,56 @@
+"""Bytes and accuracy, as each saving is added
+
+Bytes are all that the ranks send each other in an epoch of training. Test accuracy has its
+deviation over seeds, and the dashed line is that of fetching on demand.
+"""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from quietgnn.reports import Logs, cells, column, plot_command, style
+
+ARMS = [
+    "On demand",
+    "With look-ahead and push-down",
+    "and 4-bit rows, 8-bit gradients",
+    "and reduced features",
+    "and PowerSGD",
+]
+PURPOSES = "features", "embeddings", "gradients", "ids"
+SENT, FEWER, ACCURACY = "MB between ranks, an epoch", "times fewer", "test accuracy %"
+
+
+def tabulate(logs: Logs) -> pd.DataFrame:
+    runs = logs.runs("frontier_savings", ARMS)
+    values = {f"{own} MB": column(runs, f"bytes/peer/{own}") / 1e6 for own in PURPOSES}
+    values |= {SENT: runs["peer MB"], ACCURACY: 100 * runs["result/test_accuracy"]}
+    table = cells(runs, ["graph", "arm"], values, ACCURACY)
+    table.insert(table.columns.get_loc(SENT) + 1, FEWER, table[SENT].iloc[0] / table[SENT])
+    return table
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    def label(row: pd.Series) -> str:
+        fewer = f", {row[FEWER]:.1f} times fewer" if row[FEWER] > 1 else ""
+        return row["status"] or style.number(row[SENT]) + fewer
+
+    figure, places = Figure((style.PAGE_INCHES, 2.0)), range(len(table))
+    sent, scored = figure.subplots(1, 2, sharey=True, width_ratios=(5, 2))
+    ours, theirs = style.palette(["QuietGNN", ARMS[0]]).values()
+    colors = [theirs if arm == ARMS[0] else ours for arm in table["arm"]]
+    bars = sent.barh(places, table[SENT].fillna(0), 0.62, color=colors, linewidth=0)
+    sent.bar_label(bars, [label(row) for _, row in table.iterrows()], padding=3)
+    sent.set_yticks(places, table["arm"])
+    sent.set(xlabel=SENT, title=table["graph"].iloc[0], ylim=(len(table) - 0.4, -0.6))
+    sent.margins(x=0.12)
+    sent.grid(False, axis="y")
+    spread = table[f"{ACCURACY} deviation"]
+    scored.errorbar(table[ACCURACY], places, xerr=spread, fmt="o", color="0.2", capsize=2)
+    for level in table.loc[table["arm"] == ARMS[0], ACCURACY].dropna():
+        scored.axvline(level, color=theirs, linestyle="--")
+    scored.set(xlabel=ACCURACY)
+    return figure
+
+
+if __name__ == "__main__":
+    plot_command(__file__)
