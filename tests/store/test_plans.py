@@ -56,6 +56,8 @@ def test_the_plans_add_up_to_the_ledger_to_the_byte(ranks, configure, options, m
     planned, moved = (sum(own, Counter()) for own in parts)
     links = "peer/", "host/", "multicast/"
     assert planned["peer/gradients"] > 0 and planned["host/features"] > 0
+    others = {key.partition("/")[0] for key in planned if not key.startswith(links)}
+    assert others <= {"rounds", "written", "updated", "fetches"}
     assert {k: n for k, n in planned.items() if k.startswith(links)} == {
         key: size for key, size in moved.items() if key.startswith(links)
     }
