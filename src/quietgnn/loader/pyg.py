@@ -19,9 +19,10 @@ EdgeType = tuple[str, str, str]
 def import_pyg() -> Any:
     try:
         return import_module("torch_geometric")
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:  # The second, on a torch that is too new.
         raise QuietGNNError(
-            f"This needs PyG, which failed to load: {error}. Type pip install torch-geometric."
+            f"This needs PyG, which failed to load: {error}. "
+            "Type pip install torch-geometric 'torch<2.16'."
         ) from error
 
 
