@@ -50,7 +50,7 @@ def sweep_claims(table: pd.DataFrame) -> list[Claim]:
     left = versus(table, "multicast feature MB", "Halo, coded", "Halo, uncoded")
     return [
         at_least(
-            f"Coding saves multicast bytes over the same copies uncoded: {role}",
+            f"Coding saves multicast bytes over the same copies uncoded: {graph}",
             theirs,
             1 - at_each_setting(table, left[left.index.get_level_values("role") == role], "mean"),
             "{:.1%}",

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from quietgnn.reports import RECONSTRUCTION, Claim, Logs, at_most, bars, cells, column, plot_command
+from quietgnn.reports.names import partitioner_title
 
 VALUES = {"MB": "bytes/multicast/features", "MB (modelled)": "result/coded/modelled_epoch_bytes"}
 
@@ -19,6 +20,7 @@ def tabulate(logs: Logs) -> pd.DataFrame:
 
 
 def draw(table: pd.DataFrame) -> Figure:
+    table = table.assign(parts=table["parts"].map(partitioner_title) + " parts")
     return bars(table, list(VALUES), names=["parts", "arm"], modelled=["MB (modelled)"])
 
 

@@ -31,7 +31,7 @@ def tabulate(logs: Logs) -> pd.DataFrame:
 
 def draw(table: pd.DataFrame) -> Figure:
     def label(row: pd.Series) -> str:
-        fewer = f", {row[FEWER]:.1f} times fewer" if row[FEWER] > 1 else ""
+        fewer = f" ({row[FEWER]:.1f}\N{MULTIPLICATION SIGN} fewer)" if row[FEWER] > 1 else ""
         return row["status"] or style.number(row[SENT]) + fewer
 
     figure, places = Figure((style.PAGE_INCHES, 2.0)), range(len(table))
@@ -43,7 +43,8 @@ def draw(table: pd.DataFrame) -> Figure:
     sent.set_yticks(places, table["arm"])
     sent.set(xlabel=SENT, title=table["graph"].iloc[0], ylim=(len(table) - 0.4, -0.6))
     sent.margins(x=0.12)
-    sent.grid(False, axis="y")
+    sent.grid(False)
+    sent.xaxis.set_major_formatter(lambda value, _: style.number(value))
     spread = table[f"{ACCURACY} deviation"]
     scored.errorbar(table[ACCURACY], places, xerr=spread, fmt="o", color="0.2", capsize=2)
     for level in table.loc[table["arm"] == ARMS[0], ACCURACY].dropna():

@@ -2,7 +2,8 @@
 
 R-GCN on 2 ranks, with Meta Reduction. R, E and O are features, embeddings and optimizer state, of
 which one class is cached first. Labels are speed-ups over no cache. Hatched times are modelled from
-the counted bytes, at 6 GB/s to and from the host and 30 GB/s between ranks.
+the counted bytes, at 6 GB/s to and from the host and 30 GB/s between ranks. On CPU a cache relieves
+no bus, so times that were measured there show only what it costs.
 """
 
 import pandas as pd

@@ -2,7 +2,7 @@
 
 R-GCN. MR is Meta Reduction, and MeCache adds the Fusion Cache. On CPU there is no bus, so its time
 is modelled: row bytes over 6 GB/s to the host and 30 GB/s between ranks. With prefetching, as in
-QuietGNN, phases overlap, and add up to more than the epoch. Labels are the measured epoch's
+QuietGNN, phases overlap, so they are drawn shrunk to fit the epoch. Labels are the measured epoch's
 speed-up over no cache.
 """
 
@@ -31,6 +31,9 @@ def tabulate(logs: Logs) -> pd.DataFrame:
 
 
 def draw(table: pd.DataFrame) -> Figure:
+    phases = table[PARTS[:-1]]
+    overlap = (phases.sum(axis=1) / table["seconds"]).clip(lower=1)
+    table = table.assign(**phases.div(overlap, axis=0))
     return columns(table, PARTS, "seconds an epoch", modelled=PARTS[-1:], speed_up="speed-up")
 
 

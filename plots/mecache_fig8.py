@@ -19,6 +19,7 @@ def tabulate(logs: Logs) -> pd.DataFrame:
 
 def draw(table: pd.DataFrame) -> Figure:
     table = table.assign(rate=table["seeds a second"] / 1000)
+    table = table.sort_values("model", ascending=False, kind="stable")  # R-GCN's row is first.
     return columns(table, ["rate"], "thousand seeds a second", ["model", "graph"], "ranks")
 
 

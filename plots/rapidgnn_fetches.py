@@ -37,8 +37,9 @@ def tabulate(logs: Logs) -> pd.DataFrame:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    table = table.assign(rows=table["remote rows"] / 1000)
-    return columns(table, ["rows"], "thousand remote rows an epoch", group="batch")
+    unit, rows = ("million", 1e6) if table["remote rows"].max() >= 1e6 else ("thousand", 1e3)
+    table = table.assign(rows=table["remote rows"] / rows)
+    return columns(table, ["rows"], f"{unit} remote rows", group="batch")
 
 
 def sweep(logs: Logs) -> pd.DataFrame:

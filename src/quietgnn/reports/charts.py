@@ -90,7 +90,7 @@ def lines(
         name: {
             "color": color,
             "marker": _MARKERS[n % len(_MARKERS)],
-            "markersize": 5 - min(n, 3) / 2,
+            "markersize": 4.5 - min(n, 3) / 3 if n else 6.5,  # The first shows behind an equal one.
         }
         | {"markerfacecolor": "white" if n == 0 else color}
         | {"label": str(name)}
@@ -120,5 +120,7 @@ def lines(
                 ticks.set_minor_formatter(NullFormatter())
             elif (data.dropna() % 1 == 0).all():
                 ticks.set_major_locator(MaxNLocator(6, integer=True))
+            if letter not in log and data.max() >= 1000:
+                ticks.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     style.legend(figure, [Line2D([], [], **look) for look in styles.values()])
     return figure

@@ -34,7 +34,7 @@ def columns(
     Several `parts` are stacked, and one takes the arm's colour. Each bar is labelled with its
     `speed_up`. `marks` are drawn against a second axis.
     """
-    stacked, colors = len(parts) > 1, style.palette(table["arm"])
+    stacked, colors = len(parts) > 1, style.palette(table["arm"].sort_values())
     marks = marks if marks and table[marks].notna().any() else None
     label, factor = style.fitting_unit(label, table[list(parts)])
     figure, panels = style.panels(table, by, 1, 2.3 if stacked else 1.7)
@@ -56,6 +56,8 @@ def columns(
             (second := axis.twinx()).plot(places, own[marks].to_numpy(float), **_MARK)
             second.set(ylabel=marks, ylim=(0, 1.1 * np.nan_to_num(own[marks].max()) or 1))
             second.grid(False)
+            for side in (axis, second):
+                side.tick_params(length=0, pad=3)
     by_arm = [Patch(fc=color, label=arm) for arm, color in colors.items()]
     keys = style.part_keys(table, parts, modelled) if stacked else by_arm
     style.legend(figure, [*keys, *([Line2D([], [], label=marks, **_MARK)] if marks else [])])
@@ -83,10 +85,12 @@ def _name_bars(
     """Stacked bars have their arms below and their groups above."""
     middles = pd.Series(places).groupby(groups).mean()
     firsts = own.drop_duplicates(group).iterrows() if group else ()
-    names = [textwrap.fill(style.row_name(row, [str(group)]), 17) for _, row in firsts]
+    wrapper = textwrap.TextWrapper(17, break_on_hyphens=False)
+    names = [wrapper.fill(style.row_name(row, [str(group)])) for _, row in firsts]
     if not stacked:
         axis.set_xticks(middles[: len(names)], names)
         return
     axis.set_xticks(places, own["arm"], **_SLANTED if len(own) > 4 else {})
     if names:
-        axis.secondary_xaxis("top").set_xticks(middles, names)
+        (above := axis.secondary_xaxis("top")).set_xticks(middles, names)
+        above.tick_params(length=0, pad=2)
