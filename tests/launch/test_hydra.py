@@ -47,6 +47,22 @@ def test_help_lists_the_groups_without_importing_torch(tmp_path):
     assert " hydra\n" in done.stderr and " torch\n" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("flag", "status", "said"),
+    [
+        ("--help", 0, "optimizer: adam,"),
+        ("--hydra-help", 0, "hydra/launcher"),
+        ("--info=defaults", 0, "optimizer/adam"),
+        ("--cfg=hydra", 0, "sweeper:"),
+        ("--cfg=all", 1, "type --cfg job"),
+    ],
+)
+def test_hydras_flags_can_follow_a_sweep(flag, status, said, tmp_path):
+    done = Forked([*PYTHON, "-m", "seed=1,2", "cache=glob(m*)", flag], tmp_path).finish()
+    assert done.returncode == status and said in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+
+
 def test_flags_show_the_config(train_here, tmp_path):
     shown = yaml.safe_load(train_here("dataset=cora", "data_root=x", "-c", "job", "-p", "dataset"))
     assert shown["path"] == "${data_root}/${dataset.name}"

@@ -10,7 +10,8 @@ from typing import Any
 import hydra
 
 from quietgnn.config.loader import HYDRA_VERSION, Source
-from quietgnn.config.overrides import quoted
+from quietgnn.config.overrides import parse, quoted
+from quietgnn.errors import QuietGNNError
 from quietgnn.launch.arguments import parse_arguments, to_argv
 
 
@@ -35,8 +36,18 @@ def train(argv: Sequence[str]) -> int:
         if folder := jobs[0].config.run_dir:
             keys = "run_dir", "hydra.run.dir", "hydra.sweep.dir"
             flags.overrides += [f"{key}={quoted(folder)}" for key in keys]
+    if not flags.shell_completion:
+        _leave_out_sweeps(flags)
     _run_hydra(source, flags, lambda config: None)
     return 0
+
+
+def _leave_out_sweeps(flags: Namespace) -> None:
+    """Hydra's help, --info and --cfg fail on them."""
+    single = [own for own in flags.overrides if not parse(own).is_sweep_override()]
+    if flags.cfg == "all" and single != flags.overrides:
+        raise QuietGNNError("--cfg all shows one job. For a sweep, type --cfg job or --cfg hydra.")
+    flags.multirun, flags.overrides = False, single
 
 
 def _run_hydra(source: Source, flags: Namespace, task: Callable[..., Any]) -> None:
