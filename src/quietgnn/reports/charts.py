@@ -38,7 +38,7 @@ def bars(
     tallest = table.groupby(list(by), observed=True).size().max() if by else len(table)
     colors = style.palette([color] if color else table[names[-1]])
     depth = 1 + max(style.row_name(row, names).count("\n") for _, row in table.iterrows())
-    height = 0.6 + max(0.16, 0.115 * depth) * tallest
+    height = 0.6 + max(0.16, style.LINE_INCHES * depth) * tallest
     figure, panels = style.panels(table, by, len(groups), height)
     for axis, own, number in panels:
         parts, places, left = list(groups[number]), np.arange(len(own)), np.zeros(len(own))

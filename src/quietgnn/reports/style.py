@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from quietgnn.reports.names import counted
 
 COLUMN_INCHES, PAGE_INCHES = 3.4, 7.0
+LINE_INCHES = 0.115
 SMALL_POINTS = 6
 HATCHED: dict[str, Any] = {"hatch": "////", "edgecolor": "0.25", "linewidth": 0.4}
 """Of what is modelled."""
@@ -73,12 +74,14 @@ def panels(
     across = each if each > 1 else count if count < 4 else 3 if count % 4 else max(2, count // 2)
     across = min(across, max(each, 4))
     rows = -(-count // across)
+    titles = [textwrap.fill(row_name(own.iloc[0], by), 100 // max(2, across)) for own in groups]
+    height += LINE_INCHES * max(own.count("\n") for own in titles)
     figure = Figure((PAGE_INCHES if across > 1 else COLUMN_INCHES, height * rows))
 
     def made() -> Iterator[tuple[Axes, pd.DataFrame, int]]:
         for place in range(count):
             axis, own = figure.add_subplot(rows, across, place + 1), groups[place // each]
-            axis.set_title(textwrap.fill(row_name(own.iloc[0], by), 100 // max(2, across)))
+            axis.set_title(titles[place // each])
             yield axis, own, place % each
 
     return figure, made()
