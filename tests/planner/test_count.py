@@ -46,13 +46,16 @@ def test_an_uncached_update_writes_half_of_what_it_moves(configure):
     assert written == pytest.approx(updated / 2, abs=1)
 
 
-def test_jobs_that_differ_in_their_tags_alone_are_counted_once(configure, tmp_path, monkeypatch):
+def test_jobs_that_differ_in_their_tags_alone_are_counted_once(
+    configure, tmp_path, monkeypatch, capsys
+):
     options = {"a": ["tag.arm=a"], "b": ["tag.arm=b"], "cached": ["tag.arm=a", "cache=heta"]}
     configs = {name: configure("ranks=2", *own) for name, own in options.items()}
     calls = []
     monkeypatch.setattr(runners, "count_job", lambda *own: calls.append(1) or count_job(*own))
-    jobs = {tmp_path / name: Job(config, 0, name) for name, config in configs.items()}
+    jobs = {tmp_path / name: Job(config, 0, name, quiet=True) for name, config in configs.items()}
     assert dict(runners.count_jobs(jobs)) == dict.fromkeys(jobs) and len(calls) == 2
+    assert sorted(capsys.readouterr().out.splitlines()) == ["a, and 1 more like it", "cached"]
     for name, config in configs.items():
         (left,) = json.loads((tmp_path / name / "summary.json").read_text())["epochs"]
         assert left["bytes"] == count_job(config, Console(False))["epochs"][0]["bytes"]

@@ -45,12 +45,12 @@ def count_jobs(jobs: Mapping[Path, Job]) -> Iterator[Outcome]:
         alike.setdefault(repr(replace(job.config, tag=TagConfig())), []).append(folder)
 
     def count(folders: list[Path]) -> tuple[list[Path], Summary | str]:
-        Console().say("\n".join(jobs[own].label for own in folders))
-        return folders, _attempt(partial(count_job, jobs[folders[0]].config, Console(False)))
+        job, others = jobs[folders[0]], len(folders) - 1
+        Console().say(job.label + f", and {others} more like it" * bool(others))
+        return folders, _attempt(partial(count_job, job.config, Console(not job.quiet)))
 
-    if jobs:
-        share_one_heap()
-        keep_freed_memory()
+    share_one_heap()
+    keep_freed_memory()
     with ThreadPool(_COUNTS_AT_ONCE) as pool:
         for folders, result in pool.imap_unordered(count, alike.values()):
             yield from (_leave(jobs[own], own, result) for own in folders)
