@@ -11,7 +11,7 @@ from quietgnn.reports import Logs, bars, cells, plot_command
 
 
 def tabulate(logs: Logs) -> pd.DataFrame:
-    runs = logs.runs("cagnet_speed", ["1.5D, any c"]).sort_values("parallel.replication")
+    runs = logs.runs("cagnet_speed", ["1.5D, any c"])
     values = {"MB an epoch": runs["peer MB"], "seconds an epoch": runs["seconds"]}
     return cells(runs.assign(c=runs["parallel.replication"]), ["graph", "c"], values, across="c")
 

@@ -9,7 +9,7 @@ reduction and cost model, on parts. Test accuracy has its deviation over seeds.
 import pandas as pd
 from matplotlib.figure import Figure
 
-from quietgnn.reports import Logs, cells, lines, plot_command
+from quietgnn.reports import Logs, cells, lines, plot_command, scores
 
 ARMS = [
     "On demand",
@@ -25,11 +25,9 @@ ARMS = [
 
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs("frontier", ARMS)
-    values = {
-        "MB sent in training": runs["peer MB"] * runs["epochs"],
-        "test accuracy %": 100 * runs["result/test_accuracy"],
-    }
-    table = cells(runs, ["graph", "arm"], values, "test accuracy %")
+    name, accuracy = scores(runs, "result/test_accuracy")
+    values = {"MB sent in training": runs["peer MB"] * runs["epochs"], name: accuracy}
+    table = cells(runs, ["graph", "arm"], values, name)
     typed = table["graph"].isin(runs.loc[runs["role"] == "typed", "graph"])
     return table[~(typed & table["arm"].isin(["1D", "QuietGNN, full graph"]))]
 

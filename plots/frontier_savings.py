@@ -7,7 +7,7 @@ deviation over seeds, and the dashed line is that of fetching on demand.
 import pandas as pd
 from matplotlib.figure import Figure
 
-from quietgnn.reports import Logs, cells, column, plot_command, style
+from quietgnn.reports import Logs, cells, column, plot_command, scores, style
 
 ARMS = [
     "On demand",
@@ -23,7 +23,7 @@ SENT, FEWER, ACCURACY = "MB between ranks, an epoch", "times fewer", "test accur
 def tabulate(logs: Logs) -> pd.DataFrame:
     runs = logs.runs("frontier_savings", ARMS)
     values = {f"{own} MB": column(runs, f"bytes/peer/{own}") / 1e6 for own in PURPOSES}
-    values |= {SENT: runs["peer MB"], ACCURACY: 100 * runs["result/test_accuracy"]}
+    values |= dict([(SENT, runs["peer MB"]), scores(runs, "result/test_accuracy")])
     table = cells(runs, ["graph", "arm"], values, ACCURACY)
     table.insert(table.columns.get_loc(SENT) + 1, FEWER, table[SENT].iloc[0] / table[SENT])
     return table

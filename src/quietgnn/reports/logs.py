@@ -196,11 +196,9 @@ def cells(
         out["seeds"] = groups[spreads].count().max(axis=1)
     out = out.assign(status=groups["status"].max()).reset_index()
     if across in keys:
-        levels = (
-            runs[across].cat.categories
-            if runs[across].dtype == "category"
-            else runs[across].unique()
-        )
+        own = runs[across]
+        levels = own.cat.categories if own.dtype == "category" else own.unique()
+        levels = sorted(levels) if pd.api.types.is_numeric_dtype(own) else levels
         others = out[[key for key in keys if key != across]].drop_duplicates()
         full = others.merge(pd.DataFrame({across: pd.Categorical(levels, levels)}), how="cross")
         out = full.merge(out, how="left", on=list(keys)).fillna({"status": "missing"})
