@@ -10,7 +10,7 @@ import pytest
 
 import quietgnn
 from quietgnn.cli import main
-from quietgnn.reports import Logs, differing
+from quietgnn.reports import Logs, cells, differing
 from quietgnn.reports.labels import graph_names, in_order
 from quietgnn.reports.sweeps import Sweep
 from tests.support.commands import ROOT, TINY
@@ -113,6 +113,12 @@ def test_a_label_names_every_key_that_differs(folder):
 )
 def test_numbers_sort_as_numbers(labels):
     assert in_order(pd.Series(labels[::-1])).sort_values().tolist() == labels
+
+
+def test_cells_are_in_the_order_of_a_numeric_key_whatever_that_of_the_runs(folder):
+    runs = Logs.read(str(folder)).runs(None)[:3].assign(c=[10, 1, 2], size=[5.0, 6.0, 7.0])
+    table = cells(runs, ["graph", "c"], ["size"], across="c")
+    assert table[["c", "size"]].to_numpy().tolist() == [[1, 6], [2, 7], [10, 5]]
 
 
 def test_a_users_graph_has_its_own_name():
