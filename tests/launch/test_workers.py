@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -85,8 +86,11 @@ def test_jobs_share_one_server_until_a_variable_changes_and_none_is_left(program
     first, second, third = ({own["server"] for own in job} for job in program[2])
     assert first == second != third and len(first) == len(third) == 1
     assert [job[0]["COLOUR"] for job in program[2]] == [None, None, "red"]
-    for pid in filter(psutil.pid_exists, first | third):
-        assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    for pid in first | third:
+        with suppress(psutil.NoSuchProcess):
+            # Python 3.13 drops a fork's exit handlers, so the server ends only on the hang-up.
+            psutil.wait_procs([server := psutil.Process(pid)], timeout=2)
+            assert server.status() == psutil.STATUS_ZOMBIE
 
 
 def test_workers_share_the_cores_and_start_with_imports_made_but_cuda_untouched(program):

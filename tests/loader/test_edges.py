@@ -9,7 +9,7 @@ from quietgnn.tracking.console import Console
 from tests.support.graphs import RATES, TASKS, Rated
 
 
-def test_each_edge_comes_once_with_its_label_and_features(arguments, work_dir):
+def test_each_edge_comes_once_with_its_label_and_features(arguments, work_dir, dgl):
     edges = open_graph(Rated().prepare(work_dir, Console(False))).edge_lists[RATES]
     wanted, found = np.column_stack([*edges.pairs, edges.amounts.labels, edges.features]), []
     with quietgnn.Loader(*arguments(*TASKS["edge amounts"].split(), dataset="rated")) as loader:
