@@ -13,7 +13,7 @@ import pytest
 
 from quietgnn.cli import main
 from quietgnn.tracking.wandb_reader import read_epochs
-from tests.support.commands import ENVIRONMENT, PYTHON, TINY, under_torchrun
+from tests.support.commands import ENVIRONMENT, PYTHON, TINY, survivors, under_torchrun
 
 ENDLESS = [*TINY, "train.epochs=100000", "train.prefetch=4", "run_dir=out"]
 
@@ -37,8 +37,7 @@ def training(command, folder, epochs=1):
         family = psutil.Process(process.pid).children(recursive=True)
         try:
             yield process
-            _, alive = psutil.wait_procs(family, timeout=10)
-            assert not [own for own in alive if own.status() != psutil.STATUS_ZOMBIE]
+            assert not survivors(family, 10)
         finally:
             process.kill()
     assert set(Path("/dev/shm").glob("*")) <= shared

@@ -3,12 +3,11 @@
 import json
 import sys
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.commands import ENVIRONMENT, TINY, TRAIN, Forked
+from tests.support.commands import ENVIRONMENT, TINY, TRAIN, Forked, survivors
 
 SPY = """
 import json, os, pathlib, sys
@@ -86,11 +85,8 @@ def test_jobs_share_one_server_until_a_variable_changes_and_none_is_left(program
     first, second, third = ({own["server"] for own in job} for job in program[2])
     assert first == second != third and len(first) == len(third) == 1
     assert [job[0]["COLOUR"] for job in program[2]] == [None, None, "red"]
-    for pid in first | third:
-        with suppress(psutil.NoSuchProcess):
-            # Python 3.13 drops a fork's exit handlers, so the server ends only on the hang-up.
-            psutil.wait_procs([server := psutil.Process(pid)], timeout=2)
-            assert server.status() == psutil.STATUS_ZOMBIE
+    # Python 3.13 drops a fork's exit handlers, so the server ends only on the hang-up.
+    assert not survivors([own for own in psutil.process_iter() if own.pid in first | third], 2)
 
 
 def test_workers_share_the_cores_and_start_with_imports_made_but_cuda_untouched(program):
@@ -111,6 +107,5 @@ def test_a_server_that_is_still_importing_ends_with_its_launcher(tmp_path):
         time.sleep(0.05)
     server = psutil.Process(int((tmp_path / "importing").readlink().name))
     launcher.kill()
-    psutil.wait_procs([server], timeout=2)
-    assert not server.is_running() or server.status() == psutil.STATUS_ZOMBIE
+    assert not survivors([server], 2)
     launcher.finish()

@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).parents[2]
 TRAIN = str(ROOT / "src" / "train.py")
 PYTHON = [sys.executable, TRAIN]
@@ -86,6 +88,12 @@ class Forked:
             said = [path.read_text() for path in self._paths]
         assert status is not None, f"it hangs: {said}"
         return subprocess.CompletedProcess(self._command, status, *said)
+
+
+def survivors(processes, seconds):
+    """Those of psutil's `processes` that have not ended in that time. A zombie has ended."""
+    _, alive = psutil.wait_procs(processes, timeout=seconds)
+    return [own for own in alive if own.is_running() and own.status() != psutil.STATUS_ZOMBIE]
 
 
 def _isolate():
