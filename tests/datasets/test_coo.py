@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import pickle
 
@@ -28,6 +29,9 @@ SAVERS = {
     "snap.txt": lambda p: p.write_text(text("\t", "# 5 nodes\n# From\tTo\n")),
     "floats.txt": lambda p: np.savetxt(p, ENDS.T),
     "excel.csv": lambda p: p.write_bytes(text(";", "from;to\r\n", "\r\n").encode("utf-8-sig")),
+    "colons.bz2": lambda p: p.write_bytes(bz2.compress(text("::").encode())),
+    "wide.txt": lambda p: p.write_text(text(" ", "# Zoë\n"), "utf-16"),
+    "one.mtx": lambda p: p.write_text(text(" ", "%MatrixMarket matrix coordinate\n5 5 4\n")),
     "weighted.gz": lambda p: p.write_bytes(gzip.compress(text(", ", end=",0.5\n").encode())),
 }
 
@@ -50,6 +54,8 @@ def test_every_format_gives_the_same_directed_graph(tmp_path, name):
     [
         (b"0 1\n2 -3\n", "edge 2 has the id -3"),
         (b"0 1\n2 x\n", "'x'"),
+        (b"%%MatrixMarket matrix coordinate\n2 3 1\n1 1\n", "two types of nodes"),
+        (b"PAR1", "no parquet file"),
         (b"", "no line starts"),
         (pickle.dumps(print), "could run code"),
     ],

@@ -1,6 +1,6 @@
 """What a dataset is, and how it becomes a graph."""
 
-import gzip
+import lzma
 import os
 import zipfile
 import zlib
@@ -199,10 +199,12 @@ def first_with(marker: str, folders: Iterable[Path]) -> Path:
 @contextmanager
 def parsing(path: Path | str) -> Iterator[None]:
     """Turn whatever a damaged file provokes into an error that names it."""
-    archives = zipfile.BadZipFile, gzip.BadGzipFile, zlib.error
+    archives = zipfile.BadZipFile, lzma.LZMAError, zlib.error, NotImplementedError
     try:
         yield
-    except (*_DATA_ERRORS, *archives) as error:
+    except (*_DATA_ERRORS, *archives, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # The others are the decompressors'.
+            raise
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
         raise QuietGNNError(f"{path} is damaged, or not in the expected format: {cause}") from error
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from quietgnn.capacity import require_disk
 from quietgnn.datasets.base import parsing
+from quietgnn.datasets.compression import open_member
 from quietgnn.graph.writer import GraphWriter
 
 
@@ -37,6 +38,6 @@ def map_member(path: Path, name: str, writer: GraphWriter) -> np.ndarray:
     copy = writer.scratch()
     with parsing(path), zipfile.ZipFile(path) as archive:
         require_disk(copy, archive.getinfo(f"{name}.npy").file_size, f"{name} of {path.name}")
-        with archive.open(f"{name}.npy") as source, copy.open("wb") as target:
+        with open_member(archive, f"{name}.npy") as source, copy.open("wb") as target:
             shutil.copyfileobj(source, target, 1 << 22)
         return np.load(copy, mmap_mode="r")

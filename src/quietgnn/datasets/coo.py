@@ -13,9 +13,13 @@ import scipy.sparse
 import torch
 
 from quietgnn.bounds import POSITIVE
+from quietgnn.datasets.banners import read_banner
 from quietgnn.datasets.base import Dataset, MissingFilesError, parsing
+from quietgnn.datasets.compression import ZIP, members_of
+from quietgnn.datasets.formats import format_of
 from quietgnn.datasets.pickles import load_plain_pickle, load_plain_torch
-from quietgnn.datasets.text import encoding_of, open_bytes, open_text
+from quietgnn.datasets.text import text_file
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Relation
 from quietgnn.graph.writer import GraphWriter
@@ -33,6 +37,7 @@ class EdgeList(Dataset):
     features: Annotated[int, POSITIVE] = 128
     classes: Annotated[int, POSITIVE] = 16
     timing_only: ClassVar[bool] = True
+    revision: ClassVar[int] = 2
 
     def files(self) -> list[Path]:
         if self.path is None or not Path(self.path).is_file():
@@ -78,39 +83,53 @@ def _load(path: Path) -> Any:
     if head.startswith(b"PK") and b".npy" in head[:200]:
         with np.load(path) as arrays:
             return scipy.sparse.load_npz(path) if "format" in arrays else dict(arrays)
-    if head.startswith((b"PK", b"\x80\x02\x8a\x0al")):  # Torch's two formats.
+    zipped_by_torch = head.startswith(ZIP) and any(
+        name.endswith("data.pkl") for name in members_of(path)
+    )
+    if zipped_by_torch or head.startswith(b"\x80\x02\x8a\x0al"):  # Torch's two formats.
         return load_plain_torch(path)
     if head.startswith(b"\x80") or path.suffix in (".pkl", ".pickle"):
         return load_plain_pickle(path)
+    if (file_format := format_of(path)) != "text":
+        raise QuietGNNError(
+            f"dataset=coo reads no {file_format} file, as {path} is. Type dataset=csv."
+        )
     return _load_text(path)
 
 
 def _load_text(path: Path) -> np.ndarray:
     """Ids that are too long for 64 bits stay text."""
-    encoding = encoding_of(path)
-    with open_text(path, encoding) as file:
-        lines = file.readlines(_HEAD_BYTES)
-    pairs = (re.match(r'\s*"?-?\d[\d.e+]*"?\s*?([,;\s])\s*"?-?\d', line) for line in lines)
+    file = text_file(path)
+    with file.open() as text:
+        lines = text.readlines(_HEAD_BYTES)
+    banner = read_banner("".join(lines))
+    if banner.two_sided:
+        raise ValueError("its rows and columns are two types of nodes, which need dataset=csv")
+    pairs = (re.match(r'\s*"?-?\d[\d.e+]*"?\s*?(::|[,;|\s])\s*"?-?\d', line) for line in lines)
     skipped, first = next(((n, found) for n, found in enumerate(pairs) if found), (0, None))
     if first is None:
         raise ValueError("no line starts with two node ids")
+    separator = r"\s+" if first[1].isspace() else first[1]
+    skipped += banner.has_sizes
 
     def read(dtype: type | None) -> pd.DataFrame:
-        with open_bytes(path) as file:
+        with file.open() as text:
             return pd.read_csv(
-                file,
-                sep=first[1] if first[1] in ",;" else r"\s+",
+                text,
+                sep=":" if separator == "::" else separator,
                 header=None,
-                usecols=[0, 1],
-                skiprows=skipped + lines[0].startswith("%%MatrixMarket"),  # A line of sizes.
+                usecols=[0, 2 if separator == "::" else 1],
+                skiprows=skipped,
                 comment="#",
-                encoding=encoding,
                 dtype=dtype,
                 low_memory=dtype is None,
             )
 
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         table = read(None)
+    if banner.symmetric:
+        turned = table[table.iloc[:, 0] != table.iloc[:, 1]]
+        table = pd.concat([table, turned.set_axis(table.columns[::-1], axis=1)])
     if (table.dtypes != np.int64).any():
         digits = read(str).apply(lambda cells: cells.str.strip())
         if digits.stack().str.fullmatch(r"\d+", na=False).all():

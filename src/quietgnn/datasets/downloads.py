@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from quietgnn.capacity import require_disk
+from quietgnn.datasets.compression import open_member
 from quietgnn.errors import QuietGNNError
 from quietgnn.tracking.console import Console
 from quietgnn.units import format_bytes
@@ -127,7 +128,7 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
         with zipfile.ZipFile(archive) as zipped:
             for info in zipped.infolist():
                 if not info.is_dir():
-                    with zipped.open(info) as source:
+                    with open_member(zipped, info.filename) as source:
                         yield info.filename, info.file_size, source
         return
     with tarfile.open(archive, "r:gz") as tar:

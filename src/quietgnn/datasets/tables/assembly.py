@@ -20,8 +20,8 @@ from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.feature_files import file_part
 from quietgnn.datasets.tables.features import Part, write_features
 from quietgnn.datasets.tables.meta import UNNAMED_TYPE, Meta
-from quietgnn.datasets.tables.nodes import ImpliedNodes, Nodes, TableNodes, id_role
-from quietgnn.datasets.tables.sheet import Header, Opener, Role
+from quietgnn.datasets.tables.nodes import ImpliedNodes, Nodes, TableNodes, header_of
+from quietgnn.datasets.tables.sheet import Opener, Role
 from quietgnn.datasets.tables.targets import Annotations
 from quietgnn.datasets.targets import names_of
 from quietgnn.errors import QuietGNNError
@@ -51,9 +51,7 @@ class Assembly:
             writer.encoding = {"names": names}
         self._meta = meta = meta.named(writer.encoding.get("names", {}))
         self._tables = tables = {
-            spec.ntype: TableNodes(
-                spec, opener(spec.file_name, Header([id_role(spec)])), writer.warn
-            )
+            spec.ntype: TableNodes(spec, opener(spec.file_name, header_of(spec)), writer.warn)
             for spec in meta.node_data
             if spec.file_name
         }
@@ -102,7 +100,9 @@ class Assembly:
             # A run that was trained without the file that lies there goes on without it.
             known_file = self._fitting or name in writer.encoding.get("long_form", {})
             if (file := own.spec.feature_file) and (known_file or ".json" not in file.lower()):
-                parts.append(file_part(writer, own, self._opener, folder / file))
+                parts.append(
+                    file_part(writer, own, self._opener, folder / file, self._meta.encoding)
+                )
             write_features(writer, name, own.rows, parts)
         write_edges(writer, self._edge_columns, self._nodes, self._meta.reverse)
         if readings:

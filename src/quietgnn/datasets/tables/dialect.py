@@ -1,15 +1,17 @@
 """How a text table is laid out: its separator, and where its header is, if it has one."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
+from quietgnn.datasets.banners import MATRIX_MARKET
+from quietgnn.datasets.formats import not_a_table
 from quietgnn.datasets.tables.sheet import INDEX, Header
-from quietgnn.datasets.text import open_text
+from quietgnn.datasets.text import TextFile
 from quietgnn.errors import QuietGNNError
 from quietgnn.units import format_bytes
 
@@ -21,14 +23,15 @@ MOST_COLUMNS = 100_000
 SPACES = " "
 """As a separator, any run of spaces and tabs."""
 _MOST_TITLE_LINES = 100
-_SEPARATORS = (",", ";", "\t", "|")
+_SEPARATORS = (",", ";", "\t", "|", SPACES, "::")
+_STAND_IN = "\x1f"
+"""Python's reader takes a separator of one character, so this replaces a longer one."""
 
 Record = tuple[int, int, list[str]]
 """The numbers of its first and last line, and its cells."""
 
 
 class Dialect(NamedTuple):
-    encoding: str
     separator: str
     quotes: bool = True
     """Whether quotation marks enclose values, or are text like any other."""
@@ -38,39 +41,49 @@ class Dialect(NamedTuple):
     """The lines before the first row."""
     headless: bool = False
 
+    @property
+    def splits_lines(self) -> bool:
+        """Whether the separator is more than one character, which Arrow's reader cannot take."""
+        return self.separator == SPACES or len(self.separator) > 1
+
     def reader(self, lines: Iterator[str] | IO[str], strict: bool = False) -> "Reader":
         if self.separator == SPACES:
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        elif self.splits_lines:
+            lines = (line.replace(self.separator, _STAND_IN) for line in lines)
         return csv.reader(
             lines,
-            delimiter=self.separator,
+            delimiter=self.separator if len(self.separator) == 1 else _STAND_IN,
             skipinitialspace=True,
             strict=strict,
             quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
         )
 
 
-def records(path: Path, dialect: Dialect) -> Iterator[Record]:
-    """Each one that is not blank."""
+def records(file: TextFile, dialect: Dialect) -> Iterator[Record]:
+    """Yield each record that is not blank."""
 
     def bounded(text: IO[str]) -> Iterator[str]:
         for line in iter(partial(text.readline, MOST_ROW_BYTES), ""):
             if len(line) == MOST_ROW_BYTES:
-                raise QuietGNNError(f"{path} has a line of over {format_bytes(MOST_ROW_BYTES)}.")
+                limit = format_bytes(MOST_ROW_BYTES)
+                raise QuietGNNError(f"{file.name} has a line of over {limit}.")
             yield line
 
     csv.field_size_limit(max(MOST_ROW_BYTES, csv.field_size_limit()))
-    with open_text(path, dialect.encoding) as text:
+    with file.open() as text:
         reader, last = dialect.reader(bounded(text)), 0
         for cells in reader:
+            if len(dialect.separator) > 1:
+                cells = [cell.replace(_STAND_IN, dialect.separator) for cell in cells]
             if any(map(str.strip, cells)):
                 yield last + 1, reader.line_num, cells
             last = reader.line_num
 
 
-def unclosed_quote(path: Path, dialect: Dialect) -> int | None:
+def unclosed_quote(file: TextFile, dialect: Dialect) -> int | None:
     """The first line on which a quotation mark opens that does not close as it should."""
-    with open_text(path, dialect.encoding) as text:
+    with file.open() as text:
         reader = dialect.reader(text, strict=True)
         while True:
             first = reader.line_num + 1
@@ -82,14 +95,14 @@ def unclosed_quote(path: Path, dialect: Dialect) -> int | None:
                     return first
 
 
-def sniff(path: Path, header: Header, given: Dialect) -> Dialect:
+def sniff(file: TextFile, header: Header, given: Dialect) -> Dialect:
     """The header is the first record that has the wanted columns, whatever lies above it."""
     heads: dict[str, list[Record]] = {}
-    for separator in dict.fromkeys(filter(None, [given.separator, *_SEPARATORS, SPACES])):
+    for separator in dict.fromkeys(filter(None, [given.separator, *_SEPARATORS])):
         heads[separator] = []
         with suppress(csv.Error):
-            rows = records(path, given._replace(separator=separator))
-            heads[separator].extend(islice(rows, _MOST_TITLE_LINES))
+            rows = records(file, given._replace(separator=separator))
+            heads[separator].extend(islice(rows, _MOST_TITLE_LINES + 2))  # The header, and a row.
     marked = {own: rows for own, rows in heads.items() if own != SPACES or own == given.separator}
     bare = {own: _without_comments(rows) for own, rows in heads.items()}
     # Any sentence has words between spaces, so such a header comes first, and fits the next row.
@@ -101,15 +114,23 @@ def sniff(path: Path, header: Header, given: Dialect) -> Dialect:
         or _first_row(bare, header, given)
     )
     if dialect is None:
-        widest = max((own[2] for rows in marked.values() for own in rows), key=len, default=[])
-        seen = f"Its columns seem to be {', '.join(widest)[:200]}" if widest else "It is empty"
-        raise QuietGNNError(
-            f"{path} has no header with {' and '.join(map(str, header.roles))}. {seen}. Name the "
-            "columns so, or in a meta.yaml."
-        )
+        raise _no_header(file, header, [cells for rows in marked.values() for *_, cells in rows])
     if len(dialect.header) > MOST_COLUMNS:
-        raise QuietGNNError(f"{path} has over {MOST_COLUMNS:,} columns. Put features in an .npy.")
+        raise QuietGNNError(
+            f"{file.name} has over {MOST_COLUMNS:,} columns. Put features in an .npy."
+        )
     return dialect
+
+
+def _no_header(file: TextFile, header: Header, rows: list[list[str]]) -> QuietGNNError:
+    widest = ", ".join(max(rows, key=len, default=[]))
+    if "\0" in widest:
+        return not_a_table(file.name, "a binary file")
+    seen = f"Its columns seem to be {widest[:200]}" if widest else "It is empty"
+    return QuietGNNError(
+        f"{file.name} has no header with {' and '.join(map(str, header.roles))}, below at most "
+        f"{_MOST_TITLE_LINES} other lines. {seen}. Name the columns so, or in a meta.yaml."
+    )
 
 
 def _find(
@@ -132,7 +153,7 @@ def _first_row(heads: dict[str, list[Record]], header: Header, given: Dialect) -
     for separator, (first, _, cells) in wide.items():
         if header.is_row([cell.strip() for cell in cells]):
             names = list(map(str, range(len(cells))))
-            return Dialect(given.encoding, separator, given.quotes, names, first - 1, True)
+            return Dialect(separator, given.quotes, names, first - 1, True)
     for separator, (_, last, cells) in wide.items() if header.by_place else ():
         return given._replace(separator=separator, header=cells, skipped=last)
     return None
@@ -141,4 +162,5 @@ def _first_row(heads: dict[str, list[Record]], header: Header, given: Dialect) -
 def _without_comments(rows: list[Record]) -> list[Record]:
     """As SNAP, KONECT and Matrix Market write them. The last has a line of sizes too."""
     kept = [own for own in rows if not own[2][0].startswith(("#", "%"))]
-    return kept[bool(rows) and rows[0][2][0].startswith("%%MatrixMarket") :]
+    has_sizes = rows and re.match(MATRIX_MARKET, " ".join(rows[0][2]))
+    return kept[1:] if has_sizes else kept

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quietgnn.datasets.cells import NULLS, Cells, among, explode, is_nested, list_separator, share
-from quietgnn.datasets.tables.meta import EdgeTable
+from quietgnn.datasets.tables.meta import EdgeTable, NodeTable
 from quietgnn.datasets.tables.nodes import TableNodes
 from quietgnn.datasets.tables.sheet import Header, Opener, Role, Sheet, role
 from quietgnn.graph.graph import Relation
@@ -48,7 +48,7 @@ class Ends:
     ) -> None:
         self.spec, self.relation, self._tables = spec, relation, tables
         self._types, self._fields = relation[::2], (spec.src_id_field, spec.dst_id_field)
-        shared = [own for own in tables.values() if own.spec.file_name == spec.file_name]
+        shared = [own for own in tables.values() if _is_same_table(own.spec, spec)]
         self.wide = next((own for own in shared if own.spec.ntype in self._types), None)
         if self.wide:
             self.sheet, self.columns = self.wide.sheet, self._wide_columns(self.wide)
@@ -111,7 +111,7 @@ class Ends:
                 return all(known) or all(re.fullmatch(_NUMBER, own) for own in ids)
             return by_place and self._named_pair(cells) is None
 
-        return Header(self._roles(), is_row, by_place)
+        return Header(self._roles(), is_row, by_place, self.spec.sheet)
 
     def _named_pair(self, names: Sequence[str]) -> tuple[str, str] | None:
         """A matching pair of names wins, so that src,dst,target is not read from src to target."""
@@ -156,6 +156,10 @@ class Ends:
                     f"{self.sheet.title}: each cell of '{name}' is taken as one id. If they list "
                     'several, give the relation a list_separator: "," in the meta.yaml.'
                 )
+
+
+def _is_same_table(nodes: NodeTable, edges: EdgeTable) -> bool:
+    return (nodes.file_name, nodes.sheet) == (edges.file_name, edges.sheet)
 
 
 def _at_least(runs: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:

@@ -1,6 +1,7 @@
 """Features in a file of their own: a matrix, a long-form table, or JSON."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
+from quietgnn.datasets import compression
 from quietgnn.datasets.base import parsing
 from quietgnn.datasets.binary import map_npy
 from quietgnn.datasets.cells import is_nested, lookup
@@ -16,7 +18,7 @@ from quietgnn.datasets.tables.features import Part
 from quietgnn.datasets.tables.nodes import Nodes, id_role
 from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.sheet import ArrowSheet, Header, Opener, Role, Sheet, role
-from quietgnn.datasets.text import open_text
+from quietgnn.datasets.text import text_file
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.writer import GraphWriter
 
@@ -24,8 +26,10 @@ MOST_WIDTH = 1_000_000
 _JSON_COLUMNS = ("node", "feature", "value")
 
 
-def file_part(writer: GraphWriter, nodes: Nodes, opener: Opener, path: Path) -> Part:
-    spec, ending = nodes.spec, path.name.lower().removesuffix(".gz")
+def file_part(
+    writer: GraphWriter, nodes: Nodes, opener: Opener, path: Path, code_page: str | None
+) -> Part:
+    spec, ending = nodes.spec, re.sub(f"{compression.SUFFIX}$", "", path.name.lower())
     if ending.endswith((".npy", ".npz")):
         with parsing(path):
             is_dense = ending.endswith(".npy")
@@ -37,7 +41,7 @@ def file_part(writer: GraphWriter, nodes: Nodes, opener: Opener, path: Path) -> 
                 f"each of the {rows:,} rows of {nodes.origin}."
             )
     elif ending.endswith(".json"):
-        sheet = _json_sheet(path)
+        sheet = _json_sheet(path, code_page)
         matrix = _long_form(writer, nodes, sheet, [Role([name]) for name in _JSON_COLUMNS])
     else:
         roles = [
@@ -50,9 +54,9 @@ def file_part(writer: GraphWriter, nodes: Nodes, opener: Opener, path: Path) -> 
     return Part(matrix)
 
 
-def _json_sheet(path: Path) -> Sheet:
+def _json_sheet(path: Path, code_page: str | None) -> Sheet:
     """Each node maps to the features that it has, to their values, or to a vector."""
-    with parsing(path), open_text(path) as text:
+    with parsing(path), text_file(path, code_page).open() as text:
         found = json.load(text, object_pairs_hook=_once_each)
         if not isinstance(found, dict) or not found:
             raise ValueError('it must map each node to its features, as in {"17": [3, 908]}')

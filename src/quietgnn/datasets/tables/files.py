@@ -1,22 +1,25 @@
-"""Opens a table by what its path holds: text, Parquet, or a folder of parts of either."""
+"""Opens a table by what its path holds: one of the usual formats, or a folder of parts."""
 
-import codecs
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.dataset
 
 from quietgnn.datasets.base import parsing
+from quietgnn.datasets.formats import format_of
 from quietgnn.datasets.labels import Warn
+from quietgnn.datasets.tables.columnar import ColumnarSheet, json_sheet
 from quietgnn.datasets.tables.dialect import Dialect
-from quietgnn.datasets.tables.sheet import INDEX, Header, Sheet
+from quietgnn.datasets.tables.sheet import Header, Sheet
 from quietgnn.datasets.tables.text_sheet import TextSheet
-from quietgnn.datasets.text import encoding_of
+from quietgnn.datasets.tables.workbooks import workbook_sheet
+from quietgnn.datasets.text import require_encoding, text_file
 from quietgnn.errors import QuietGNNError
+
+_JSON = r'\s*(?P<array>\[)?\s*\{\s*"[^"\n]*"\s*:'
+_HEAD_BYTES = 1 << 20
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -44,73 +47,41 @@ class Files:
     warn: Warn
 
     def __post_init__(self) -> None:
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError as error:
-            raise QuietGNNError(f"There is no encoding named {self.encoding}.") from error
+        require_encoding(self.encoding)
 
     def open(self, name: str, header: Header) -> Sheet:
-        parts = parts_of(path := self.folder / name)
-        with parts[0].open("rb") as file:
-            if file.read(4) == b"PAR1":
-                return ParquetSheet(path, parts)
-        sheets = [self._text(part, header) for part in parts]
+        path = self.folder / name
+        parts = parts_of(path)
+        with parsing(parts[0]):
+            file_format = format_of(parts[0])
+        if header.sheet is not None and file_format != "workbook":
+            raise QuietGNNError(f"{path} is no workbook, so it has no sheet '{header.sheet}'.")
+        if file_format == "workbook":
+            sheets = [workbook_sheet(part, header) for part in parts]
+        elif file_format == "text":
+            sheets = [self._text(part, header) for part in parts]
+        else:
+            return ColumnarSheet(path, parts, file_format, header)
         return JoinedSheet(str(path), sheets) if path.is_dir() else sheets[0]
 
     def _text(self, path: Path, header: Header) -> Sheet:
         with parsing(path):
-            encoding = encoding_of(path, self.encoding)
-        if not encoding.startswith("utf") and self.encoding is None:
+            file = text_file(path, self.encoding)
+            head = file.head(_HEAD_BYTES)
+        if self.encoding is None and not file.encoding.startswith("utf") and not head.isascii():
             self.warn(
-                f"{path.name} is not Unicode, and is read as {encoding}. If it is not in a "
+                f"{path.name} is not Unicode, and is read as {file.encoding}. If it is not in a "
                 "Western language, name its encoding, as in dataset.encoding=cp1251."
             )
-        separator = self.separator if self.separator and len(self.separator) == 1 else ""
-        given = Dialect(encoding, separator, self.quotes is not False)
-        return TextSheet(path, header, given, trust_quotes=bool(self.quotes))
-
-
-class ParquetSheet(Sheet):
-    """Folders named key=value are a column, and so is a pandas index."""
-
-    def __init__(self, path: Path, parts: Sequence[Path]) -> None:
-        self.name = str(path)
-        with parsing(path):
-            self._dataset = pa.dataset.dataset(
-                list(map(str, parts)), partitioning="hive", partition_base_dir=str(path)
-            )
-            schemas = [part.physical_schema for part in self._dataset.get_fragments()]
-            schemas.append(self._dataset.schema)
-            self._schema = pa.unify_schemas(schemas, promote_options="permissive")
-            self.columns = list(self._schema.names)
-            # A range is kept only as its ends, and one without a name is mere numbering.
-            ranges = [_index_range(own) for own in schemas[:-1]]
-        self._ranges = ranges if all(ranges) else []
-        index = self._ranges[0]["name"] if self._ranges else None
-        if self._ranges and (index or len(parts) == 1) and index not in self.columns:
-            self.columns.append(str(index or INDEX))
-        else:
-            self._ranges = []
-
-    def runs(self) -> Iterator[pa.Table]:
-        with parsing(self.name):
-            for number, part in enumerate(self._dataset.get_fragments()):
-                done = 0
-                for run in map(pa.table, part.to_batches(self._schema, batch_readahead=1)):
-                    if self._ranges:
-                        start, step = (self._ranges[number][key] for key in ("start", "step"))
-                        index = start + step * np.arange(done, done := done + len(run))
-                        run = run.append_column(self.columns[-1], pa.array(index))
-                    yield run
-
-
-def _index_range(schema: pa.Schema) -> dict[str, Any]:
-    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    return next((own for own in indexes if isinstance(own, dict)), {})
+        if start := re.match(_JSON, head):
+            return json_sheet(file, is_array=bool(start["array"]))
+        separator = self.separator or ""
+        given = Dialect(separator.strip(" ") or separator[:1], self.quotes is not False)
+        return TextSheet(file, header, given, trust_quotes=bool(self.quotes))
 
 
 class JoinedSheet(Sheet):
-    """Parts in text, one after the other."""
+    """Parts in text or in workbooks, one after the other."""
 
     def __init__(self, name: str, parts: Sequence[Sheet]) -> None:
         self.name, self._parts, first = name, parts, parts[0]

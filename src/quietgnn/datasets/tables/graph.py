@@ -69,7 +69,7 @@ class Tables(Dataset):
             )
         if (file := find_meta(Path(self.path))) is None:
             return Path(self.path), usual_meta(Path(self.path))
-        return file.parent, read_meta(file)
+        return file.parent, read_meta(file, self.encoding)
 
     def write(self, writer: GraphWriter) -> None:
         folder, meta = self._meta()
@@ -77,6 +77,7 @@ class Tables(Dataset):
             writer.warn(f"Left out: {', '.join(unread)[:300]}. A meta.yaml can name more files.")
         encoding = self.encoding or meta.encoding
         files = Files(folder, encoding, meta.separator, meta.quotes, writer.warn)
+        meta = replace(meta, encoding=encoding)
         meta = meta if self.reverse is None else replace(meta, reverse=self.reverse)
         options = Options(self.target, self.split, self.categories, self.unlabelled, self.fitted)
         Assembly(writer, meta, files.open, options).write(folder)

@@ -11,14 +11,19 @@ from typing import Any, TypeVar
 
 import yaml
 
+from quietgnn.datasets import compression
 from quietgnn.datasets.base import parsing
-from quietgnn.datasets.text import open_text
+from quietgnn.datasets.text import require_encoding, text_file
 from quietgnn.errors import QuietGNNError, suggestion
 
 MOST_BYTES = 10**6
 MOST_NESTING = 8
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
-_SUFFIXES = r"\.(csv|tsv|txt|parquet)(\.gz)?"
+_FORMATS = r"\.(csv|tsv|txt|dat|mtx|jsonl|ndjson|parquet|feather|arrow|orc|xls[xmb]?|ods)"
+_ANY_SUFFIX = rf"({_FORMATS}({compression.SUFFIX})?|{compression.SUFFIX})"
+_SUFFIXES = (r"\.(csv|tsv|txt|parquet)(\.gz)?", "", _ANY_SUFFIX)
+"""In order of preference, as a workbook or a zip often lies beside the CSV that came from it."""
+_ENCODING_KEY = rb"(?m)^encoding: *['\"]?(?!null\b)([\w-]+)"
 UNNAMED_TYPE, UNNAMED_RELATION = "_V", "_E"
 """As DGL has them."""
 
@@ -30,6 +35,8 @@ class NodeTable:
     file_name: str | None = None
     """Without one, the nodes are those that the edges and the labels name."""
     ntype: str = UNNAMED_TYPE
+    sheet: str | None = None
+    header: bool = True
     node_id_field: str | None = None
     graph_id_field: str = "graph_id"
     label_field: str | None = None
@@ -52,6 +59,7 @@ class EdgeTable:
     dst_id_field: str | None = None
     graph_id_field: str = "graph_id"
     reverse: bool | None = None
+    sheet: str | None = None
     header: bool | None = None
     list_separator: str | None = None
     label_field: str | None = None
@@ -136,22 +144,27 @@ def find_meta(path: Path) -> Path | None:
 
 
 def usual_meta(folder: Path) -> Meta:
-    nodes, edges, labels = (_only(folder, own + _SUFFIXES) for own in ("nodes", "edges", "labels"))
-    nodes, edges = nodes or _only(folder, "nodes"), edges or _only(folder, "edges")
+    nodes, edges, labels = (_usual_table(folder, stem) for stem in ("nodes", "edges", "labels"))
     if edges is None:
         found = ", ".join(sorted(path.name for path in folder.iterdir()))[:300] or "nothing"
         raise QuietGNNError(
             f"{folder} needs an edges.csv, or a meta.yaml that names its files. It has {found}."
         )
-    features = _only(folder, r"features\.json(\.gz)?")
+    features = _only(folder, rf"features\.json({compression.SUFFIX})?")
     table = NodeTable(nodes, "node", label_file=labels, feature_file=features)
     return Meta([EdgeTable(edges, ["node", "edge", "node"])], [table])
+
+
+def _usual_table(folder: Path, stem: str) -> str | None:
+    suffixes = filter(None, _SUFFIXES) if stem == "labels" else _SUFFIXES
+    names = (_only(folder, stem + suffix) for suffix in suffixes)
+    return next(filter(None, names), None)
 
 
 def unread_files(folder: Path, meta: Meta) -> list[str]:
     """Those beside the usual files whose names suggest that they were meant to be read."""
     names = sorted({path.name for path in folder.iterdir()} - set(meta.file_names()))
-    pattern = rf".*(node|edge|feat|label|split).*({_SUFFIXES}|\.np[yz]|\.json)"
+    pattern = rf".*(node|edge|feat|label|split).*({_ANY_SUFFIX}|\.np[yz]|\.json)"
     return [name for name in names if name[0] not in "._~" and re.fullmatch(pattern, name.lower())]
 
 
@@ -179,12 +192,16 @@ class _Loader(yaml.BaseLoader):  # type: ignore[misc]
         return super().construct_mapping(node, deep)
 
 
-def read_meta(path: Path) -> Meta:
+def read_meta(path: Path, code_page: str | None = None) -> Meta:
+    """Unless it is Unicode, the file is in `code_page`, or else in the encoding that it names."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise QuietGNNError(f"dataset.path is the file {path}. Give the folder of the tables.")
     if path.stat().st_size > MOST_BYTES:
         raise QuietGNNError(f"{path} is over {MOST_BYTES:,} bytes.")
-    with parsing(path), open_text(path) as text:
+    if code_page is None and (named := re.search(_ENCODING_KEY, path.read_bytes())):
+        code_page = named[1].decode()
+    require_encoding(code_page)
+    with parsing(path), text_file(path, code_page).open() as text:
         depth, data = 0, text.read().replace("\N{NO-BREAK SPACE}", " ")
     try:
         for event in yaml.parse(data, yaml.BaseLoader):

@@ -20,7 +20,7 @@ from quietgnn.datasets.cells import (
 )
 from quietgnn.datasets.labels import Warn
 from quietgnn.datasets.tables.meta import NodeTable
-from quietgnn.datasets.tables.sheet import INDEX, Role, Sheet, role
+from quietgnn.datasets.tables.sheet import INDEX, Header, Role, Sheet, role
 from quietgnn.datasets.tables.totals import without_totals
 from quietgnn.errors import QuietGNNError
 
@@ -29,7 +29,13 @@ _ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
 
 
 def id_role(spec: NodeTable) -> Role:
+    if not spec.header:
+        return role(spec.node_id_field, "0")
     return role(spec.node_id_field, *IDS, f"{spec.ntype}_id", INDEX, "__index_level_0__")
+
+
+def header_of(spec: NodeTable) -> Header:
+    return Header([id_role(spec)], lambda _: not spec.header, not spec.header, spec.sheet)
 
 
 class Nodes:

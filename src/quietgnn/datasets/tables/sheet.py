@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from quietgnn.datasets.banners import Banner
 from quietgnn.datasets.cells import Cells, is_nested, texts
 from quietgnn.errors import QuietGNNError
 
@@ -54,6 +55,8 @@ class Header(NamedTuple):
     """Without such a header: whether a first record with these cells is a row already."""
     by_place: bool = False
     """Whether the columns are given by their places, so that their names do not matter."""
+    sheet: str | None = None
+    """The name of the table's sheet, if the file is a workbook."""
 
     def names(self, cells: Sequence[str]) -> bool:
         return not self.by_place and all(own.find(cells) is not None for own in self.roles)
@@ -67,6 +70,7 @@ class Sheet(ABC):
     separator: str | None = None
     headless: bool = False
     """Whether its columns have only their places for names."""
+    banner: Banner = Banner()
 
     @property
     def title(self) -> str:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from quietgnn.datasets.banners import read_banner
 from quietgnn.datasets.base import parsing
+from quietgnn.datasets.formats import not_a_table
 from quietgnn.datasets.tables.dialect import (
     MOST_ROW_BYTES,
     SPACES,
@@ -21,9 +22,11 @@ from quietgnn.datasets.tables.dialect import (
     unclosed_quote,
 )
 from quietgnn.datasets.tables.sheet import INDEX, Header, Sheet
-from quietgnn.datasets.text import open_bytes
+from quietgnn.datasets.text import TextFile
 from quietgnn.errors import QuietGNNError
 from quietgnn.units import format_bytes
+
+_HEAD_BYTES = 1 << 20
 
 
 def _has_line_break(cells: pa.StringArray) -> bool:
@@ -33,11 +36,13 @@ def _has_line_break(cells: pa.StringArray) -> bool:
 
 
 class TextSheet(Sheet):
-    def __init__(self, path: Path, header: Header, given: Dialect, trust_quotes: bool) -> None:
-        self._path, self._dialect, self._trust_quotes = path, given, trust_quotes
-        self.name = str(path)
+    def __init__(self, file: TextFile, header: Header, given: Dialect, trust_quotes: bool) -> None:
+        self._file, self._trust_quotes, self.name = file, trust_quotes, file.name
+        with parsing(self.name):
+            self._head = file.head(_HEAD_BYTES)
+            self.banner = read_banner(self._head)
         with self._decoding():
-            self._dialect = dialect = sniff(path, header, given)
+            self._dialect = dialect = sniff(file, header, given)
         self.separator, self.headless = dialect.separator, dialect.headless
         self.columns = [name.strip() for name in dialect.header]
         self.columns[0] = self.columns[0] or INDEX
@@ -51,10 +56,8 @@ class TextSheet(Sheet):
         with self._decoding():
             if next(self._records(), None) is None:
                 return
-            with open_bytes(self._path) as file:
-                head = file.read(1 << 20).decode(self._dialect.encoding, "ignore")
-            spaced = ('"' if self.separator == SPACES else f'{self.separator} "') in head
-            header = "".join(head.splitlines()[: self._dialect.skipped][-1:])
+            spaced = ('"' if self._dialect.splits_lines else f'{self.separator} "') in self._head
+            header = "".join(self._head.splitlines()[: self._dialect.skipped][-1:])
             padded = f"{self.separator} " in header
             start, broken, swallowed = 0, False, None
             for run in self._slow_runs() if spaced else self._fast_runs():
@@ -64,7 +67,7 @@ class TextSheet(Sheet):
                         swallowed = start + row if swallowed is None and row >= 0 else swallowed
                 start += len(run)
                 yield run
-            if broken and (line := unclosed_quote(self._path, self._dialect)):
+            if broken and (line := unclosed_quote(self._file, self._dialect)):
                 raise QuietGNNError(
                     f"{self.name}, line {line}: a quotation mark opens here, and never closes."
                 )
@@ -95,15 +98,16 @@ class TextSheet(Sheet):
             yield pa.table(list(map(pa.array, zip(*run, strict=True))), names)
 
     def _fast_runs(self) -> Iterator[pa.Table]:
-        """Between runs of spaces, Arrow reads whole lines, which are then split."""
-        dialect, lines = self._dialect, self.separator == SPACES
+        """With a long separator, Arrow reads whole lines, which are then split."""
+        dialect, lines = self._dialect, self._dialect.splits_lines
+        is_utf8 = self._file.encoding in ("ascii", "utf-8-sig")  # Arrow need not convert these.
         names = ["line"] if lines else self._places()
         options = (
             pa.csv.ReadOptions(
                 column_names=names,
                 skip_rows=dialect.skipped,
                 block_size=MOST_ROW_BYTES,
-                encoding=dialect.encoding.removesuffix("-sig"),
+                encoding="utf-8" if is_utf8 else self._file.encoding,
             ),
             pa.csv.ParseOptions(
                 delimiter="\x1f" if lines else dialect.separator,
@@ -113,7 +117,7 @@ class TextSheet(Sheet):
             ),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        with open_bytes(self._path) as file:
+        with self._file.open_bytes() as file:
             try:
                 for batch in pa.csv.open_csv(file, *options):
                     yield self._rows_of(self._split(batch[0]) if lines else pa.table(batch))
@@ -123,7 +127,10 @@ class TextSheet(Sheet):
     def _split(self, lines: pa.Array) -> pa.Table:
         lines = pc.utf8_trim_whitespace(lines)
         kept = pc.invert(pc.match_substring_regex(lines, r"^(#(\s|$)|\x1a?$)"))
-        cells = pc.ascii_split_whitespace(lines.filter(kept))
+        if self.separator == SPACES:
+            cells = pc.ascii_split_whitespace(lines.filter(kept))
+        else:
+            cells = pc.split_pattern(lines.filter(kept), self.separator)
         if pc.any(pc.not_equal(pc.list_value_length(cells), len(self.columns))).as_py():
             raise self._explain(ValueError())
         return pa.table({name: pc.list_element(cells, int(name)) for name in self._places()})
@@ -142,7 +149,7 @@ class TextSheet(Sheet):
         return comment or not line.strip(" \t,;|\x1a")
 
     def _records(self) -> Iterator[Record]:
-        for record in records(self._path, self._dialect):
+        for record in records(self._file, self._dialect):
             cells = [cell.strip() for cell in record[2]]
             litter = cells == ["\x1a"] or (self._has_comments and cells[0].split()[:1] == ["#"])
             if record[0] > self._dialect.skipped and not litter:
@@ -157,8 +164,10 @@ class TextSheet(Sheet):
             try:
                 yield
             except UnicodeError as error:
+                if "\0" in self._head:
+                    raise not_a_table(self.name, "a binary file") from error
                 raise QuietGNNError(
-                    f"{self.name} is not all in {self._dialect.encoding}. Save it as UTF-8, or "
+                    f"{self.name} is not all in {self._file.encoding}. Save it as UTF-8, or "
                     "name its encoding, as in dataset.encoding=cp1250."
                 ) from error
 

@@ -1,0 +1,87 @@
+"""Tables whose columns have types: Parquet, Feather, ORC and JSON Lines."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.json
+
+from quietgnn.datasets.base import parsing
+from quietgnn.datasets.tables.dialect import MOST_ROW_BYTES
+from quietgnn.datasets.tables.sheet import INDEX, ArrowSheet, Header, Sheet
+from quietgnn.datasets.text import TextFile
+
+_NAMELESS_INDEX = "__index_level_0__"
+
+
+class ColumnarSheet(Sheet):
+    """Folders named key=value are a column, and so is a pandas index that has a name.
+
+    An index without a name only numbers the rows. It is a column if the table has no other ids.
+    """
+
+    def __init__(self, path: Path, parts: Sequence[Path], file_format: str, header: Header) -> None:
+        self.name = str(path)
+        with parsing(path):
+            self._dataset = pa.dataset.dataset(
+                list(map(str, parts)),
+                format=file_format,
+                partitioning="hive",
+                partition_base_dir=str(path),
+            )
+            schemas = [part.physical_schema for part in self._dataset.get_fragments()]
+            self._schema = pa.unify_schemas(
+                [*schemas, self._dataset.schema], promote_options="permissive"
+            )
+            ranges = [_index_range(schema) for schema in schemas]
+        named = [name for name in self._schema.names if name != _NAMELESS_INDEX]
+        needs_index = not header.by_place and not header.names(named)
+        if _NAMELESS_INDEX in self._schema.names and not needs_index:
+            self._schema = self._schema.remove(self._schema.get_field_index(_NAMELESS_INDEX))
+        self.columns = list(self._schema.names)
+        self._ranges: list[dict[str, Any]] = []
+        if all(ranges):
+            index = ranges[0]["name"]
+            if index not in self.columns and (index or (needs_index and len(parts) == 1)):
+                self._ranges = ranges
+                self.columns.append(str(index or INDEX))
+
+    def runs(self) -> Iterator[pa.Table]:
+        with parsing(self.name):
+            for number, part in enumerate(self._dataset.get_fragments()):
+                done = 0
+                for run in map(pa.table, part.to_batches(self._schema, batch_readahead=1)):
+                    if self._ranges:
+                        start, step = (self._ranges[number][key] for key in ("start", "step"))
+                        index = start + step * np.arange(done, done + len(run))
+                        run = run.append_column(self.columns[-1], pa.array(index))
+                    done += len(run)
+                    yield run
+
+
+def _index_range(schema: pa.Schema) -> dict[str, Any]:
+    """Return the name, start and step of a pandas RangeIndex, which is saved without its values."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return next((index for index in indexes if isinstance(index, dict)), {})
+
+
+def json_sheet(file: TextFile, is_array: bool) -> Sheet:
+    """Read an object for each row: one a line, or all in one array."""
+    with parsing(file.name):
+        with file.open() as text:
+            lines = "\n".join(map(json.dumps, json.load(text))) if is_array else text.read()
+        data = pa.py_buffer(lines.encode())
+        blocks = pa.json.ReadOptions(block_size=MOST_ROW_BYTES)
+        table = pa.json.read_json(pa.BufferReader(data), blocks)
+        # Arrow makes times of text such as 2024-01-31, which may be an id or a class.
+        times = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
+        if times:
+            as_text = pa.json.ParseOptions(pa.schema(dict.fromkeys(times, pa.string())))
+            table = pa.json.read_json(pa.BufferReader(data), blocks, as_text).select(
+                table.column_names
+            )
+    return ArrowSheet(file.name, table)
