@@ -1,6 +1,7 @@
 """Graphs from memory: what is used, what is named as left out, and what is refused."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import torch
@@ -77,6 +78,65 @@ def test_a_column_that_gives_the_label_away_is_named(capsys):
     assert "Column 2 of the 'node' features gives the label away" in capsys.readouterr().err
 
 
+def test_only_minus_one_is_no_label_among_negative_classes():
+    graph = open_graph(quietgnn.from_arrays(EDGES, labels=[-3, 1, -1, -3]).path)
+    assert [*named_labels(graph).values()] == ["-3", "1", None, "-3"]
+
+
+def test_a_scale_through_minus_one_is_amounts_but_no_classes():
+    graph = open_graph(quietgnn.from_arrays(EDGES, labels=[-2, -1, 0, 1]).path)
+    assert "both -2 and -1" in graph.target.refusal
+    assert graph.amounts.labels.tolist() == [-2, -1, 0, 1]
+
+
+def test_the_ignore_index_of_torch_is_no_label():
+    graph = open_graph(quietgnn.from_arrays(EDGES, labels=[0, 1, -100, 0]).path)
+    assert [*named_labels(graph).values()] == ["0", "1", None, "0"] and "-100" in graph.warnings[0]
+
+
+def test_class_case_settles_classes_that_differ_in_case():
+    labels = ["CO", "Co", "CO", "Fe"]
+    nodes, edges = pd.DataFrame({"label": labels}), pd.DataFrame({"u": [0], "v": [1]})
+    merged = quietgnn.from_pandas(nodes, edges, class_case="merge")
+    kept = quietgnn.from_arrays(EDGES, labels=labels, class_case="keep")
+    assert open_graph(merged.path).target.class_names == ("CO", "Fe")
+    assert open_graph(kept.path).target.class_names == ("CO", "Co", "Fe")
+
+
+def test_no_task_is_advised_before_one_is_chosen(capsys):
+    nodes = pd.DataFrame({"label": [1.5, 2.5] * 10})
+    quietgnn.from_pandas(nodes, pd.DataFrame({"source": [0], "target": [1]}))
+    assert not capsys.readouterr().err
+
+
+def test_pygs_edge_label_is_not_laid_over_other_edges(pyg):
+    data = pyg.data.Data(edge_index=EDGES, edge_label=LABELS, edge_label_index=EDGES.flip(1))
+    with pytest.raises(quietgnn.QuietGNNError, match="follows its edge_label_index"):
+        quietgnn.from_pyg(data, edge_labels="edge_label")
+
+
+@pytest.mark.parametrize("named", [{}, {"edge_times": "t", "edge_labels": "y"}])
+def test_temporal_data_has_its_times_labels_and_messages_on_its_edges(pyg, named):
+    fields = {"t": torch.arange(4), "y": LABELS, "msg": torch.eye(4)}
+    data = pyg.data.TemporalData(src=EDGES[0], dst=EDGES[1], **fields)
+    graph = open_graph(quietgnn.from_pyg(data, **named).path)
+    (edges,) = graph.edge_lists.values()
+    assert edges.classes.labels.tolist() == [0, 1, 0, 1] and edges.times.tolist() == [0, 1, 2, 3]
+    assert edges.features.shape == (4, 4) and graph.target.refusal and not graph.warnings
+
+
+def test_masks_on_labelled_edges_are_their_split(pyg, dgl):
+    fields = {"y": LABELS, "train_mask": torch.arange(4) < 3, "test_mask": torch.arange(4) == 3}
+    other = dgl.graph(tuple(EDGES))
+    other.edata.update(fields)
+    for made in (
+        quietgnn.from_pyg(pyg.data.Data(edge_index=EDGES, num_nodes=9, **fields), edge_labels="y"),
+        quietgnn.from_dgl(other, edge_labels="y"),
+    ):
+        (edges,) = (graph := open_graph(made.path)).edge_lists.values()
+        assert edges.sets.tolist() == [0, 0, 0, 2] and not graph.warnings
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -89,6 +149,8 @@ def test_a_column_that_gives_the_label_away_is_named(capsys):
             {"features": scipy.sparse.eye_array(300_000), "labels": np.arange(300_000) % 2},
             "identity matrix",
         ),
+        ({"edges": scipy.sparse.eye_array(4, 3)}, "two types of nodes"),
+        ({"labels": ["CO", "Co", "x", "x"]}, "class_case='merge'"),
         ({"split": {"train": [0, -1]}}, "names the node -1"),
         ({"split": {"train": [0.5]}}, "names the node 0.5"),
         ({"split": {"train": [True, False]}}, "a mask of 2 nodes"),

@@ -55,6 +55,7 @@ def test_every_format_gives_the_same_directed_graph(tmp_path, name):
         (b"0 1\n2 -3\n", "edge 2 has the id -3"),
         (b"0 1\n2 x\n", "'x'"),
         (b"%%MatrixMarket matrix coordinate\n2 3 1\n1 1\n", "two types of nodes"),
+        (b"0 0 1\n1 0 2\n2 0 3\n3 0 0\n", "knowledge graph"),
         (b"PAR1", "no parquet file"),
         (b"", "no line starts"),
         (pickle.dumps(print), "could run code"),

@@ -7,14 +7,12 @@ import torch
 
 import quietgnn
 from quietgnn.datasets.holdout import pairs_of
-from quietgnn.datasets.tables.graph import Tables
 from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Relation
-from quietgnn.tracking.console import Console
 from tests.support.ratings import save_ratings
-from tests.support.tables import EDGES, save
+from tests.support.tables import EDGES, prepared, save
 
 RATES = Relation("user", "rates", "movie")
 TABLE = pd.DataFrame(
@@ -27,11 +25,6 @@ TABLE = pd.DataFrame(
     }
 )
 FIELDS = {"label_field": "rating", "time_field": "when", "weight_field": "plays"}
-
-
-def prepared(folder, **settings):
-    dataset = Tables(name="csv", path=str(folder), **settings)
-    return open_graph(dataset.prepare(folder / "work", Console(False)))
 
 
 def assert_is_the_table(graph):
@@ -73,6 +66,25 @@ def test_every_source_in_memory_gives_the_same_graph(tmp_path, dgl):
     ):
         assert_is_the_table(graph := open_graph(graph.path))
         assert list(graph.edge_lists) == [RATES]
+
+
+@pytest.mark.parametrize(
+    ("rows", "column", "count"),
+    [
+        ([(0, 1, 2), (1, 0, 2), (1, 1, 5)], "weights", 3),
+        ([(0, 1, 2), (1, 0, 2), (1, 2, 5)], "weights", 4),
+        ([(0, 1, 2), (1, 0, 3), (1, 2, 5)], "weights", 6),
+        ([(0, 1, 2), (1, 0, 2), (1, 1, 5)], "times", 3),
+        ([(0, 1, 2), (1, 0, 2), (1, 2, 5)], "times", 6),
+    ],
+)
+def test_an_edge_that_is_listed_from_both_ends_is_not_doubled(tmp_path, rows, column, count):
+    table, key = pd.DataFrame(rows, columns=["u", "v", "x"]), f"edge_{column}"
+    for graph in (
+        quietgnn.from_pandas(None, table, **{key: "x"}, work_dir=tmp_path),
+        quietgnn.from_arrays(table[["u", "v"]].to_numpy(), **{key: table["x"]}, work_dir=tmp_path),
+    ):
+        assert open_graph(graph.path).num_edges == count
 
 
 def test_a_row_that_lists_several_targets_gives_each_its_values(tmp_path):

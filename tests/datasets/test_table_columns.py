@@ -180,7 +180,7 @@ def later(tmp_path, first, second):
         (["1", "0"], ["TRUE", "False"]),
         (["75001", "2A004", "01000"], ["75001.0", "2a004", "1000"]),
         (["Köln", "New York"], ["Ko\u0308ln ", "new  york"]),
-        (["a|bb", "bb"], ["BB; a", "bb"]),
+        (["a|bb", "bb"], ["bb; a", "bb"]),
         (["10%", "25%"], ["0.1", "0.25"]),
         (["2024-01-31", "2023-05-06"], ["31/01/2024", "06/05/2023"]),
     ],
@@ -190,7 +190,7 @@ def test_a_later_copy_in_another_spelling_has_the_same_features(tmp_path, first,
         first, second = [*first, "2B033", "x"], [*second, "2B033", "x"]
     trained, again = later(tmp_path, np.resize(first, ROWS), np.resize(second, ROWS))
     assert again.features["node"] == pytest.approx(trained.features["node"], abs=1e-6)
-    assert not again.warnings
+    assert all("is taken as" in warning for warning in again.warnings)
 
 
 @pytest.mark.parametrize(
@@ -202,12 +202,33 @@ def test_a_later_copy_in_another_spelling_has_the_same_features(tmp_path, first,
         (AMOUNTS, (AMOUNTS - 500) / 100 + 500, "its spread is 0.01 times"),
         (AMOUNTS, [*AMOUNTS[:1], ""], "50% of its values are blank"),
         (TEXTS, ["ganz andere Worte"], "100% of its words were never seen"),
-        (["$1", "$2"], ["€1", "€2"], "is in €, and was in $"),
     ],
 )
 def test_drift_is_named_by_column(tmp_path, first, second, said):
     (warning,) = later(tmp_path, np.resize(first, ROWS), np.resize(second, ROWS))[1].warnings
     assert warning.startswith("'x' ") and said in warning
+
+
+def test_a_later_copy_in_another_unit_is_refused(tmp_path):
+    with pytest.raises(QuietGNNError, match="is in lb, and was in kg"):
+        later(tmp_path, np.resize(["1 kg", "2 kg"], ROWS), np.resize(["1 lb", "2 lb"], ROWS))
+
+
+@pytest.mark.parametrize("cells", [["AA", "Aa", "aa"], ["AA|x", "Aa|x", "aa|x"]])
+def test_categories_and_tags_that_differ_in_case_stay_apart_and_are_named(tmp_path, cells):
+    graph = graph_of(tmp_path / "g", np.resize(cells, ROWS))
+    assert np.array_equal(graph.features["node"], np.eye(3)[np.arange(ROWS) % 3])
+    assert "'AA' and 'Aa' are taken as two" in graph.warnings[0]
+
+
+def test_a_new_category_is_not_taken_for_its_twin(tmp_path):
+    _, again = later(tmp_path, np.resize(["AA", "B"], ROWS), np.resize(["AA", "B", "aa"], ROWS))
+    assert again.features["node"][:3].tolist() == [[1, 0], [0, 1], [0, 0]]
+
+
+def test_the_spellings_of_a_truth_value_are_one_category(tmp_path):
+    graph = graph_of(tmp_path / "g", np.resize(["TRUE", "False", "true", "no"], ROWS))
+    assert np.array_equal(graph.features["node"], np.eye(2)[1 - np.arange(ROWS) % 2])
 
 
 def test_a_later_copy_must_settle_its_dates(tmp_path):

@@ -46,6 +46,37 @@ def test_an_edge_list_gives_each_of_its_edges_once(tmp_path, text, meta):
     assert [*named_edges(read(tmp_path / "g", files, reverse=False)).values()] == [CHAIN]
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        "%%MatrixMarket matrix coordinate real general\n% A, B\n2 3 2\n",
+        "%MatrixMarket matrix coordinate real general\n2 3 2\n",
+        "% bip unweighted\n",
+    ],
+)
+def test_rows_and_columns_that_are_numbered_apart_need_two_types(tmp_path, head):
+    with pytest.raises(QuietGNNError, match="etype"):
+        read(tmp_path / "g", {"edges.mtx": head + "1 1 1\n2 3 1\n", "labels.csv": "1,a\n2,b\n"})
+    meta = "node_data: [{ntype: u, label_file: labels.csv}]\n"
+    meta += "edge_data: [{file_name: edges.mtx, etype: [u, to, v]}]"
+    graph = read(tmp_path / "g", {"meta.yaml": meta})
+    assert named_edges(graph)["to"] == [("1", "1"), ("2", "3")]
+
+
+def test_a_symmetric_matrix_has_both_directions_of_what_it_lists(tmp_path):
+    text = "%%MatrixMarket matrix coordinate pattern symmetric\n9 9 1\n2 1\n"
+    graph = read(tmp_path / "g", {"nodes.csv": NODES, "edges.mtx": text}, reverse=False)
+    assert named_edges(graph)["edge"] == [("1", "2"), ("2", "1")]
+
+
+def test_triples_without_a_header_are_refused_until_the_targets_are_named(tmp_path):
+    text = "".join(f"{n}\t{n % 2}\t{(n + 3) % 10}\n" for n in range(10))
+    with pytest.raises(QuietGNNError, match="dst_id_field: 2"):
+        read(tmp_path / "g", {"nodes.csv": NODES, "edges.txt": text})
+    graph = read(tmp_path / "g", {"meta.yaml": BY_PLACE % (0, 2, "")}, reverse=False)
+    assert named_edges(graph)["edges"] == [(str(n), str((n + 3) % 10)) for n in range(10)]
+
+
 def test_names_without_a_header_are_told_by_the_node_table(tmp_path):
     files = {"nodes.csv": "id,label\nann,a\nbo,b\ncy,a\n", "edges.txt": "ann bo\nbo cy\n"}
     edges = named_edges(read(tmp_path / "g", files, reverse=False))
@@ -100,7 +131,8 @@ def test_what_is_there_twice_or_not_at_all_is_refused(tmp_path, name, text, mess
         ("Grand Total,,60", 3, "left out"),
         ("Average,,20\nTotal (USD),,60", 3, "left out"),
         ("Total,b,7", 4, "a node"),
-        ("Mean,,20", 4, "a node"),
+        ("Mean,,20", 3, "left out"),
+        ("Mean,b,7", 4, "a node"),
         ("Source: our survey,,", 4, "a node"),
     ],
 )
@@ -109,6 +141,32 @@ def test_a_total_is_left_out_or_named(tmp_path, last, nodes, said):
     graph = read(tmp_path / "g", {"nodes.csv": text, "edges.csv": EDGES})
     assert graph.num_nodes == {"node": nodes}
     assert "line 5" in graph.warnings[0] and said in graph.warnings[0]
+
+
+SALES = {"a": 10, "b": 25, "c": 40, "Total Recall": 7, "e": 3, "f": 90}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["a", "b", "c", "East Total,75", "Total Recall", "e", "f", "Grand Total,175"],
+        ["Total East,75", "a", "b", "c", "Subtotal,100", "Total Recall", "e", "f"],
+        ["Total,175", *SALES],
+        ["a", "b", "Q1 total,35", "c", "Total Recall", "H1 total,82", "e", "f"],
+    ],
+)
+def test_subtotals_are_left_out_wherever_they_stand(tmp_path, rows):
+    text = "id,label\n" + "".join(f"{r},{SALES[r]}\n" if r in SALES else f"{r}\n" for r in rows)
+    edges = {"edges.csv": "u,v\na,b\nc,e\nf,Total Recall\n"}
+    for name in ("nodes.csv", "labels.csv"):
+        graph = read(tmp_path / name, {name: text, **edges})
+        assert dict(zip(graph.ids("node"), graph.amounts.labels, strict=True)) == SALES
+
+
+def test_a_fault_below_a_subtotal_has_its_own_line(tmp_path):
+    text = "id,label,pay\n0,a,1\n1,b,2\nEast Total,,3\n2,a,4\n2,b,5\n"
+    with pytest.raises(QuietGNNError, match="line 6: the id '2' is repeated from line 5"):
+        read(tmp_path / "g", {"nodes.csv": text, "edges.csv": EDGES})
 
 
 @pytest.mark.parametrize(
@@ -190,6 +248,16 @@ def test_a_struct_is_refused_by_name(tmp_path, column):
     FRAME.assign(**{column: [{"a": 1}] * 10}).to_parquet(tmp_path / "g/nodes.parquet")
     with pytest.raises(QuietGNNError, match=f"'{column}' must hold text or numbers"):
         read(tmp_path / "g", {"edges.csv": "u,v\n10,19\n"})
+
+
+def test_sparks_vectors_are_features_whether_dense_or_sparse(tmp_path):
+    dense = {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0, 3.0]}
+    sparse = {"type": 0, "size": 3, "indices": [2], "values": [5.0]}
+    nodes = FRAME[["id", "label"]].assign(v=[dense, sparse] * 5, other=[{"a": 1}] * 10)
+    files = {"nodes.parquet": nodes.to_parquet(), "edges.csv": "u,v\n10,19\n"}
+    graph = read(tmp_path / "g", files)
+    assert graph.features["node"].tolist() == [[1, 2, 3], [0, 0, 5]] * 5
+    assert graph.warnings[0].startswith("'other' is left out")
 
 
 @pytest.mark.parametrize(

@@ -164,13 +164,13 @@ def test_the_named_encoding_is_that_of_the_meta_file_and_of_json_too(tmp_path):
     files = {
         "meta.yaml": "encoding: cp1251\nedge_data: [{file_name: e.jsonl}]\n"
         "node_data: [{file_name: n.csv, label_field: вид, feature_file: f.json}]",
-        "n.csv": "id,вид\nЮля,a\nЯша,b\n",
-        "e.jsonl": '{"u": "Юля", "v": "Яша"}',
-        "f.json": '{"Юля": [1], "Яша": [0, 1]}',
+        "n.csv": "id,вид\nЮля,a\nЛюд,b\n",
+        "e.jsonl": '{"u": "Юля", "v": "Люд"}',
+        "f.json": '{"Юля": [1], "Люд": [0, 1]}',
     }
     graph = read(tmp_path / "g", {name: text.encode("cp1251") for name, text in files.items()})
-    assert named_labels(graph) == {"Юля": "a", "Яша": "b"}
-    assert graph.features["n"].tolist() == [[0, 1], [1, 1]]
+    assert named_labels(graph) == {"Юля": "a", "Люд": "b"}
+    assert graph.features["n"].tolist() == [[1, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("rows", [slice(None), [3, 0, 1, 2]])

@@ -35,7 +35,8 @@ def test_a_word_that_may_be_null_is_named_with_a_key_that_works(tmp_path, config
 
 
 @pytest.mark.parametrize(
-    ("usual", "other"), [("1", "1.0"), ("Yes", "yes"), ("café", "cafe\u0301"), ("a b", "a  b")]
+    ("usual", "other"),
+    [("1", "1.0"), ("2.5", "2.50"), ("Yes", "yes"), ("café", "cafe\u0301"), ("a b", "a  b")],
 )
 def test_two_spellings_are_one_class_and_both_are_named(tmp_path, usual, other):
     graph = labelled(tmp_path, [usual, usual, other, "0"])
@@ -43,8 +44,23 @@ def test_two_spellings_are_one_class_and_both_are_named(tmp_path, usual, other):
     assert f"'{other}' is taken as '{usual}'" in graph.warnings[0]
 
 
+@pytest.mark.parametrize("pair", [("CO", "Co"), ("A", "a"), ("Y", "y")])
+def test_classes_that_differ_only_in_case_are_refused_until_a_key_settles_it(tmp_path, pair):
+    first, second = pair
+    with pytest.raises(QuietGNNError, match=r"differ only in case.*dataset\.class_case=merge"):
+        labelled(tmp_path, [first, first, second, "x"])
+    for case, third in (("merge", first), ("keep", second)):
+        graph = read(tmp_path / "g", {}, class_case=case)
+        assert [*named_labels(graph).values()] == [first, first, third, "x"]
+
+
+def test_the_spellings_of_a_truth_value_are_one_class(tmp_path):
+    graph = labelled(tmp_path, ["Y", "Y", "y", "TRUE", "N", "N", "0", "no"])
+    assert [*named_labels(graph).values()] == ["Y"] * 4 + ["N"] * 4
+
+
 def test_names_that_only_look_alike_stay_apart(tmp_path):
-    names = ["007", "7", "A", "a", "Paris, France", "Rome, Italy"]
+    names = ["007", "7", "N", "F", "Paris, France", "Rome, Italy"]
     assert [*named_labels(labelled(tmp_path, names * 2)).values()] == names * 2
 
 
@@ -52,7 +68,6 @@ def test_names_that_only_look_alike_stay_apart(tmp_path):
     "pair",
     [
         ("1", "01"),
-        ("Y", "y"),
         ("true", "1"),
         ("café", "cafe"),
         ("sci-fi", "Sci Fi"),
@@ -114,11 +129,14 @@ def test_a_label_table_without_labels_is_refused_by_name(tmp_path, text, message
         read(tmp_path / "g", {"edges.csv": EDGES, "labels.csv": text})
 
 
-@pytest.mark.parametrize(
-    "amounts", [np.arange(40) * 1.37, np.arange(40) * 1000, ["$1.50", "$2"] * 9]
-)
-def test_amounts_as_labels_are_warned_of(tmp_path, amounts):
-    assert "looks like amounts" in labelled(tmp_path, amounts).warnings[0]
+@pytest.mark.parametrize("amounts", [np.arange(40) * 1.37, np.arange(40) * 1000])
+def test_amounts_that_few_rows_share_are_no_classes(tmp_path, amounts):
+    with pytest.raises(QuietGNNError, match=r"holds amounts.*task=regression"):
+        labelled(tmp_path, amounts)
+
+
+def test_a_few_amounts_are_classes_with_a_warning(tmp_path):
+    assert "looks like amounts" in labelled(tmp_path, ["$1.50", "$2"] * 9).warnings[0]
 
 
 def test_a_feature_that_gives_the_label_away_is_named(tmp_path):
@@ -144,7 +162,6 @@ def test_so_is_one_that_is_blank_for_one_class(tmp_path):
     ("node", "typed"),
     [
         ("12", "12.0"),
-        ("Ann", "ann"),
         ("007", "7"),
         ("Zoë", "Zoe\u0308"),
         ("100000", "1e+05"),
@@ -156,6 +173,25 @@ def test_an_id_in_another_spelling_finds_its_node_and_both_are_named(tmp_path, n
     graph = read(tmp_path / "g", files, reverse=False)
     assert named_edges(graph)["edge"] == [("x", node)]
     assert f"'{typed}' is taken as '{node}'" in graph.warnings[0]
+
+
+@pytest.mark.parametrize(("node", "typed"), [("aB1", "Ab1"), ("7", "007")])
+def test_an_id_in_another_case_or_with_more_zeros_is_another_id(tmp_path, node, typed):
+    files = {"nodes.csv": f"id,label\n{node},a\nx,b\n", "edges.csv": f"u,v\nx,{typed}\n"}
+    with pytest.raises(QuietGNNError, match=f"'{typed}', which is no id.*If it is '{node}'"):
+        read(tmp_path / "g", files)
+    meta = (
+        "node_data: [{file_name: nodes.csv, loose_ids: true}]\nedge_data: [{file_name: edges.csv}]"
+    )
+    graph = read(tmp_path / "g", {"meta.yaml": meta}, reverse=False)
+    assert named_edges(graph)["edges"] == [("x", node)]
+
+
+def test_ids_of_a_node_table_that_differ_in_case_are_named(tmp_path):
+    graph = read(
+        tmp_path / "g", {"nodes.csv": "id,label\nAnn,a\nann,b\n", "edges.csv": "u,v\nann,Ann"}
+    )
+    assert "'Ann' and 'ann' are taken as two" in graph.warnings[0]
 
 
 def test_an_id_that_could_be_two_nodes_is_refused(tmp_path):

@@ -76,14 +76,41 @@ edge_data:
 
 @pytest.mark.parametrize(
     ("edge", "said"),
-    [("Ann,ann", "two 'node' nodes"), ("?,x", "'?' is taken"), ("1.2E+11,x", "rounded")],
+    [("Ann,ann", "two 'node' nodes"), ("?,x", "'?' is taken")],
 )
 def test_an_id_that_may_be_a_slip_is_named(tmp_path, edge, said):
     files = {"edges.csv": f"u,v\n{edge}\n", "labels.csv": "id,label\nx,a\ny,b\n"}
     assert said in read(tmp_path / "g", files).warnings[0]
 
 
-@pytest.mark.parametrize("null", ["", "\\N"])
+@pytest.mark.parametrize(
+    ("edges", "said"),
+    [
+        ("1.2E+11,1", "a spreadsheet has rounded"),
+        ("1,N/A", "ids are numbers, but for 'N/A'"),
+        ("250,1\n250.0,2", "'250' and '250.0' may be one node or two"),
+        ("250,250.0\n1,250.00", "may be one node or two"),
+        ("ann,NULL\nbo,ann", "'NULL', which is no id"),
+    ],
+)
+def test_an_id_that_would_make_several_nodes_one_is_refused(tmp_path, edges, said):
+    with pytest.raises(QuietGNNError, match=said):
+        read(tmp_path / "g", {"edges.csv": f"u,v\n{edges}\n", "labels.csv": "id,label\n1,a\n2,b"})
+
+
+def test_ids_in_floats_that_have_lost_digits_are_refused(tmp_path):
+    edges = pd.DataFrame({"source": [2.0**60, 1], "target": [1, 2]})
+    with pytest.raises(QuietGNNError, match="floats too large"):
+        quietgnn.from_pandas(None, edges, work_dir=tmp_path)
+
+
+def test_among_words_nan_and_null_are_ids(tmp_path):
+    edges = "u,v\nnan,void\nvoid,null\nNULL,void\nvoid,NULL\n"
+    graph = read(tmp_path / "g", {"edges.csv": edges, "labels.csv": "id,label\nnan,a\nvoid,b\n"})
+    assert graph.ids("node").tolist() == ["NULL", "nan", "null", "void"]
+
+
+@pytest.mark.parametrize("null", ["", "\\N", "nan"])
 def test_a_blank_end_in_an_edge_table_is_refused(tmp_path, null):
     with pytest.raises(QuietGNNError, match=r"line 3: v is .* no id"):
         read(tmp_path / "g", {"edges.csv": f"u,v\n0,1\n1,{null}\n", "labels.csv": NODES})

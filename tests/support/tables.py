@@ -5,6 +5,8 @@ import pandas as pd
 
 from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.tables.graph import Tables
+from quietgnn.graph.disk import open_graph
+from quietgnn.tracking.console import Console
 from tests.support.graphs import edge_lists
 
 NODES = "id,label\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(10))
@@ -22,6 +24,12 @@ def save(folder, files):
 def read(folder, files, **settings):
     dataset = Tables(name="csv", path=str(save(folder, files)), **settings)
     return load_graph(dataset, folder.parent / "work", settings.get("split"))
+
+
+def prepared(folder, **settings):
+    """The graph of the files in `folder`, before any task has chosen its target."""
+    dataset = Tables(name="csv", path=str(folder), **settings)
+    return open_graph(dataset.prepare(folder.parent / "work", Console(False)))
 
 
 def named_edges(graph):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 import pandas as pd
 import pyarrow as pa
@@ -12,8 +12,10 @@ import pyarrow as pa
 from quietgnn.datasets.arrays import write_arrays
 from quietgnn.datasets.dgl import write_dgl_graph
 from quietgnn.datasets.edge_arrays import EdgeFields
+from quietgnn.datasets.label_arrays import PYTHON_CASE_KEY
 from quietgnn.datasets.prepared import write_prepared
 from quietgnn.datasets.pyg import write_pyg
+from quietgnn.datasets.spellings import ClassCase
 from quietgnn.datasets.tables.assembly import Assembly, Options
 from quietgnn.datasets.tables.meta import EdgeTable, Meta, NodeTable
 from quietgnn.datasets.tables.nodes import id_role
@@ -52,6 +54,7 @@ def from_arrays(
     edge_times: Any = None,
     edge_labels: Any = None,
     edge_features: Any = None,
+    class_case: ClassCase | None = None,
 ) -> Graph:
     """From NumPy arrays, tensors or SciPy matrices. Nodes are numbered from 0.
 
@@ -62,9 +65,10 @@ def from_arrays(
     `split` has ids or masks under train, validation and test. By default it is random.
     Where no node has a label, it is of the edges.
     The `edge_` arguments have an entry for each edge, or are mappings from relation.
+    Classes that differ only in case are refused, unless `class_case` is "merge" or "keep".
     """
     of_edges = EdgeFields(edge_weights, edge_times, edge_labels, edge_features)
-    parts = edges, features, labels, split, num_nodes, reverse, of_edges
+    parts = edges, features, labels, split, num_nodes, reverse, of_edges, _checked(class_case)
     return _write(lambda writer: write_arrays(writer, *parts), work_dir)
 
 
@@ -84,6 +88,7 @@ def from_pandas(
     edge_times: str | None = None,
     edge_labels: str | None = None,
     edge_features: Sequence[str] = (),
+    class_case: ClassCase | None = None,
 ) -> Graph:
     """From tables with the columns of `nodes.csv` and `edges.csv`, or from one for each type.
 
@@ -93,6 +98,7 @@ def from_pandas(
     is a table of ids and labels, for `target` or else the first type.
     With `like`, columns are encoded as they were for that run, so that its model can read them.
     The `edge_` arguments name columns, which are read from each table of edges that has them.
+    Classes that differ only in case are refused, unless `class_case` is "merge" or "keep".
     """
     typed = nodes if isinstance(nodes, Mapping) else {} if nodes is None else {"node": nodes}
     only = next(iter(typed), "node")
@@ -119,9 +125,11 @@ def from_pandas(
             advice = suggestion(label, columns.get(only, []))
             raise QuietGNNError(f"There is no column '{label}'. {advice}")
         specs |= {name: replace(specs[name], label_field=label) for name in labelled}
-    meta = Meta(relations, list(specs.values()), reverse=reverse)
+    meta = Meta(relations, list(specs.values()), reverse=reverse, class_case=_checked(class_case))
     fitted = None if like is None else open_inputs(like.folder).encoding
-    options = Options(target, None, categories, (), fitted, "put None in its place")
+    options = Options(
+        target, None, categories, (), fitted, "put None in its place", PYTHON_CASE_KEY
+    )
 
     def write(writer: GraphWriter) -> None:
         Assembly(writer, meta, lambda name, _: sheets[name], options).write(Path())
@@ -161,10 +169,17 @@ def from_pyg(
 ) -> Graph:
     """From `Data` or `HeteroData` with `x`, `y` and the usual masks. Edges stay as they are.
 
-    The `edge_` arguments name attributes of the edges, such as `edge_weight`.
+    The `edge_` arguments name attributes of the edges, such as `edge_weight`. Those of a
+    `TemporalData` are `t`, `y` and `msg` by default.
     """
     named = EdgeFields(edge_weights, edge_times, edge_labels, edge_features)
     return _write(lambda writer: write_pyg(writer, data, target, named), work_dir)
+
+
+def _checked(class_case: ClassCase | None) -> ClassCase | None:
+    if class_case not in (None, *get_args(ClassCase)):
+        raise QuietGNNError(f"class_case is {class_case!r}, and must be 'merge' or 'keep'.")
+    return class_case
 
 
 def _write(write: Callable[[GraphWriter], None], work_dir: str | Path) -> Graph:

@@ -15,7 +15,9 @@ from quietgnn.datasets.base import parsing
 from quietgnn.datasets.coo import as_ends
 from quietgnn.datasets.edge_arrays import EdgeFields, write_relations
 from quietgnn.datasets.label_arrays import as_numpy, as_split, read_label_array
+from quietgnn.datasets.label_copies import refuse_copy
 from quietgnn.datasets.readings import Readings
+from quietgnn.datasets.spellings import ClassCase
 from quietgnn.datasets.targets import names_of
 from quietgnn.errors import QuietGNNError, suggestion
 from quietgnn.graph.graph import Relation
@@ -34,6 +36,7 @@ def write_arrays(
     num_nodes: Any,
     reverse: bool,
     of_edges: EdgeFields,
+    class_case: ClassCase | None = None,
 ) -> None:
     """The arguments are those of `quietgnn.from_arrays`."""
     if not isinstance(edges, Mapping):
@@ -59,7 +62,10 @@ def write_arrays(
         if name not in linked:
             advice = suggestion(str(name), map(str, linked))
             raise QuietGNNError(f"'{name}' has features or labels, but is in no relation. {advice}")
-    read = {name: read_label_array(own, name, "The label array") for name, own in labels.items()}
+    read = {
+        name: read_label_array(own, name, "The label array", class_case)
+        for name, own in labels.items()
+    }
     counts = {name: own.shape[0] for name, own in rows.items()}
     counts |= {name: len(own.classes.labels) for name, own in read.items()}
     with parsing("num_nodes"):
@@ -69,11 +75,15 @@ def write_arrays(
             advice = "Nodes are numbered from 0. For ids of your own, use from_pandas."
             require_memory({f"the {count:,} '{name}' nodes": _BYTES_A_NODE * count}, advice)
         writer.add_nodes(name, max(0, count), rows.get(name))
-    write_relations(writer, ends, reverse, of_edges, None if read or split is None else split)
+    write_relations(
+        writer, ends, reverse, of_edges, None if read or split is None else split, class_case
+    )
     if not read:
         set_no_labels(writer, "Give the labels: one for each node, and -1 where there is none.")
     for name, readings in read.items():
         writer.set_labels(*readings.with_split(partial(as_split, {} if split is None else split)))
+        if name in rows:
+            refuse_copy(rows[name], readings, f"the '{name}' features")
         if isinstance(rows.get(name), np.ndarray):
             some, labelled = leaks.spread(readings.classes.labelled()), readings.classes.labels
             if (column := leaks.leaking_column(rows[name][some], labelled[some])) is not None:
@@ -92,6 +102,15 @@ def _ends(relation: Any, pairs: Any) -> tuple[Relation, np.ndarray]:
     named = isinstance(relation, tuple) and all(isinstance(own, str) for own in relation)
     if not named or len(relation) != 3:
         raise QuietGNNError(f"The edges' key {relation!r} must be (source, relation, target).")
+    is_matrix = (
+        scipy.sparse.issparse(pairs) or getattr(pairs, "layout", torch.strided) != torch.strided
+    )
+    if is_matrix and relation[0] == relation[2] and len(set(pairs.shape)) > 1:
+        raise QuietGNNError(
+            f"The matrix of {Relation(*relation)} has shape {tuple(pairs.shape)}. If its rows and "
+            "columns are two types of nodes, give it as {('user', 'rates', 'item'): matrix}. If "
+            "they are one, make it square."
+        )
     with parsing(f"The edge list of {Relation(*relation)}"):
         dense = isinstance(pairs, torch.Tensor) and pairs.layout == torch.strided
         return Relation(*relation), as_ends(as_numpy(pairs) if dense else pairs)

@@ -98,10 +98,15 @@ def plain(names: Cells) -> Cells:
     return pc.replace_substring_regex(pc.utf8_normalize(names, "NFC"), r"^(-?\d+)[.,]0+$", r"\1")
 
 
+def spaced(names: Cells) -> Cells:
+    """As `plain`, and whatever their spacing or the width of their letters."""
+    return pc.replace_substring_regex(plain(pc.utf8_normalize(names, "NFKC")), r"\s+", " ")
+
+
 def folded(names: Cells) -> Cells:
-    """Also whatever their case and spacing. A single letter keeps its case."""
-    own = pc.replace_substring_regex(plain(pc.utf8_normalize(names, "NFKC")), r"\s+", " ")
-    return pc.if_else(pc.greater(pc.utf8_length(own), 1), pc.utf8_lower(own), own)
+    """As `spaced`, and whatever their case. A single letter keeps its case."""
+    names = spaced(names)
+    return pc.if_else(pc.greater(pc.utf8_length(names), 1), pc.utf8_lower(names), names)
 
 
 def unpadded(names: Cells) -> Cells:
@@ -123,11 +128,11 @@ def likeness(names: Cells) -> Cells:
 
 
 Spelling = Callable[[Cells], Cells]
-ID_SPELLINGS: Sequence[Spelling] = plain, folded, unpadded
+LOOSE_SPELLINGS: Sequence[Spelling] = plain, folded, unpadded
 
 
 def lookup(
-    cells: Cells, names: Cells, spellings: Sequence[Spelling] = (*ID_SPELLINGS, _as_truths)
+    cells: Cells, names: Cells, spellings: Sequence[Spelling] = (*LOOSE_SPELLINGS, _as_truths)
 ) -> np.ndarray:
     """Each cell's place in `names`, or -1. Another spelling counts if it fits one name alone."""
     places = np.asarray(pc.index_in(cells, names).fill_null(-1)).copy()
@@ -151,11 +156,11 @@ def distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:
     return values, np.asarray(pc.index_in(cells, values))
 
 
-def commonest(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+def commonest(cells: Cells, spelling: Spelling) -> tuple[pa.Array, np.ndarray]:
     """The names with their counts, the commonest first. Each has its commonest spelling."""
     order = [("count", "descending"), ("name", "ascending")]
     table = pa.table(pc.value_counts(filled(cells)).flatten(), ["name", "count"]).sort_by(order)
-    groups = distinct(folded(table["name"]))[1]
+    groups = distinct(spelling(table["name"]))[1]
     names = table["name"].take(np.unique(groups, return_index=True)[1])
     counts = np.bincount(groups, table["count"].to_numpy()).astype(np.int64)
     table = pa.table({"name": names, "count": counts}).sort_by(order)

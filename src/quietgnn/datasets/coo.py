@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 import torch
 
@@ -19,6 +20,7 @@ from quietgnn.datasets.compression import ZIP, members_of
 from quietgnn.datasets.formats import format_of
 from quietgnn.datasets.pickles import load_plain_pickle, load_plain_torch
 from quietgnn.datasets.text import text_file
+from quietgnn.datasets.triples import looks_like_triples
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import Relation
@@ -111,6 +113,13 @@ def _load_text(path: Path) -> np.ndarray:
         raise ValueError("no line starts with two node ids")
     separator = r"\s+" if first[1].isspace() else first[1]
     skipped += banner.has_sizes
+    rows = [re.split(r"[:,;|\s]+", line.strip()) for line in lines[skipped:]]
+    triples = [row for row in rows if len(row) == 3]
+    if triples and not banner.has_sizes and looks_like_triples(pa.table(pd.DataFrame(triples))):
+        raise ValueError(
+            "the second of its three columns has few values, as the relations of a knowledge "
+            "graph do. Keep only the two columns of ids"
+        )
 
     def read(dtype: type | None) -> pd.DataFrame:
         with file.open() as text:

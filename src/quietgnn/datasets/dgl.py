@@ -13,8 +13,9 @@ import numpy as np
 
 from quietgnn.datasets.arrays import choose_target, set_no_labels, warn_left_out
 from quietgnn.datasets.base import Dataset
-from quietgnn.datasets.edge_arrays import EdgeFields, write_relations
+from quietgnn.datasets.edge_arrays import EdgeFields, masked_relation, write_relations
 from quietgnn.datasets.label_arrays import MASK_FIELDS, as_split, masks_of, read_label_array
+from quietgnn.datasets.label_copies import refuse_copy
 from quietgnn.datasets.splits import shipped_split
 from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError, suggestion
@@ -33,7 +34,7 @@ class DGLDataset(Dataset):
     target: str | None = None
     split: str | None = None
     """It is here because a random one needs no sound masks."""
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def files(self) -> list[Path]:
         if self.name != _FROM_FILE:
@@ -75,14 +76,14 @@ def write_dgl_graph(
     labelled = [name for name in graph.ntypes if "label" in graph.nodes[name].data]
     target = choose_target(labelled, target, links)
     for name in graph.ntypes:
-        features = graph.nodes[name].data.get("feat")
-        if features is not None:
-            features = features.detach().float().unsqueeze(-1).flatten(1).numpy()
-        writer.add_nodes(name, graph.num_nodes(name), features)
+        writer.add_nodes(name, graph.num_nodes(name), _features(graph.nodes[name].data))
     ends = {relation: np.stack(graph.edges(etype=tuple(relation))) for relation in links}
-    write_relations(writer, ends, False, named.found_in(links))
+    masked = masked_relation(links, named) if target is None else None
+    write_relations(writer, ends, False, named.found_in(links), masked and masks_of(links[masked]))
     used = {f"'{name}'": {"feat"} for name in graph.ntypes}
     used |= {str(relation): set(named.names()) for relation in links}
+    if masked:
+        used[str(masked)] |= set(MASK_FIELDS)
     if target is None:
         set_no_labels(writer, "Give a node type a field named 'label'.")
     else:
@@ -92,7 +93,15 @@ def write_dgl_graph(
     warn_left_out(writer, fields | {str(r): own for r, own in links.items()}, used, "feat")
 
 
+def _features(data: Any) -> np.ndarray | None:
+    if "feat" not in data:
+        return None
+    return data["feat"].detach().float().unsqueeze(-1).flatten(1).numpy()
+
+
 def _set_labels(writer: GraphWriter, name: str, data: Any, kind: str | None) -> None:
     readings = read_label_array(data["label"], name, f"The label of '{name}'")
+    if (features := _features(data)) is not None:
+        refuse_copy(features, readings, f"the '{name}' features")
     split = partial(shipped_split, writer, name, kind, lambda own: as_split(masks_of(data), own))
     writer.set_labels(*readings.with_split(split))

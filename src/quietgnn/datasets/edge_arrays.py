@@ -8,6 +8,10 @@ import pandas as pd
 
 from quietgnn.datasets.base import parsing
 from quietgnn.datasets.label_arrays import as_numpy, named_sets, read_label_array
+from quietgnn.datasets.label_copies import refuse_copy
+from quietgnn.datasets.reverses import add_with_reverses
+from quietgnn.datasets.spellings import ClassCase
+from quietgnn.datasets.time_units import refuse_mixed_units
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import EdgeList, Relation, Split
 from quietgnn.graph.writer import GraphWriter
@@ -39,32 +43,55 @@ class EdgeFields(NamedTuple):
         return EdgeFields(*({r: own.get(name) for r, own in fields.items()} for name in self))
 
 
+def masked_relation(
+    fields: Mapping[Relation, Mapping[str, Any]], named: EdgeFields
+) -> Relation | None:
+    """Return the relation whose masks split the edges: the one with labels, or the only one."""
+    listed = [r for r in fields if not any(r == _reverse_of(other) for other in fields)]
+    predicted = [relation for relation in listed if named.labels in fields[relation]] or listed
+    has_masks = len(predicted) == 1 and "train_mask" in fields[predicted[0]]
+    return predicted[0] if has_masks else None
+
+
+def _reverse_of(relation: Relation) -> Relation:
+    return Relation(relation.target, f"rev_{relation.name}", relation.source)
+
+
 def write_relations(
     writer: GraphWriter,
     ends: Mapping[Relation, np.ndarray],
     reverse: bool,
     fields: EdgeFields,
     split: Any = None,
+    class_case: ClassCase | None = None,
 ) -> None:
     """With `reverse`, each gets its reverse, unless `ends` has that.
 
     A `split` is that of the one relation which has labels, or else of the only one.
     """
-    reverses = {own: Relation(own.target, f"rev_{own.name}", own.source) for own in ends}
+    reverses = {relation: _reverse_of(relation) for relation in ends}
     by_relation, listed = fields.by_relation(ends), [r for r in ends if r not in reverses.values()]
     predicted = [own for own in listed if by_relation[own].labels is not None] or listed
     if split is not None and len(predicted) != 1:
         raise QuietGNNError("A split needs the labels of one node type, or of one relation.")
+    times = {}
     for relation, given in by_relation.items():
         pairs, data = ends[relation], _data(relation, ends[relation].shape[1], given)
-        both_ways = reverse and reverses[relation] not in ends
-        add = writer.add_both_ways if both_ways else writer.add_relation
-        add(relation, pairs[0], pairs[1], data=data)
+        if "times" in data:
+            times[relation] = data["times"]
+        if reverse and reverses[relation] not in ends:
+            add_with_reverses(writer, relation, pairs, data)
+        else:
+            writer.add_relation(relation, pairs[0], pairs[1], data=data)
         sets = _sets(split, pairs.shape[1]) if split is not None and relation in predicted else None
         known = any(own is not None for own in (sets, given.times, given.labels, given.features))
         if known and relation in listed:  # A reverse holds only copies.
             edges = EdgeList(pairs, sets=sets, times=data.get("times"))
-            writer.add_edge_list(relation, _described(edges, relation, given))
+            writer.add_edge_list(relation, _described(edges, relation, given, class_case))
+    dated = [
+        relation for relation in times if _plain(by_relation[relation].times).dtype.kind == "M"
+    ]
+    refuse_mixed_units(times, dated)
 
 
 def _sets(split: Any, count: int) -> np.ndarray:
@@ -87,23 +114,34 @@ def _data(relation: Relation, count: int, given: EdgeFields) -> dict[str, np.nda
     return data
 
 
-def _described(edges: EdgeList, relation: Relation, given: EdgeFields) -> EdgeList:
+def _described(
+    edges: EdgeList, relation: Relation, given: EdgeFields, class_case: ClassCase | None
+) -> EdgeList:
     count = edges.pairs.shape[1]
     if given.features is not None:
         features = _numbers(given.features, "features", relation, count, np.float32)
         edges = edges._replace(features=features)
     if given.labels is None:
         return edges
-    readings = read_label_array(given.labels, relation.source, f"The labels of {relation}")
+    readings = read_label_array(
+        given.labels, relation.source, f"The labels of {relation}", class_case
+    )
     if (found := len(readings.classes.labels)) != count:
         raise QuietGNNError(f"There are {found} labels for the {count} edges of {relation}.")
+    if edges.features is not None:
+        refuse_copy(edges.features, readings, f"the features of {relation}")
     return edges._replace(**readings._asdict())
+
+
+def _plain(given: Any) -> np.ndarray:
+    """The values of pandas' times are in UTC, where NumPy would make objects of them."""
+    return as_numpy(given.values if isinstance(given, pd.Series | pd.Index) else given)
 
 
 def _numbers(given: Any, name: str, relation: Relation, count: int, dtype: type) -> np.ndarray:
     """A row for each edge if they are features, and else one value."""
     with parsing(what := f"The {name} of {relation}"), np.errstate(over="ignore"):
-        values = as_numpy(given.values if isinstance(given, pd.Series) else given)
+        values = _plain(given)
         if values.dtype.kind == "M":
             values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         if values.dtype.kind not in "fiub" or values.shape[:1] != (count,):

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quietgnn.datasets.base import Dataset, parsing, require_files
+from quietgnn.datasets.compression import open_member
 from quietgnn.datasets.splits import random_split
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import UNLABELLED, Relation, Split
@@ -63,7 +64,7 @@ class HGB(Dataset):
             return paths[_MEMBERS.index(member)].read_bytes()
         with parsing(paths[0]), zipfile.ZipFile(paths[0]) as archive:
             names = {PurePosixPath(name).name: name for name in archive.namelist()}
-            return archive.read(names[member])
+            return open_member(archive, names[member]).read()
 
     def _table(self, member: str) -> pd.DataFrame:
         return pd.read_csv(

@@ -14,6 +14,7 @@ import torch
 from quietgnn.datasets.base import parsing
 from quietgnn.datasets.labels import NamedLabels, Warn, encode_labels
 from quietgnn.datasets.readings import Readings, read_labels
+from quietgnn.datasets.spellings import ClassCase
 from quietgnn.datasets.splits import SET_NAMES, complete_split
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Split
@@ -21,12 +22,15 @@ from quietgnn.graph.graph import Split
 MASKS = {"train": ("train_mask",), "validation": ("val_mask", "valid_mask"), "test": ("test_mask",)}
 MASK_FIELDS = [name for names in MASKS.values() for name in names]
 _NUMBERS = "floating", "integer", "mixed-integer-float"
+PYTHON_CASE_KEY = "give class_case='{}'"
 
 
-def read_label_array(raw: Any, node_type: str, origin: str) -> Readings:
+def read_label_array(
+    raw: Any, node_type: str, origin: str, case: ClassCase | None = None
+) -> Readings:
     with parsing(origin):
         count = raw.shape[0] if hasattr(raw, "shape") else len(raw)
-        classes = partial(_classes, raw, origin)
+        classes = partial(_classes, raw, origin, case)
         return read_labels(node_type, count, origin, classes, lambda _: _amounts(raw, origin))
 
 
@@ -90,12 +94,16 @@ def as_numpy(array: Any) -> np.ndarray:
     return np.asarray(array) if isinstance(array, np.matrix) else array
 
 
-def _classes(raw: Any, origin: str, warn: Warn) -> tuple[np.ndarray, list[str]]:
+def _classes(
+    raw: Any, origin: str, case: ClassCase | None, warn: Warn
+) -> tuple[np.ndarray, list[str]]:
     named = NamedLabels(
         "the labels",
         warn,
         order=lambda names: np.asarray(pc.sort_indices(names)),
         key="put None in its place",
+        case=case,
+        case_key=PYTHON_CASE_KEY,
     )
     raw = as_numpy(raw) if np.ma.is_masked(raw) else raw
     if (lists := _name_lists(raw)) is not None:
@@ -109,6 +117,10 @@ def _classes(raw: Any, origin: str, warn: Warn) -> tuple[np.ndarray, list[str]]:
     numbers, names = encode_labels(labels, origin)
     if len(names) == 1:
         raise QuietGNNError(f"The labels have the one class {names[0]}, since -1 is unlabelled.")
+    if numbers.ndim == 1:
+        unlabelled = labels.ravel()[numbers < 0].astype(float)
+        for value in np.unique(unlabelled[unlabelled < -1]):
+            warn(f"{value:g} is taken as no label. If it is a class, give the labels as text.")
     return numbers, names
 
 

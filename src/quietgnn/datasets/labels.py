@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +25,11 @@ from quietgnn.datasets.cells import (
     lookup,
     ordered,
     share,
+    spaced,
     texts,
     without,
 )
+from quietgnn.datasets.spellings import ClassCase, class_spelling, match, twins
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import UNLABELLED
 
@@ -38,14 +41,18 @@ _PERHAPS_NULL = (
 _AMOUNT = r"^[-+]?\p{Sc}?[\d.,]*\d([eE][-+]?\d+)? ?[%\p{Sc}]?$"
 _THOUSANDS = r"^-?\p{Sc}?\d{1,3}(,\d{3})*(\.\d+)?$"
 _MOST_WHOLE_CLASSES = 20
+_IGNORED = (-99, -100, -999, -9999)
+"""Usual numbers for no label. The second is that of torch's losses."""
 
 Warn = Callable[[str], None]
 
 
 def encode_labels(raw: np.ndarray, origin: str) -> tuple[np.ndarray, list[str]]:
-    """Labels as a `Target` holds them, and the class names. NaN or a negative is unlabelled."""
+    """Return labels as a `Target` holds them, and the class names. NaN and -1 are unlabelled."""
     values = raw.reshape(len(raw), -1).astype(np.float64 if raw.dtype.kind == "f" else np.int64)
     known = values.min(1) >= 0
+    if values.shape[1] == 1:
+        known |= np.isin(values[:, 0], _negative_classes(values[:, 0], origin))
     found = np.unique(values[known])
     if values.shape[1] > 1:
         if not np.isin(found, (0, 1)).all():
@@ -55,6 +62,24 @@ def encode_labels(raw: np.ndarray, origin: str) -> tuple[np.ndarray, list[str]]:
         raise QuietGNNError(f"{origin} holds {odd[0]:g}, but classes must be whole numbers.")
     labels = np.where(known, np.searchsorted(found, values[:, 0]), UNLABELLED)
     return labels, [str(int(value)) for value in found]
+
+
+def _negative_classes(values: np.ndarray, origin: str) -> np.ndarray:
+    classes = np.unique(values[values < UNLABELLED])
+    if -2 in classes and (values == UNLABELLED).any():
+        raise QuietGNNError(
+            f"{origin} holds both -2 and -1, so -1 may be a class, or mean no label. Give the "
+            "classes as text, as with labels.astype(str), and None where there is no label."
+        )
+    return classes[:0] if len(classes) == 1 and classes[0] in _IGNORED else classes
+
+
+def are_surely_amounts(values: np.ndarray) -> bool:
+    """Whether they are too many to be learned as classes, as most have a row or two each."""
+    known = values[~np.isnan(values)]
+    kinds = np.unique(known)
+    rows_a_value = 4 if (kinds % 1).any() else 2
+    return len(kinds) > min(MOST_CLASSES, max(_MOST_WHOLE_CLASSES, len(known) / rows_a_value))
 
 
 def looks_like_amounts(values: np.ndarray) -> bool:
@@ -79,6 +104,12 @@ class NamedLabels:
     order: Callable[[Cells], np.ndarray] = ordered
     key: str = "type {}"
     """How to have more values taken as unlabelled."""
+    case: ClassCase | None = None
+    """Without it, classes that differ only in case are refused."""
+    case_key: str = "type dataset.class_case={}"
+    """How to give `case`."""
+    old_rules: bool = False
+    """Whether spellings are merged as they were for a run that an earlier release saved."""
 
     def read(self, cells: Cells, nodes: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
         """`nodes` has the node of each cell. Returns as `encode_labels` does."""
@@ -127,14 +158,17 @@ class NamedLabels:
     def _classes(self, values: Cells) -> tuple[list[str], np.ndarray]:
         spellings, numbers = distinct(values)
         known = pa.array(self.known, pa.large_string())
-        new, _ = commonest(values.filter((lookup(spellings, known) < 0)[numbers]))
+        spelling = class_spelling(self.case, self.old_rules)
+        place_in = lookup if self.old_rules else partial(match, spelling=spelling)
+        new, _ = commonest(values.filter((place_in(spellings, known) < 0)[numbers]), spelling)
         names = pa.concat_arrays([known, new.take(self.order(new))])
         if not 2 <= len(names) <= MOST_CLASSES:
             raise QuietGNNError(
                 f"{self.origin} has {len(names):,} distinct value(s). Labels must be 2 to "
                 f"{MOST_CLASSES:,} classes."
             )
-        places = lookup(spellings, names)
+        self._refuse_case_twins(names)
+        places = place_in(spellings, names)
         if len(other := np.flatnonzero(pc.not_equal(spellings, names.take(places)))):
             self.warn(
                 f"In {self.origin}, '{spellings[other[0]]}' is taken as '{names[places[other[0]]]}'"
@@ -145,13 +179,23 @@ class NamedLabels:
         self._doubt_kinship(new, len(values))
         return names.to_pylist(), places[numbers]
 
+    def _refuse_case_twins(self, names: pa.Array) -> None:
+        if self.case or self.old_rules:
+            return
+        if found := twins(names, pc.utf8_lower(spaced(names))):
+            raise QuietGNNError(
+                f"{self.origin} has the classes '{found[0]}' and '{found[1]}', which differ only "
+                f"in case. If they are one, {self.case_key.format('merge')}. If they are two, "
+                f"{self.case_key.format('keep')}."
+            )
+
     def _doubt_kinship(self, names: pa.Array, labels: int) -> None:
         """Of classes that may be one, that may be lists, or that may be the nodes' own names."""
-        spelt, (_, groups) = names.to_pylist(), distinct(likeness(names))
-        if len(twins := np.flatnonzero(groups == np.bincount(groups, minlength=1).argmax())) > 1:
+        spelt = names.to_pylist()
+        if self.case != "keep" and (alike := twins(names, likeness(names))):
             self.warn(
-                f"In {self.origin}, '{spelt[twins[0]]}' and '{spelt[twins[1]]}' are taken as two "
-                "classes. If they are one, spell them alike."
+                f"In {self.origin}, '{alike[0]}' and '{alike[1]}' are taken as two classes. If "
+                "they are one, spell them alike."
             )
         parts = [frozenset(re.split(r"\s*[\s/+&,;]\s*", name)) for name in spelt]
         classes, uses = set(spelt), Counter(parts)

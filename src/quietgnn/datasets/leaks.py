@@ -7,6 +7,7 @@ MOST_NODES = 5000
 _LEAST_NODES, _LEAST_NODES_A_VALUE = 20, 4
 _ERRORS_LEFT = 0.01
 _MOST_COLUMNS = 256
+_LEAST_CORRELATION = 0.9999
 
 
 def gives_away(values: np.ndarray, classes: np.ndarray, has_order: bool) -> bool:
@@ -32,6 +33,13 @@ def leaking_column(rows: np.ndarray, classes: np.ndarray) -> int | None:
     return next((own for own in columns if gives_away(rows[:, own], classes, True)), None)
 
 
+def follows_amounts(values: np.ndarray, amounts: np.ndarray) -> bool:
+    """Whether the values are the amounts on another scale, as cents are of euros."""
+    if len(amounts) < _LEAST_NODES or not (np.ptp(values) and np.ptp(amounts)):
+        return False
+    return bool(abs(np.corrcoef(values, amounts)[0, 1]) > _LEAST_CORRELATION)
+
+
 def spread(nodes: np.ndarray) -> np.ndarray:
     """At most `MOST_NODES` of them."""
     return nodes[:: 1 + len(nodes) // MOST_NODES]
@@ -39,6 +47,6 @@ def spread(nodes: np.ndarray) -> np.ndarray:
 
 def warning(feature: str) -> str:
     return (
-        f"{feature} gives the label away: it alone classifies the training nodes. If it will not "
+        f"{feature} gives the label away: it alone predicts the training set. If it will not "
         "be known when you predict, remove it."
     )

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from quietgnn.datasets.base import Dataset
+from quietgnn.datasets.targets import warnings_for
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, checksum, making, verify
-from quietgnn.graph.disk import FORMAT, verify_parts
+from quietgnn.graph.disk import FORMAT, open_graph, verify_parts
 from quietgnn.graph.writer import GraphWriter
 from quietgnn.tracking.console import Console
 
@@ -45,6 +46,7 @@ def write_prepared(write: Callable[[GraphWriter], None], work_dir: Path) -> Path
             return manifest
 
         build_once(folder, FORMAT, move)
-    for warning in manifest["warnings"]:
+    # What is said of the labels waits for a job, whose task says whether they are classes.
+    for warning in warnings_for(open_graph(folder), None):
         writer.console.warn(warning)
     return folder.absolute()

@@ -16,9 +16,10 @@ from quietgnn.config.components import build
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import Config
 from quietgnn.datasets.base import warn_of
+from quietgnn.datasets.time_units import refuse_changed_unit
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once
-from quietgnn.graph.graph import UNLABELLED, Graph, Split, Target
+from quietgnn.graph.graph import UNLABELLED, Graph, Relation, Split, Target
 from quietgnn.job.build import make_goal, make_graph, open_prepared
 from quietgnn.job.inputs import Inputs, split_among
 from quietgnn.job.resume import all_keys, has_checkpoint
@@ -63,6 +64,8 @@ class WarmStart:
         inputs, runtime, goal = self.inputs, self.runtime, make_goal(self.config)
         graph = open_prepared(build(self.config.dataset).like(inputs.encoding), runtime)
         graph, saved = inputs.conform(graph), inputs.edges
+        if saved and saved["split"] == "time":
+            refuse_changed_unit(graph, Relation(*saved["relation"]), saved["cuts"])
         name = "/".join(saved["relation"]) if saved else inputs.manifest["task"]["type"]
         goal = replace(goal, name=goal.name or name, cuts=saved["cuts"] if saved else ())
         graph = inputs.conform(goal.aim(graph, runtime.work_dir))

@@ -6,6 +6,10 @@ import pandas as pd
 
 _FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"[+-]?\d+(\.\d+)?"
+ESCAPED = f"^'{_FORMULA}"
+"""Matches a cell to which `as_text` has added an apostrophe."""
+NEEDS_NO_ESCAPE = rf"^('*([^'=+\-@\t\r]|$)|{_NUMBER}$)"
+"""Matches a cell that `as_text` leaves as it is."""
 
 
 def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
@@ -16,7 +20,7 @@ def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
 def read_csv(path: Path) -> pd.DataFrame:
     """What `write_csv` was given, all as text."""
     table = pd.read_csv(path, dtype=str, na_filter=False, header=None)
-    table = table.apply(lambda cells: cells.mask(cells.str.match(f"'{_FORMULA}"), cells.str[1:]))
+    table = table.apply(lambda cells: cells.mask(cells.str.match(ESCAPED), cells.str[1:]))
     return table[1:].set_axis(table.iloc[0].tolist(), axis=1).reset_index(drop=True)
 
 

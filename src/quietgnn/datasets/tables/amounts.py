@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quietgnn.datasets.cells import Cells, commonest, count, sample, share
+from quietgnn.datasets.cells import Cells, commonest, count, folded, sample, share
 
 _AMOUNT = (
     r"^(?P<open>\(?)(?P<sign>[-+]?) ?(?P<before>[A-Z]{0,3}\p{Sc}|[A-Z]{3} |) ?(?P<minus>-?)"
@@ -35,7 +35,7 @@ def strip_units(cells: Cells) -> Amounts:
     opening, sign, before, minus, digits, after, closing = found.flatten()
     factors, after = _magnitudes(cells, before, after)
     units = pc.utf8_trim_whitespace(_joined(before, after)).fill_null("")
-    names, counts = commonest(units)
+    names, counts = commonest(units, folded)
     unit = names[0].as_py() if len(names) else ""
     if counts[1:].sum() > _MOST_OTHER_UNITS * counts.sum():
         return Amounts(cells)

@@ -10,17 +10,21 @@ import numpy as np
 
 from quietgnn.datasets.arrays import choose_target, set_no_labels
 from quietgnn.datasets.cells import Cells
+from quietgnn.datasets.label_copies import refuse_copy
 from quietgnn.datasets.labels import NamedLabels
 from quietgnn.datasets.readings import Readings
 from quietgnn.datasets.splits import choose_split, shipped_split
-from quietgnn.datasets.tables.columns import Columns, column_parts
+from quietgnn.datasets.tables.columns import Columns, Supervision, column_parts
+from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.edge_columns import EdgeColumns
 from quietgnn.datasets.tables.edges import LEAST_RUN, write_edges
 from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.feature_files import file_part
 from quietgnn.datasets.tables.features import Part, write_features
+from quietgnn.datasets.tables.implied_nodes import ImpliedNodes
 from quietgnn.datasets.tables.meta import UNNAMED_TYPE, Meta
-from quietgnn.datasets.tables.nodes import ImpliedNodes, Nodes, TableNodes, header_of
+from quietgnn.datasets.tables.nodes import Nodes, TableNodes, header_of
+from quietgnn.datasets.tables.revisions import REVISION, has_old_rules
 from quietgnn.datasets.tables.sheet import Opener, Role
 from quietgnn.datasets.tables.targets import Annotations
 from quietgnn.datasets.targets import names_of
@@ -37,6 +41,7 @@ class Options(NamedTuple):
     fitted: dict[str, Any] | None = None
     """The encoding of an earlier copy, which this one follows. It then needs no labels."""
     unlabelled_advice: str = NamedLabels.key
+    case_advice: str = NamedLabels.case_key
 
 
 class Assembly:
@@ -48,10 +53,16 @@ class Assembly:
             names = meta.unnamed()
             if options.target == UNNAMED_TYPE:
                 names.pop("type", None)
-            writer.encoding = {"names": names}
+            writer.encoding = {"revision": REVISION, "names": names, "class_case": meta.class_case}
+            # A table of pairs to predict is read as these are.
+            writer.encoding["text"] = {"encoding": meta.encoding, "separator": meta.separator}
+        self._old_rules = has_old_rules(writer.encoding)
+        self._day_style = DayStyle(meta.day_first, meta.year_first)
         self._meta = meta = meta.named(writer.encoding.get("names", {}))
         self._tables = tables = {
-            spec.ntype: TableNodes(spec, opener(spec.file_name, header_of(spec)), writer.warn)
+            spec.ntype: TableNodes(
+                spec, opener(spec.file_name, header_of(spec)), writer.warn, self._old_rules
+            )
             for spec in meta.node_data
             if spec.file_name
         }
@@ -69,14 +80,14 @@ class Assembly:
                 own,
                 writer,
                 not self._labelled or options.target in names_of(own.relation),
-                meta.day_first,
+                self._day_style,
                 self._named_labels,
             )
             for own in self._ends
         ]
         self._nodes: dict[str, Nodes] = {
             spec.ntype: tables.get(spec.ntype)
-            or ImpliedNodes(spec, self._ids_of(spec.ntype), writer.warn)
+            or ImpliedNodes(spec, partial(self._ids_of, spec.ntype), writer.warn, self._old_rules)
             for spec in meta.node_data
         }
 
@@ -96,13 +107,15 @@ class Assembly:
                 said += f", {len(target.labelled()):,} labelled in {origin}{several}"
             writer.notes.append(said)
             if table:
-                parts = self._parts(table, target)
+                parts = self._parts(table, readings if target else None)
             # A run that was trained without the file that lies there goes on without it.
             known_file = self._fitting or name in writer.encoding.get("long_form", {})
             if (file := own.spec.feature_file) and (known_file or ".json" not in file.lower()):
                 parts.append(
                     file_part(writer, own, self._opener, folder / file, self._meta.encoding)
                 )
+                if readings and target and self._fitting:
+                    refuse_copy(parts[-1].matrix, readings, file, own.rows)
             write_features(writer, name, own.rows, parts)
         write_edges(writer, self._edge_columns, self._nodes, self._meta.reverse)
         if readings:
@@ -124,7 +137,7 @@ class Assembly:
         if spec.label_file and found and found[0].has_labels:
             self._writer.warn(f"{spec.label_file} is left out, since {spec.file_name} has labels.")
         elif spec.label_file:
-            found.append(Annotations.open(spec, self._opener))
+            found.append(Annotations.open(spec, self._opener, self._writer.warn, self._old_rules))
         if spec.split_field and self._fitting and all(own.split_column is None for own in found):
             for own in found:
                 own.sheet.require(Role([spec.split_field]))
@@ -134,16 +147,20 @@ class Assembly:
         for ends in self._ends:
             if sides := [end for end in (0, 1) if ends.relation[2 * end] == name]:
                 for run in ends.runs(4 * LEAST_RUN):
-                    yield from (run.ids[end] for end in sides)
+                    for end in sides:
+                        ends.refuse_nulls(run, end)
+                        yield run.ids[end]
         yield from (own.ids() for own in self._annotations[name])
 
-    def _parts(self, nodes: TableNodes, target: Target | None) -> list[Part]:
+    def _parts(self, nodes: TableNodes, readings: Readings | None) -> list[Part]:
         options, fitting = self._options, self._fitting
-        known = None
-        if target and fitting and options.split != "time":
-            known = choose_split(target, options.split)
+        supervision = None
+        if readings and fitting and options.split != "time":
+            split = choose_split(readings.likelier, options.split).split
+            assert split is not None
+            supervision = Supervision(readings, split.train)
         columns = Columns.of(nodes, self._meta, options.categories, fitting)
-        parts = column_parts(self._writer, columns, self._meta.day_first, known)
+        parts = column_parts(self._writer, columns, self._day_style, supervision)
         nodes.warn_of_clashes(parts)
         return list(parts.values())
 
@@ -166,12 +183,14 @@ class Assembly:
             name := encoding["target"] and choose_target([*self._nodes], encoding["target"], ())
         ):
             return None, ""
+        count = len(self._nodes[name].ids)
         try:
             if name in self._labelled:
                 return self._read_labels(name)
         except QuietGNNError as error:
             self._writer.warn(f"The labels are left out. {error}")
-        return Readings(Target(name, np.full(len(self._nodes[name].ids), UNLABELLED), (), None)), ""
+            return Readings.none(name, count, str(error)), ""
+        return Readings(Target(name, np.full(count, UNLABELLED), (), None)), ""
 
     def _named_labels(self, own: Annotations, known: Sequence[str] = ()) -> NamedLabels:
         return NamedLabels(
@@ -181,6 +200,9 @@ class Assembly:
             known,
             decimal_commas=own.sheet.separator not in (",", None),
             key=self._options.unlabelled_advice,
+            case=self._meta.class_case or self._writer.encoding.get("class_case"),
+            case_key=self._options.case_advice,
+            old_rules=self._old_rules,
         )
 
     def _read_labels(self, name: str) -> tuple[Readings, str]:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from quietgnn.datasets import leaks
-from quietgnn.datasets.cells import distinct
+from quietgnn.datasets.cells import distinct, is_text, list_separator
+from quietgnn.datasets.label_copies import copied_column, names_the_classes, refuse_copy
+from quietgnn.datasets.readings import Readings
+from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.drift import drift, profile
 from quietgnn.datasets.tables.features import Encoder, Part
 from quietgnn.datasets.tables.meta import Meta
@@ -51,30 +55,38 @@ class Columns(NamedTuple):
         return cls(spec.ntype, sheet, nodes.table, nodes.rows, numbers, chosen, named, others)
 
 
+class Supervision(NamedTuple):
+    """What the rules of a labelled table are learned from, and held against."""
+
+    readings: Readings
+    training: np.ndarray
+    """The nodes or edges of the training set."""
+
+
 def column_parts(
-    writer: GraphWriter, columns: Columns, day_first: bool | None, target: Target | None
+    writer: GraphWriter, columns: Columns, day_style: DayStyle, supervision: Supervision | None
 ) -> Mapping[int, Part]:
-    """By column. `target` has the labels and their split, if rules are to be learned from those."""
+    """Return each used column's features. A later copy has its rules, and needs no supervision."""
     name, sheet, table, rows = columns[:4]
     numbers = Numbers(sheet, table, list(columns.numbers), writer.warn)
-    training = target.labelled() if target else np.arange(len(rows))
-    if target and target.split:
-        training = np.intersect1d(target.split.train, training, assume_unique=True)
+    readings, training = supervision or (None, np.arange(len(rows)))
     known, profiles = (writer.encoding.setdefault(key, {}) for key in ("rules", "profiles"))
     if not (later := writer.encoding.get("fitted")):
-        fitter = Fitter(table, numbers, rows[training], day_first, columns.chosen, writer.warn)
-        known[name], profiles[name] = _fit(fitter, columns), {}
+        fitter = Fitter(table, numbers, rows[training], day_style, columns.chosen, writer.warn)
+        known[name], profiles[name] = _fit(fitter, columns, readings), {}
     rules = known.get(name, {})
-    encoder = Encoder(sheet, table, numbers, day_first, writer.warn)
+    encoder = Encoder(sheet, table, numbers, day_style, writer.warn)
     writer.notes += describe(rules)
 
     places, parts = {own: number for number, own in enumerate(sheet.columns)}, {}
-    labels = target.labels if target and target.class_names else None
+    target = readings and readings.likelier
     for title, rule in rules.items():
         if "unused" in rule:
             continue
         column = places[title] if title in places else sheet.require(Role([title]))
         part = parts[column] = encoder.part(column, rule)
+        if readings and kind_of(rule) == "fill":
+            refuse_copy(part.matrix, readings, f"the lists in '{title}' of {sheet.title}", rows)
         if not later:
             profiles[name][title] = profile(part, rule)
         elif change := drift(
@@ -82,7 +94,7 @@ def column_parts(
         ):
             writer.warn(f"'{title}' of '{name}' has drifted: {change}.")
         some = leaks.spread(training)
-        if labels is not None and _gives_away(columns, column, rule, part, labels, some):
+        if target and _gives_away(columns, column, rule, part, target, some):
             writer.warn(leaks.warning(f"'{title}' of {sheet.title}"))
     if later:
         titles = (sheet.columns[own] for own in columns.numbers if own not in parts)
@@ -103,7 +115,7 @@ def _feature_columns(nodes: TableNodes, meta: Meta) -> list[int]:
     return [column for column in range(len(sheet.columns)) if column not in nodes.taken]
 
 
-def _fit(fitter: Fitter, columns: Columns) -> dict[str, Rule]:
+def _fit(fitter: Fitter, columns: Columns, readings: Readings | None) -> dict[str, Rule]:
     """By column. The rule of one that is left out has only the reason."""
     sheet, rules = columns.sheet, dict[str, Rule]()
     for column in columns.numbers:
@@ -111,6 +123,9 @@ def _fit(fitter: Fitter, columns: Columns) -> dict[str, Rule]:
             rules[f"column {column + 1}"] = {"unused": "no name"}
         elif name in rules:
             raise QuietGNNError(f"{sheet.name} has two columns named '{name}'. Keep one.")
+        elif readings and _is_copy(fitter.numbers, columns, column, readings):
+            fitter.warn(f"'{name}' of {sheet.title} is a copy of the labels, and is left out.")
+            rules[name] = {"unused": "a copy of the labels"}
         else:
             rules[name] = fitter.rule(column, name, column in columns.categories)
     for column in columns.others:
@@ -118,10 +133,26 @@ def _fit(fitter: Fitter, columns: Columns) -> dict[str, Rule]:
     return rules
 
 
+def _is_copy(numbers: Numbers, columns: Columns, column: int, readings: Readings) -> bool:
+    cells = columns.table.column(column)
+    with suppress(QuietGNNError, pa.ArrowException):  # Its own rule names what is wrong with it.
+        if pa.types.is_boolean(cells.type) or numbers.mostly_numeric(column):
+            values = numbers.values(column)[:, None]
+            if copied_column(values, readings, columns.rows) is not None:
+                return True
+        if readings.classes.class_names:
+            several = readings.classes.multi_label and is_text(cells)
+            separator = list_separator(cells) if several else None
+            return names_the_classes(cells, columns.rows, separator, readings.classes)
+    return False
+
+
 def _gives_away(
-    columns: Columns, column: int, rule: Rule, part: Part, labels: np.ndarray, some: np.ndarray
+    columns: Columns, column: int, rule: Rule, part: Part, target: Target, some: np.ndarray
 ) -> bool:
-    rows, kind = columns.rows[some], kind_of(rule)
+    rows, kind, labels = columns.rows[some], kind_of(rule), target.labels
+    if not target.class_names:
+        return kind == "mean" and leaks.follows_amounts(part.matrix[rows, 0], labels[some])
     if kind in ("categories", "words"):
         values = distinct(columns.sheet.names_in(columns.table.select([column]).take(rows), 0))[1]
         return leaks.gives_away(values, labels[some], has_order=False)

@@ -1,8 +1,8 @@
 """Dates and times: how they are spelt, and the features that they give."""
 
 import re
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,46 +10,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quietgnn.datasets.cells import Cells, distinct, is_text, sample, share
+from quietgnn.datasets.tables.days import DAY, Days, DayStyle, parse, read_days
 from quietgnn.datasets.tables.numbers import known
 from quietgnn.datasets.tables.sheet import Sheet
 
-DAY = 86_400
 CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7 * DAY, "time of day": DAY}
+_WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)\pL*,? )?"
 _LOOKS = (
-    r"^(\d{1,4}[-/. ](\d{1,2}|\pL{3,9})[-/. ]\d{1,4}|\d{4}-\d\d$|\pL{3,9} (\d{1,2}, )?\d{4})"
-    r"([ T]\d|$)"
+    rf"^{_WEEKDAY}"
+    r"(\d{1,4}[-/. ](\d{1,2}|\pL{3,9})[-/. ]\d{1,4}|\d{4}-\d\d$|\pL{3,9} (\d{1,2}, )?\d{4})"
+    r"(,? \d|T\d|$)"
 )
-_DAYS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y"),
+_DAY_AND_CLOCK = (
+    rf"^{_WEEKDAY}(?P<day>.*?)"
+    r"(?:(?:,? +|T)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>(?i:[ap]m))? ?(?:Z|UTC|GMT)?"
+    r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?(?: UTC)?)?$"
 )
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_TRIED = 100
 _DATE_NAME = r"(?i:(^|[\W_])(date|born|since|joined|created)([\W_]|$)|_(at|on)$)|[a-z]Date$"
 _SERIAL_DAYS = 10_000, 60_000
 """A spreadsheet's numbers for the days from 1927 to 2064."""
+_OLD_FIRST_YEAR = 1969
 
 
 class Dates(NamedTuple):
     seconds: np.ndarray
     """Since 1970 in UTC, and NaN where there is no date."""
-    day_first: bool | None = None
-    """The order that cells such as 31/01/2024 have, if there are any."""
-    doubtful: str | None = None
-    """A cell such as 01/02/2024, if nothing settles the order."""
+    style: DayStyle
+    """The given style, with what the column has settled."""
+    doubt: str | None = None
+    """Why the dates could be read in two ways, and what to write, if nothing settles it."""
     unread: Cells = ()
     """The cells that are neither blank nor dates."""
 
     def refuse_doubt(self, sheet: Sheet, column: int) -> None:
-        if self.doubtful:
-            raise sheet.error(
-                0,
-                f"in '{sheet.columns[column]}', either the day or the month of {self.doubtful} "
-                "could be first. Write dates as 2024-01-31, or in a meta.yaml day_first: true or "
-                "false.",
-            )
+        if self.doubt:
+            raise sheet.error(0, f"in '{sheet.columns[column]}', {self.doubt}")
 
 
 def looks_like_dates(cells: Cells) -> bool:
@@ -64,52 +60,63 @@ def look_like_serials(name: str, values: np.ndarray) -> bool:
     return bool(re.search(_DATE_NAME, name) and ((first <= values) & (values <= last)).all())
 
 
-def read_dates(cells: Cells, day_first: bool | None) -> Dates:
-    """`day_first` is for where the column itself does not settle the order."""
+def read_later_dates(cells: Cells, given: DayStyle, saved: Mapping[str, Any]) -> Dates:
+    """Read a column in its `saved` style, unless the user has `given` another.
+
+    A style without a first year was saved by the old rules, which kept only whole seconds.
+    """
+    is_old = "first_year" not in saved
+    style = DayStyle(
+        saved.get("day_first") if given.day_first is None else given.day_first,
+        saved.get("year_first", False) if given.year_first is None else given.year_first,
+        saved.get("first_year", _OLD_FIRST_YEAR),
+    )
+    dates = read_dates(cells, style)
+    return dates._replace(seconds=np.floor(dates.seconds)) if is_old else dates
+
+
+def read_dates(cells: Cells, style: DayStyle) -> Dates:
+    """`style` is for what the column itself does not settle."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        times = pc.cast(cells, pa.timestamp("s", getattr(cells.type, "tz", None)), safe=False)
-        return Dates(np.asarray(pc.cast(times, pa.int64()).to_numpy(), float))
-    values, numbers = distinct(known(cells).fill_null(""))
-    spelt = values.to_pandas()
-    common = _parse(spelt, ["ISO8601", *_with_times(_DAYS)], np.full(len(spelt), np.nan))
-    days, months = (_parse(spelt, _with_times(own), common) for own in (_DAY_FIRST, _MONTH_FIRST))
-    lead, doubtful = int(np.isnan(months).sum() - np.isnan(days).sum()), None
-    if lead:
-        day_first = lead > 0
-    elif day_first is None and len(differing := np.flatnonzero(abs(days - months) > 0)):
-        doubtful = spelt[differing[0]]
-    seconds = (days if day_first else months)[numbers]
-    unread = known(cells).filter(np.isnan(seconds)).drop_null()
-    return Dates(seconds, day_first, doubtful, unread)
+        times = pc.cast(cells, pa.timestamp("us", getattr(cells.type, "tz", None)), safe=False)
+        return Dates(np.asarray(pc.cast(times, pa.int64()).to_numpy(), float) / 1e6, style)
+    cells = known(cells)
+    values, numbers = distinct(cells.fill_null(""))
+    seconds = parse(values.to_pandas(), ["ISO8601"])
+    others = np.flatnonzero(np.isnan(seconds))
+    days = _read_other_spellings(values.take(others), style)
+    seconds[others] = days.seconds
+    seconds = seconds[numbers]
+    return Dates(seconds, days.style, days.doubt, cells.filter(np.isnan(seconds)).drop_null())
 
 
-def _with_times(days: tuple[str, ...]) -> list[str]:
-    return [day + time for time, day in product(_TIMES, days)]
+def _read_other_spellings(values: pa.Array, style: DayStyle) -> Days:
+    """Each is a day, and perhaps a time of day. The days are few, and are read once each."""
+    parts = pc.extract_regex(values, _DAY_AND_CLOCK)
 
+    def text(name: str) -> pa.Array:
+        return pc.struct_field(parts, name).fill_null("")
 
-def _parse(spelt: pd.Series, formats: list[str], seconds: np.ndarray) -> np.ndarray:
-    """`seconds`, with the gaps filled that these formats fit."""
-    seconds = seconds.copy()
-    for form in formats:
-        if not len(left := np.flatnonzero(np.isnan(seconds) & (spelt != ""))):
-            break
-        if not np.isnan(_seconds(spelt.iloc[left[:: 1 + len(left) // _TRIED]], form)).all():
-            seconds[left] = _seconds(spelt.iloc[left], form)
-    return seconds
+    def number(name: str) -> np.ndarray:
+        digits = pc.utf8_lpad(pc.replace_substring(text(name), ",", "."), 1, "0")
+        return np.asarray(pc.cast(digits, pa.float64()))
 
-
-def _seconds(spelt: pd.Series, form: str) -> np.ndarray:
-    # pandas would read "now" and "today" from the clock.
-    times = pd.to_datetime(spelt.where(spelt.str.contains(r"\d")), "coerce", utc=True, format=form)
-    whole = times.dt.tz_localize(None).to_numpy("datetime64[s]")
-    return np.where(np.isnat(whole), np.nan, whole.astype(np.int64))
+    spellings, numbers = distinct(text("day"))
+    days = read_days(spellings.to_pandas(), style)
+    half = pc.utf8_lower(text("half"))
+    hours = np.where(pc.equal(half, ""), number("hour"), number("hour") % 12)
+    hours += 12 * np.asarray(pc.equal(half, "pm"))
+    zone_minutes = 60 * number("zone_hour") + number("zone_minute")
+    minutes = number("minute") + np.where(pc.equal(text("sign"), "-"), zone_minutes, -zone_minutes)
+    clock = 3600 * hours + 60 * minutes + number("second")
+    return days._replace(seconds=days.seconds[numbers] + clock)
 
 
 def cycles_in(seconds: np.ndarray) -> list[str]:
-    """Those in which the times differ."""
+    """Return the names of the cycles in which the times differ."""
     days = seconds // DAY
     phases = pd.to_datetime(days, unit="D").day_of_year, days % 7, seconds % DAY
-    return [name for name, own in zip(CYCLES, phases, strict=True) if own.min() < own.max()]
+    return [name for name, phase in zip(CYCLES, phases, strict=True) if phase.min() < phase.max()]
 
 
 def cycle_features(seconds: np.ndarray, cycles: list[str]) -> np.ndarray:

@@ -10,15 +10,18 @@ import pyarrow as pa
 from quietgnn.capacity import require_memory
 from quietgnn.datasets.labels import NamedLabels
 from quietgnn.datasets.readings import Readings
-from quietgnn.datasets.tables.columns import Columns, column_parts
-from quietgnn.datasets.tables.dates import looks_like_dates, read_dates
+from quietgnn.datasets.tables.columns import Columns, Supervision, column_parts
+from quietgnn.datasets.tables.dates import looks_like_dates, read_dates, read_later_dates
+from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.features import dense_rows
 from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.revisions import has_old_rules
 from quietgnn.datasets.tables.sheet import Role, role
 from quietgnn.datasets.tables.targets import Annotations
+from quietgnn.datasets.time_units import UNITS_A_SECOND
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import EdgeList, Split
+from quietgnn.graph.graph import EdgeList, Target
 from quietgnn.graph.writer import GraphWriter
 
 _USUAL = {
@@ -36,10 +39,10 @@ class EdgeColumns:
         ends: Ends,
         writer: GraphWriter,
         predicted: bool,
-        day_first: bool | None,
+        day_style: DayStyle,
         named: Callable[[Annotations], NamedLabels],
     ) -> None:
-        self.ends, self._writer, self._day_first, self._named = ends, writer, day_first, named
+        self.ends, self._writer, self._day_style, self._named = ends, writer, day_style, named
         spec, sheet, self._later = ends.spec, ends.sheet, bool(writer.encoding.get("fitted"))
         self._lists = writer.encoding.setdefault("edge_lists", [])
         predicted = str(ends.relation) in self._lists if self._later else predicted
@@ -75,6 +78,13 @@ class EdgeColumns:
             data["times"] = self._times(self._time)[rows]
             self._refuse(np.isnan(data["times"]), self._time, rows, "no time")
         return data
+
+    @property
+    def has_seconds(self) -> bool:
+        """Whether its times are known to be seconds since 1970."""
+        if self._time is None:
+            return False
+        return bool(self.ends.spec.time_unit) or looks_like_dates(self._table.column(self._time))
 
     def write_list(self, pairs: np.ndarray, rows: np.ndarray, times: np.ndarray | None) -> None:
         """If anything is known that a job on these edges would need."""
@@ -126,12 +136,19 @@ class EdgeColumns:
         return numbers.values(column)
 
     def _times(self, column: int) -> np.ndarray:
-        if not looks_like_dates(cells := self._table.column(column)):
-            return self._values(column)
-        orders, name = self._writer.encoding.setdefault("day_first", {}), str(self.ends.relation)
-        dates = read_dates(cells, orders.get(name) if self._day_first is None else self._day_first)
+        cells, unit = self._table.column(column), self.ends.spec.time_unit
+        if not looks_like_dates(cells):
+            return self._values(column) / UNITS_A_SECOND[unit or "seconds"]
+        encoding, name = self._writer.encoding, str(self.ends.relation)
+        saved = encoding.get("day_styles", {}).get(name)
+        if has_old_rules(encoding):
+            saved = {"day_first": encoding.get("day_first", {}).get(name)}
+        if saved is None:
+            dates = read_dates(cells, self._day_style)
+            encoding.setdefault("day_styles", {})[name] = dates.style._asdict()
+        else:
+            dates = read_later_dates(cells, self._day_style, saved)
         dates.refuse_doubt(self.ends.sheet, column)
-        orders.setdefault(name, dates.day_first)
         return dates.seconds
 
     def _refuse(self, wrong: np.ndarray, column: int, rows: np.ndarray, what: str) -> None:
@@ -155,16 +172,18 @@ class EdgeColumns:
         classes, amounts = (t and replace(t, labels=t.labels[rows]) for t in readings)
         return edges._replace(classes=classes, amounts=amounts)
 
+    def _training(self, edges: EdgeList, target: Target) -> np.ndarray:
+        labelled = target.labelled()
+        return labelled if edges.sets is None else labelled[edges.sets[labelled] == 0]
+
     def _encoded(self, edges: EdgeList, rows: np.ndarray) -> np.ndarray | None:
-        sheet, name, target = self.ends.sheet, str(self.ends.relation), None
+        sheet, name, supervision = self.ends.sheet, str(self.ends.relation), None
         if edges.classes and not self._later:
-            target = Readings(edges.classes, edges.amounts).likelier
-            if edges.sets is not None:
-                sets = Split(*(np.flatnonzero(edges.sets == own) for own in range(3)))
-                target = replace(target, split=sets)
+            readings = Readings(edges.classes, edges.amounts)
+            supervision = Supervision(readings, self._training(edges, readings.likelier))
         categories = {sheet.find(Role([own])) for own in self.ends.spec.category_fields}
         columns = Columns(name, sheet, self._table, rows, self._features, True, categories)
-        parts = column_parts(self._writer, columns, self._day_first, target).values()
+        parts = column_parts(self._writer, columns, self._day_style, supervision).values()
         size = 8 * len(rows) * sum(own.matrix.shape[1] for own in parts)
         require_memory({f"the features of {name}": size}, "Name fewer feature_fields.")
         return dense_rows(parts, rows) if parts else None

@@ -5,9 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from quietgnn.datasets.reverses import add_with_reverses
 from quietgnn.datasets.tables.edge_columns import EdgeColumns
 from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.nodes import Nodes
+from quietgnn.datasets.tables.revisions import has_old_rules
+from quietgnn.datasets.time_units import refuse_mixed_units
 from quietgnn.graph.graph import Relation
 from quietgnn.graph.writer import GraphWriter
 from quietgnn.kernels.jit import kernel
@@ -30,6 +33,7 @@ def write_edges(
         found = _pairs(own.ends, nodes, runs if own.used else None)
         title = f"Reading {own.ends.sheet.name}"
         edges[own.ends.relation] = writer.spool(writer.console.track(found, title, None))
+    old_rules, times = has_old_rules(writer.encoding), {}
     given = {signature(relation, pairs, 1) for relation, pairs in edges.items()}
     for own, runs, (relation, pairs) in zip(tables, row_runs, edges.items(), strict=True):
         ends, rows = own.ends, np.concatenate([np.empty(0, np.int64), *runs])
@@ -37,6 +41,7 @@ def write_edges(
             both = writer.encoding["reversed"].get(str(relation), False)
         else:
             wanted = reverse if ends.spec.reverse is None else ends.spec.reverse
+            wanted |= ends.sheet.banner.symmetric
             taken = Relation(relation.target, f"rev_{relation.name}", relation.source) in edges
             mirrored = (
                 relation.source != relation.target and signature(relation, pairs, -1) in given
@@ -47,10 +52,18 @@ def write_edges(
             names = [ends.sheet.columns[column] for column in ends.columns]
             writer.encoding.setdefault("ends", {}).setdefault(str(relation), names)
         data = own.data(rows)
-        add = writer.add_both_ways if both else writer.add_relation
-        add(relation, pairs[0], pairs[1], data=data)
+        if "times" in data:
+            times[relation] = data["times"]
+        if not both:
+            writer.add_relation(relation, pairs[0], pairs[1], data=data)
+        elif old_rules:
+            writer.add_both_ways(relation, pairs[0], pairs[1], data)
+        else:
+            add_with_reverses(writer, relation, pairs, data)
         writer.notes += [_note(ends, pairs.shape[1], both), *own.notes()]
         own.write_list(pairs, rows, data.get("times"))
+    if not old_rules:
+        refuse_mixed_units(times, [table.ends.relation for table in tables if table.has_seconds])
 
 
 def _note(ends: Ends, count: int, both: bool) -> str:

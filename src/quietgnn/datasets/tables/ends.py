@@ -8,10 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quietgnn.datasets.cells import NULLS, Cells, among, explode, is_nested, list_separator, share
+from quietgnn.datasets.cells import (
+    NULLS,
+    Cells,
+    among,
+    explode,
+    is_nested,
+    list_separator,
+    sample,
+    share,
+)
 from quietgnn.datasets.tables.meta import EdgeTable, NodeTable
 from quietgnn.datasets.tables.nodes import TableNodes
+from quietgnn.datasets.tables.revisions import has_old_rules
 from quietgnn.datasets.tables.sheet import Header, Opener, Role, Sheet, role
+from quietgnn.datasets.triples import looks_like_triples
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Relation
 from quietgnn.graph.writer import GraphWriter
 
@@ -26,6 +38,7 @@ _PAIRS = [
     *((a + end, b + end) for end in ("_id", "_node", "_node_id", "") for a, b in _LAST_WORDS),
 ]
 _NUMBER = r"-?\d+(\.\d+(e\+\d+)?)?"
+_NULL_WORDS = [null for null in NULLS if null.isalpha()]
 
 
 class Run(NamedTuple):
@@ -59,6 +72,8 @@ class Ends:
             self.columns = self._edge_columns(self.sheet)
         if self.columns[0] == self.columns[1]:
             raise self.sheet.error(0, f"both ends of {relation} are in one column. Name two.")
+        if self.sheet.headless and not self.wide and not has_old_rules(writer.encoding):
+            self._refuse_misleading_places()
         self.separators = [spec.list_separator] * 2
         if self.wide:
             self._find_separators(self.wide, writer)
@@ -68,18 +83,58 @@ class Ends:
         for table in [self.wide.table] if self.wide else _at_least(sheet.runs(), least_rows):
             if not self._tables.keys() & self._types:
                 sheet.refuse_header_in(table, start)
-            ids = [sheet.names_in(table, column, lists=True) for column in self.columns]
+            ids = [sheet.ids_in(table, column, lists=True) for column in self.columns]
             rows: Sequence[int] = range(start, start := start + len(table))
             for end, separator in enumerate(self.separators):
                 if self.wide and self.columns[end] == self.wide.id_column:
                     continue
                 if self.wide or separator or is_nested(ids[end]):
-                    kept, ids[end] = explode(ids[end], separator)
+                    kept, ids[end] = explode(ids[end], separator, self._nulls(end))
                     rows, ids[1 - end] = np.asarray(rows)[kept], ids[1 - end].take(kept)
-                elif self._types[end] not in self._tables:
-                    text = f"{sheet.columns[self.columns[end]]} is {{}}, which is no id."
-                    sheet.refuse_any(among(ids[end], ("", *NULLS)), ids[end], text, rows)
             yield Run(ids, rows)
+
+    def refuse_nulls(self, run: Run, end: int) -> None:
+        """Refuse a missing id at an end whose type has no table.
+
+        Among ids that are words, nan and null are words too. In capitals they are what programs
+        write for no value, unless they stand at both ends, as a node does.
+        """
+        cells, nulls = run.ids[end], {"", *NULLS}
+        if not pc.any(among(cells, nulls)).as_py():
+            return
+        if share(sample(cells.filter(pc.invert(among(cells, nulls)))), r"\pL") > 0.5:
+            one_type = self._types[0] == self._types[1]
+            other_end = pc.unique(run.ids[1 - end].filter(among(run.ids[1 - end], _NULL_WORDS)))
+            nulls -= {"nan", "null", *(other_end.to_pylist() if one_type else ())}
+        text = (
+            f"{self.sheet.columns[self.columns[end]]} is {{}}, which is no id. Remove the row, or "
+            "if it is one, list the ids in a node table."
+        )
+        self.sheet.refuse_any(among(cells, nulls), cells, text, run.rows)
+
+    def _nulls(self, end: int) -> set[str]:
+        """Return the words for no id in a list or a wide table. A node table's own ids are none."""
+        nodes = self._tables.get(self._types[end])
+        listed = nodes.ids.filter(among(nodes.ids, NULLS)).to_pylist() if nodes else []
+        return set(NULLS) - set(listed)
+
+    def _refuse_misleading_places(self) -> None:
+        """Without a header, the first two columns are taken for ids, which they may not be."""
+        sheet = self.sheet
+        if sheet.banner.two_sided and self._types[0] == self._types[1]:
+            raise QuietGNNError(
+                f"{sheet.name} numbers its rows and its columns apart, so they are two types of "
+                "nodes. Name both in a meta.yaml, as in etype: [user, rates, item]."
+            )
+        if any(self._fields) or len(sheet.columns) != 3 or sheet.banner.has_sizes:
+            return
+        table = next(sheet.runs(), None)
+        if table and looks_like_triples(table):
+            raise QuietGNNError(
+                f"{sheet.name} has no header, and the second of its three columns has few values, "
+                "as the relations of a knowledge graph do. Say in a meta.yaml which column has "
+                "the targets: dst_id_field: 2 for the third, or dst_id_field: 1 for the second."
+            )
 
     def _pairs(self) -> list[tuple[str, str]]:
         source, target = self._types

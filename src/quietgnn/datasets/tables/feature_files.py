@@ -13,10 +13,11 @@ import scipy.sparse
 from quietgnn.datasets import compression
 from quietgnn.datasets.base import parsing
 from quietgnn.datasets.binary import map_npy
-from quietgnn.datasets.cells import is_nested, lookup
+from quietgnn.datasets.cells import LOOSE_SPELLINGS, is_nested, lookup, plain
 from quietgnn.datasets.tables.features import Part
 from quietgnn.datasets.tables.nodes import Nodes, id_role
 from quietgnn.datasets.tables.numbers import Numbers
+from quietgnn.datasets.tables.revisions import has_old_rules
 from quietgnn.datasets.tables.sheet import ArrowSheet, Header, Opener, Role, Sheet, role
 from quietgnn.datasets.text import text_file
 from quietgnn.errors import QuietGNNError
@@ -109,7 +110,8 @@ def _long_form(writer: GraphWriter, nodes: Nodes, sheet: Sheet, roles: list[Role
         values = np.nan_to_num(Numbers(sheet, table, [column], writer.warn).values(column))
     if (names := known.get(nodes.spec.ntype)) is None:
         names = known[nodes.spec.ntype] = _feature_names(sheet, pc.unique(features))
-    columns = lookup(features, pa.array(names, pa.large_string()))
+    spellings = LOOSE_SPELLINGS if has_old_rules(writer.encoding) else [plain]
+    columns = lookup(features, pa.array(names, pa.large_string()), spellings)
     if 2 * len(kept := np.flatnonzero(columns >= 0)) < len(columns):
         writer.warn(f"Most features in {sheet.title} were never seen in training.")
     keys = rows[kept].astype(np.int64) * len(names) + columns[kept]

@@ -21,11 +21,14 @@ from quietgnn.datasets.cells import (
     lookup,
 )
 from quietgnn.datasets.labels import Warn
-from quietgnn.datasets.tables.dates import cycle_features, read_dates
+from quietgnn.datasets.spellings import case_twins, match_categories
+from quietgnn.datasets.tables.dates import cycle_features, read_later_dates
+from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.rules import Rule, kind_of
 from quietgnn.datasets.tables.sheet import Sheet
 from quietgnn.datasets.tables.words import encode_words
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.sparse import stays_sparse
 from quietgnn.graph.writer import GraphWriter
@@ -49,7 +52,7 @@ class Encoder:
     sheet: Sheet
     table: pa.Table
     numbers: Numbers
-    day_first: bool | None
+    day_style: DayStyle
     warn: Warn
 
     def part(self, column: int, rule: Rule) -> Part:
@@ -57,9 +60,12 @@ class Encoder:
             return self._lists(column, rule)
         if kind == "mean":
             values = self.numbers.values(column)
-            if (unit := self.numbers.unit(column)) and unit != rule.get("unit", unit):
-                name = self.sheet.columns[column]
-                self.warn(f"'{name}' is in {unit}, and was in {rule['unit']} in training.")
+            unit = self.numbers.unit(column)
+            if unit and unit.lower() != rule.get("unit", unit).lower():
+                raise QuietGNNError(
+                    f"{self.sheet.name}: '{self.sheet.columns[column]}' is in {unit}, and was in "
+                    f"{rule['unit']} in training. Convert it to {rule['unit']}."
+                )
             return Part(_standardised(values, rule), np.isnan(values).mean())
         if kind == "cycles":
             return self._dates(column, rule)
@@ -70,7 +76,39 @@ class Encoder:
         separator = None
         if kind == "tags" and not is_nested(cells):
             separator = _separator(cells, rule)
-        return _indicators(cells, rule[kind], separator)
+        return self._indicators(cells, self.sheet.columns[column], rule, separator)
+
+    def _indicators(self, cells: Cells, title: str, rule: Rule, separator: str | None) -> Part:
+        """Give each name of the rule a column, with 1 in the rows that have it."""
+        names = rule[kind_of(rule)]
+        if separator is None and not is_nested(cells):  # A saved run may know a null as a category.
+            kept = pc.invert(among(cells, {"", *NULLS} - set(names)))
+            rows, values = np.flatnonzero(kept), cells.filter(kept)
+        else:
+            rows, values = explode(cells, separator)
+        names = pa.array(names, pa.large_string())
+        places = (
+            self._places(values, names, title) if "keeps_case" in rule else lookup(values, names)
+        )
+        known = places >= 0
+        entries = np.ones(known.sum(), np.float32), (rows[known], places[known])
+        matrix = scipy.sparse.csr_array(entries, (len(cells), len(names)))
+        matrix.data[:] = 1
+        blank = 1 - np.count_nonzero(np.bincount(rows)) / len(cells)
+        return Part(matrix, blank, 1 - known.mean() if len(known) else 0.0)
+
+    def _places(self, values: Cells, names: pa.Array, title: str) -> np.ndarray:
+        places, respelt = match_categories(values, names)
+        if respelt:
+            self.warn(f"In '{title}', '{respelt[0]}' is taken as '{respelt[1]}', which is gone.")
+        # The spellings that were matched to a name are one with it.
+        apart = pc.unique(pa.chunked_array([names, pc.unique(values.filter(places < 0))]))
+        if found := case_twins(apart):
+            self.warn(
+                f"In '{title}' of {self.sheet.title}, '{found[0]}' and '{found[1]}' are taken as "
+                "two values. If they are one, spell them alike."
+            )
+        return places
 
     def _lists(self, column: int, rule: Rule) -> Part:
         matrix = self.numbers.lists(column)
@@ -81,10 +119,9 @@ class Encoder:
         return Part(matrix, blank[:, 0].mean())
 
     def _dates(self, column: int, rule: Rule) -> Part:
-        name, trained = self.sheet.columns[column], rule["day_first"]
+        name = self.sheet.columns[column]
         self.sheet.names_in(self.table, column)
-        order = trained if self.day_first is None else self.day_first
-        dates = read_dates(self.table.column(column), order)
+        dates = read_later_dates(self.table.column(column), self.day_style, rule)
         dates.refuse_doubt(self.sheet, column)
         if len(dates.unread):
             self.warn(
@@ -108,21 +145,6 @@ def _separator(cells: Cells, rule: Rule) -> str:
     marks = (own for own in (rule["separator"], *"|;,") if own not in (None, BRACKETS))
     usable = (own for own in marks if not any(own in tag for tag in rule["tags"]))
     return next((own for own in usable if pc.any(pc.match_substring(cells, own)).as_py()), "|")
-
-
-def _indicators(cells: Cells, names: list[str], separator: str | None) -> Part:
-    """A column for each name, with 1 in the rows that have it."""
-    if separator is None and not is_nested(cells):  # A saved run may know a null as a category.
-        kept = pc.invert(among(cells, {"", *NULLS} - set(names)))
-        rows, values = np.flatnonzero(kept), cells.filter(kept)
-    else:
-        rows, values = explode(cells, separator)
-    places = lookup(values, pa.array(names, pa.large_string()))
-    entries = np.ones((known := places >= 0).sum(), np.float32), (rows[known], places[known])
-    matrix = scipy.sparse.csr_array(entries, (len(cells), len(names)))
-    matrix.data[:] = 1
-    blank = 1 - np.count_nonzero(np.bincount(rows)) / len(cells)
-    return Part(matrix, blank, 1 - known.mean() if len(known) else 0.0)
 
 
 def write_features(writer: GraphWriter, name: str, rows: np.ndarray, parts: Sequence[Part]) -> None:

@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from quietgnn.datasets.base import Dataset
+from quietgnn.datasets.spellings import ClassCase
 from quietgnn.datasets.tables.assembly import Assembly, Options
 from quietgnn.datasets.tables.files import Files, parts_of
 from quietgnn.datasets.tables.meta import Meta, find_meta, read_meta, unread_files, usual_meta
+from quietgnn.datasets.tables.revisions import REVISION, has_old_rules, revision_of
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import read_manifest
 from quietgnn.graph.disk import FORMAT
 from quietgnn.graph.writer import GraphWriter
+
+_ADDED_IN = {"unlabelled": 2, "class_case": 3}
+"""The revision from which each of these fields is part of a graph's key."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,21 +30,21 @@ class Tables(Dataset):
     encoding: str | None = None
     categories: Sequence[str] = ()
     unlabelled: Sequence[str] = ()
+    class_case: ClassCase | None = None
     fitted: dict[str, Any] | None = None
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = REVISION
 
     def like(self, encoding: dict[str, Any]) -> Self:
         return replace(self, fitted=encoding)
 
     def resumed(self, encoding: dict[str, Any]) -> Self:
-        return self.like(encoding) if encoding and _is_first_revision(encoding) else self
+        return self.like(encoding) if has_old_rules(encoding) else self
 
     def folder(self, work_dir: Path) -> Path:
         """If these are the very files that the encoding was learned from, their graph serves."""
         if self.fitted:
-            settings, revision = replace(self, fitted=None).settings(), self.revision
-            if _is_first_revision(self.fitted):
-                revision, _ = 1, settings.pop("unlabelled")
+            revision, settings = revision_of(self.fitted), replace(self, fitted=None).settings()
+            settings = {k: v for k, v in settings.items() if _ADDED_IN.get(k, 1) <= revision}
             first = self.keyed(work_dir, revision, settings)
             if first.exists() and self.fitted.items() >= _encoding_in(first).items():
                 return first
@@ -77,14 +82,10 @@ class Tables(Dataset):
             writer.warn(f"Left out: {', '.join(unread)[:300]}. A meta.yaml can name more files.")
         encoding = self.encoding or meta.encoding
         files = Files(folder, encoding, meta.separator, meta.quotes, writer.warn)
-        meta = replace(meta, encoding=encoding)
+        meta = replace(meta, encoding=encoding, class_case=self.class_case or meta.class_case)
         meta = meta if self.reverse is None else replace(meta, reverse=self.reverse)
         options = Options(self.target, self.split, self.categories, self.unlabelled, self.fitted)
         Assembly(writer, meta, files.open, options).write(folder)
-
-
-def _is_first_revision(encoding: dict[str, Any]) -> bool:
-    return "names" not in encoding
 
 
 def _encoding_in(folder: Path) -> dict[str, Any]:

@@ -7,13 +7,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 
 from quietgnn.datasets import compression
 from quietgnn.datasets.base import parsing
+from quietgnn.datasets.spellings import ClassCase
 from quietgnn.datasets.text import require_encoding, text_file
+from quietgnn.datasets.time_units import UNITS_A_SECOND
 from quietgnn.errors import QuietGNNError, suggestion
 
 MOST_BYTES = 10**6
@@ -24,6 +26,7 @@ _ANY_SUFFIX = rf"({_FORMATS}({compression.SUFFIX})?|{compression.SUFFIX})"
 _SUFFIXES = (r"\.(csv|tsv|txt|parquet)(\.gz)?", "", _ANY_SUFFIX)
 """In order of preference, as a workbook or a zip often lies beside the CSV that came from it."""
 _ENCODING_KEY = rb"(?m)^encoding: *['\"]?(?!null\b)([\w-]+)"
+_CHOICES = {"class_case": get_args(ClassCase), "time_unit": tuple(UNITS_A_SECOND)}
 UNNAMED_TYPE, UNNAMED_RELATION = "_V", "_E"
 """As DGL has them."""
 
@@ -43,6 +46,7 @@ class NodeTable:
     label_file: str | None = None
     split_field: str | None = None
     merge_repeats: bool = False
+    loose_ids: bool = False
     feature_fields: list[str] | None = None
     category_fields: list[str] = field(default_factory=list)
     feature_file: str | None = None
@@ -65,6 +69,7 @@ class EdgeTable:
     label_field: str | None = None
     split_field: str | None = None
     time_field: str | None = None
+    time_unit: str | None = None
     weight_field: str | None = None
     feature_fields: list[str] = field(default_factory=list)
     category_fields: list[str] = field(default_factory=list)
@@ -80,6 +85,8 @@ class Meta:
     encoding: str | None = None
     quotes: bool | None = None
     day_first: bool | None = None
+    year_first: bool | None = None
+    class_case: ClassCase | None = None
     reverse: bool = True
     graph_data: Any = None
     """DGL's labels of whole graphs, which are not used."""
@@ -223,6 +230,9 @@ def _entry(kind: type[Entry], given: Any, where: str) -> Entry:
     given = {key: value for key, value in given.items() if value not in ("", "null", "~")}
     if kind is not NodeTable and (needed := next(iter(types))) not in given:
         raise QuietGNNError(f"{where} lacks {needed}.")
+    for key in given.keys() & _CHOICES.keys():
+        if given[key] not in _CHOICES[key]:
+            raise QuietGNNError(f"{where}: {key} must be one of {', '.join(_CHOICES[key])}.")
     return kind(**{k: _value(types[k], value, f"{where}: {k}") for k, value in given.items()})
 
 

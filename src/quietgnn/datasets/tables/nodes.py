@@ -1,4 +1,4 @@
-"""The nodes of one type: from a table of their own, or from the ids that other tables name."""
+"""The nodes of one type, and how they are read from a table of their own."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,24 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quietgnn.datasets.cells import (
-    ID_SPELLINGS,
+    LOOSE_SPELLINGS,
     Cells,
-    among,
-    distinct,
-    folded,
+    Spelling,
     lookup,
     ordered,
     plain,
+    spaced,
     texts,
 )
 from quietgnn.datasets.labels import Warn
+from quietgnn.datasets.spellings import case_twins
 from quietgnn.datasets.tables.meta import NodeTable
 from quietgnn.datasets.tables.sheet import INDEX, Header, Role, Sheet, role
 from quietgnn.datasets.tables.totals import without_totals
 from quietgnn.errors import QuietGNNError
 
 IDS = ("id", "node_id", "node", "nid", "vertex_id", "vertex")
-_ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
+_PADDED = r"^0+(\d+)$"
 
 
 def id_role(spec: NodeTable) -> Role:
@@ -41,24 +41,27 @@ def header_of(spec: NodeTable) -> Header:
 class Nodes:
     """They are numbered in the order of their ids, as DGL numbers them."""
 
-    spec: NodeTable
-    origin: str
     ids: pa.Array
     rows: np.ndarray
     """Each node's row of its features."""
     node_of_row: np.ndarray
-    warn: Warn
+
+    def __init__(self, spec: NodeTable, origin: str, warn: Warn, old_rules: bool) -> None:
+        self.spec, self.origin, self.warn = spec, origin, warn
+        self._is_loose = spec.loose_ids or old_rules
 
     def numbers(
         self, cells: Cells, sheet: Sheet, what: str, rows: Sequence[int] | None = None
     ) -> np.ndarray:
-        """The nodes that cells of `sheet` name. An id that is none is refused."""
+        """Return the nodes that cells of `sheet` name. An id that is none is refused."""
         exact = pc.index_in(cells, self.ids)
         if not exact.null_count:
             return np.asarray(exact)
-        places = lookup(cells, self.ids, ID_SPELLINGS)
-        text = f"{what} is {{}}, which is no id in {self.origin}."
-        sheet.refuse_any(pa.array(places < 0), cells, text, rows)
+        places = lookup(cells, self.ids, self._spellings(cells))
+        if len(unknown := np.flatnonzero(places < 0)):
+            advice = self._nearest(cells.take(unknown[:1]))
+            text = f"{what} is {{}}, which is no id in {self.origin}.{advice}"
+            sheet.refuse_any(pa.array(places < 0), cells, text, rows)
         first = pc.index(pc.is_null(exact), True).as_py()
         self.warn(
             f"{sheet.title} spells some ids in another way than {self.origin}: '{cells[first]}' is "
@@ -66,52 +69,40 @@ class Nodes:
         )
         return places
 
-
-class ImpliedNodes(Nodes):
-    """Of a type without a table."""
-
-    def __init__(self, spec: NodeTable, named: Iterable[Cells], warn: Warn) -> None:
-        self.spec, self.origin, self.warn = spec, f"the '{spec.ntype}' nodes", warn
-        ids = pa.array([], pa.large_string())
-        for cells in named:
-            ids = pc.unique(pa.chunked_array([ids, *pa.chunked_array(cells).chunks]))
-        respelt = pc.not_equal(simple := plain(ids), ids)
-        ids = ids.filter(pc.invert(pc.and_(respelt, pc.is_in(simple, ids))))
-        if not len(ids):
-            raise QuietGNNError(f"The type '{spec.ntype}' has no table, and is in no edge.")
-        self.ids = ids.take(ordered(ids))
-        self.rows = self.node_of_row = np.arange(len(ids))
-        self._doubt()
-
-    def _doubt(self) -> None:
-        """No table says which ids there are, so a slip makes a node."""
-        names, groups = distinct(pc.utf8_ltrim(folded(self.ids), "0"))
-        if len(names) < len(self.ids):
-            first, second = self.ids.take(
-                np.flatnonzero(groups == np.bincount(groups).argmax())[:2]
-            )
+    def warn_of_twins(self, ids: Sequence[str]) -> None:
+        if ids:
             self.warn(
-                f"'{first}' and '{second}' are taken as two '{self.spec.ntype}' nodes. "
-                f"{len(self.ids) - len(names):,} id(s) differ from another only in such a way."
+                f"'{ids[0]}' and '{ids[1]}' are taken as two '{self.spec.ntype}' nodes. If they "
+                "are one, spell them alike."
             )
-        odd = among(self.ids, ("N/A", "n/a", "None", "?", "-", "Total", "TOTAL", "Grand Total"))
-        if names := self.ids.filter(odd).to_pylist():
-            self.warn(f"{', '.join(map(repr, names))} is taken as a '{self.spec.ntype}' node.")
-        if len(cut := self.ids.filter(pc.match_substring_regex(self.ids, _ROUNDED))):
-            self.warn(
-                f"'{cut[0]}' is taken as a '{self.spec.ntype}' node. If a spreadsheet has rounded "
-                "long ids, save them again as text."
-            )
+
+    def _spellings(self, cells: Cells) -> Sequence[Spelling]:
+        """A spreadsheet strips the leading zeros from a whole column, and never from a part."""
+        if self._is_loose:
+            return LOOSE_SPELLINGS
+        if pc.any(pc.match_substring_regex(cells, _PADDED)).as_py():
+            return plain, spaced
+        return plain, spaced, lambda ids: pc.replace_substring_regex(plain(ids), _PADDED, r"\1")
+
+    def _nearest(self, unknown: Cells) -> str:
+        (place,) = lookup(unknown, self.ids, LOOSE_SPELLINGS)
+        if place < 0:
+            return ""
+        return (
+            f" If it is '{self.ids[place]}', spell them alike, or give the node table "
+            "loose_ids: true in a meta.yaml."
+        )
 
 
 class TableNodes(Nodes):
-    def __init__(self, spec: NodeTable, sheet: Sheet, warn: Warn) -> None:
-        self.spec, self.sheet, self.origin, self.warn = spec, sheet, sheet.title, warn
-        self.table, self.id_column = sheet.read(), sheet.require(id_role(spec))
+    def __init__(self, spec: NodeTable, sheet: Sheet, warn: Warn, old_rules: bool) -> None:
+        super().__init__(spec, sheet.title, warn, old_rules)
+        table, self.id_column = sheet.read(), sheet.require(id_role(spec))
+        sheet, self.table = without_totals(sheet, table, self.id_column, warn, old_rules)
+        self.sheet = sheet
         self.taken = {self.id_column, self._graph_column()}
         """The columns that are no features."""
-        self.table = without_totals(sheet, self.table, self.id_column, warn)
-        ids = sheet.names_in(self.table, self.id_column)
+        ids = sheet.ids_in(self.table, self.id_column)
         sheet.refuse_any(pc.equal(ids, ""), ids, "the id is blank.")
         order = ordered(ids)
         ids = ids.take(order).combine_chunks()
@@ -127,6 +118,7 @@ class TableNodes(Nodes):
         self.rows = order[is_first] if len(repeats) else order
         self.node_of_row = np.empty(len(order), np.int32)
         self.node_of_row[order] = is_first.cumsum() - 1
+        self.warn_of_twins(case_twins(self.ids))
 
     def warn_of_clashes(self, columns: Iterable[int]) -> None:
         """Where merged rows differ."""

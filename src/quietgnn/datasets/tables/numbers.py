@@ -11,6 +11,7 @@ from quietgnn.datasets.cells import NULLS, Cells, among, count, is_nested, is_te
 from quietgnn.datasets.labels import Warn
 from quietgnn.datasets.tables.amounts import Amounts, strip_units
 from quietgnn.datasets.tables.sheet import Sheet
+from quietgnn.datasets.tables.spark_vectors import dense_vectors, is_spark_vector
 from quietgnn.errors import QuietGNNError
 
 _MISSING = ("", "na", "n/a", "none", "-", "?", *map(str.lower, NULLS))
@@ -34,6 +35,8 @@ def _fits(cells: Cells, mark: str) -> Cells:
 
 def is_list(cells: Cells) -> bool:
     """Whether most cells hold several numbers: a list, or text such as "0.5, 1, 2"."""
+    if is_spark_vector(cells):
+        return True
     if is_nested(cells):
         kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
         if not any(kind(cells.type.value_type) for kind in kinds):
@@ -122,6 +125,8 @@ class Numbers:
 
     def lists(self, column: int) -> np.ndarray:
         """[rows, width]. A blank cell is a row of NaN."""
+        if is_spark_vector(vectors := self._table.column(column)):
+            return dense_vectors(vectors, self._sheet, self._sheet.columns[column])
         sheet, cells = self._sheet, self._sheet.names_in(self._table, column, lists=True)
         lists = cells if is_nested(cells) else _split(known(cells))
         lengths, name = pc.list_value_length(lists), sheet.columns[column]

@@ -1,7 +1,8 @@
 """What each column of a node table becomes. All that is learned comes from the training rows.
 
 A column's rule is plain JSON, so that a later copy of the table can be encoded alike. Its kind is
-the first of `KINDS` among its keys.
+the first of `KINDS` among its keys. Categories and tags without `keeps_case` were saved by the old
+rules, and match in any case.
 """
 
 import re
@@ -27,14 +28,17 @@ from quietgnn.datasets.cells import (
     without,
 )
 from quietgnn.datasets.labels import Warn
+from quietgnn.datasets.spellings import category_keys
 from quietgnn.datasets.tables.dates import (
     cycles_in,
     look_like_serials,
     looks_like_dates,
     read_dates,
 )
+from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.numbers import Numbers, is_list
 from quietgnn.datasets.tables.sheet import Role
+from quietgnn.datasets.tables.spark_vectors import is_spark_vector
 from quietgnn.datasets.tables.words import fit_words, is_prose
 
 MOST_CATEGORIES, MOST_TAGS = 256, 1024
@@ -65,7 +69,7 @@ class Fitter:
     table: pa.Table
     numbers: Numbers
     training: np.ndarray
-    day_first: bool | None
+    day_style: DayStyle
     chosen: bool
     """Whether the user has named the columns, so that none is taken for an id."""
     warn: Warn
@@ -73,9 +77,10 @@ class Fitter:
     def rule(self, column: int, name: str, is_category: bool) -> Rule:
         cells = self.table.column(column)
         if not _is_usable(cells):
+            self.warn(f"'{name}' is left out, as it holds {str(cells.type)[:80]}. Flatten it.")
             return {"unused": "neither values nor lists of them"}
         named = VECTOR.find([name]) is not None and self.numbers.mostly_numeric(column)
-        if not is_category and (named or is_list(cells)):
+        if is_spark_vector(cells) or (not is_category and (named or is_list(cells))):
             rows = self.numbers.lists(column)[self.training]
             known = rows[~np.isnan(rows).any(1)]
             return {"fill": known.mean(0).tolist()} if known.size else {"unused": "blank"}
@@ -107,20 +112,16 @@ class Fitter:
         return _scaling(known) | ({"unit": unit} if unit else {})
 
     def _date(self, cells: Cells, name: str) -> Rule | None:
-        dates = read_dates(cells, self.day_first)
+        dates = read_dates(cells, self.day_style)
         if np.count_nonzero(~np.isnan(dates.seconds)) <= len(dates.unread):
             return None
-        if dates.doubtful:
-            self.warn(
-                f"'{name}' is left out, since in {dates.doubtful} either the day or the month "
-                "could be first. Write dates as 2024-01-31, or in a meta.yaml day_first: true "
-                "or false."
-            )
-            return {"unused": "day or month could be first"}
+        if dates.doubt:
+            self.warn(f"'{name}' is left out, since {dates.doubt}")
+            return {"unused": "dates in two possible orders"}
         known = dates.seconds[self.training][~np.isnan(dates.seconds[self.training])]
         if "unused" in (rule := _scaling(known)):
             return rule
-        return rule | {"cycles": cycles_in(known), "day_first": dates.day_first}
+        return rule | {"cycles": cycles_in(known), **dates.style._asdict()}
 
     def _names(self, cells: Cells) -> Rule:
         if separator := list_separator(cells):
@@ -136,6 +137,8 @@ class Fitter:
 
 
 def _is_usable(cells: Cells) -> bool:
+    if is_spark_vector(cells):
+        return True
     kind = cells.type.value_type if is_nested(cells) else cells.type
     opaque = isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid()
     return not (pa.types.is_nested(kind) or "binary" in str(kind) or opaque)
@@ -148,18 +151,18 @@ def _scaling(values: np.ndarray) -> Rule:
 
 
 def _categories(cells: Cells) -> Rule:
-    names, counts = commonest(cells)
+    names, counts = commonest(cells, category_keys)
     if len(names) + (counts.sum() < len(cells)) < 2:
         return _ONE_VALUE
-    return {"categories": names[:MOST_CATEGORIES].to_pylist()}
+    return {"categories": names[:MOST_CATEGORIES].to_pylist(), "keeps_case": True}
 
 
 def _tags(cells: Cells, separator: str | None) -> Rule:
-    names, counts = commonest(explode(cells, separator)[1])
+    names, counts = commonest(explode(cells, separator)[1], category_keys)
     names = names.filter((counts != len(cells)) & (counts > (len(names) > MOST_CATEGORIES)))
     if not len(names):
         return {"unused": "lists with no telling tag in two rows"}
-    return {"tags": names[:MOST_TAGS].to_pylist(), "separator": separator}
+    return {"tags": names[:MOST_TAGS].to_pylist(), "separator": separator, "keeps_case": True}
 
 
 def describe(rules: Mapping[str, Rule], most: int | None = 40) -> list[str]:

@@ -8,6 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -124,6 +125,18 @@ class Sheet(ABC):
                 f"{cells.type}."
             ) from error
 
+    def ids_in(self, table: pa.Table, column: int, lists: bool = False) -> Cells:
+        """As `names_in`, but floats that are too large to be exact are refused."""
+        cells = table.column(column)
+        if pa.types.is_floating(cells.type):
+            exact = 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
+            if (pc.max(pc.abs(pc.cast(cells, pa.float64()))).as_py() or 0) > exact:
+                raise QuietGNNError(
+                    f"{self.name}: the ids in '{self.columns[column]}' are floats too large to "
+                    "keep all their digits, which makes many ids one. Read and save them as text."
+                )
+        return self.names_in(table, column, lists)
+
     def error(self, row: int, text: str) -> QuietGNNError:
         return QuietGNNError(f"{self.name}, {self.where(int(row))}: {text}")
 
@@ -146,3 +159,17 @@ class ArrowSheet(Sheet):
 
     def runs(self) -> Iterator[pa.Table]:
         yield self._table
+
+
+class ThinnedSheet(Sheet):
+    """Some rows of another sheet. Messages still give their places in the file."""
+
+    def __init__(self, whole: Sheet, kept: np.ndarray) -> None:
+        self.name, self.columns, self._whole, self._kept = whole.name, whole.columns, whole, kept
+        self.separator, self.headless = whole.separator, whole.headless
+
+    def runs(self) -> Iterator[pa.Table]:
+        yield self._whole.read().take(self._kept)
+
+    def where(self, row: int) -> str:
+        return self._whole.where(int(self._kept[row]))

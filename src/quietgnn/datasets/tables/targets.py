@@ -18,6 +18,7 @@ from quietgnn.datasets.tables.meta import NodeTable
 from quietgnn.datasets.tables.nodes import id_role
 from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.sheet import Header, Opener, Role, Sheet, role
+from quietgnn.datasets.tables.totals import without_totals
 from quietgnn.graph.graph import UNLABELLED, Split
 
 _TRUE, _FALSE = ("true", "1", "1.0", "1,0", "yes"), ("false", "0", "0.0", "0,0", "no", "")
@@ -46,17 +47,20 @@ class Annotations:
         return cls(sheet, table, label, split, masks, id_column)
 
     @classmethod
-    def open(cls, spec: NodeTable, opener: Opener) -> "Annotations":
+    def open(cls, spec: NodeTable, opener: Opener, warn: Warn, old_rules: bool) -> "Annotations":
         """Its `label_file`. Of two columns, the one that is not the id is the label."""
         ids = Role([*id_role(spec).names, *id_role(NodeTable()).names, spec.ntype])
         header = Header([ids], lambda cells: bool(re.fullmatch(r"\d+", cells[0])))
         sheet = opener(str(spec.label_file), header)
         id_column = 0 if sheet.headless else sheet.require(ids)
+        table = sheet.read()
+        if not old_rules:
+            sheet, table = without_totals(sheet, table, id_column, warn, old_rules)
         splits = Role([spec.split_field or "split", *MASK_FIELDS])
         if len(sheet.columns) == 2 and spec.label_field is None and sheet.find(splits) is None:
-            return cls(sheet, sheet.read(), 1 - id_column, None, [], id_column)
+            return cls(sheet, table, 1 - id_column, None, [], id_column)
         sheet.require(role(spec.label_field, "label", "labels"))
-        return cls.of(spec, sheet, sheet.read(), id_column, required=True)
+        return cls.of(spec, sheet, table, id_column, required=True)
 
     @property
     def columns(self) -> set[int | None]:
@@ -77,7 +81,7 @@ class Annotations:
         return f"'{self.sheet.columns[self.label_column or 0]}' of {self.sheet.title}"
 
     def ids(self) -> Cells:
-        ids = self.sheet.names_in(self.table, self.id_column)
+        ids = self.sheet.ids_in(self.table, self.id_column)
         self.sheet.refuse_any(pc.equal(ids, ""), ids, "the id is blank.")
         return ids
 
@@ -87,7 +91,7 @@ class Annotations:
         """Of `count` nodes or edges. `owners` has the one of each row."""
         classes = partial(self._classes, count, owners, named)
         amounts = partial(self._amounts, count, owners, named)
-        return read_labels(node_type, count, self.origin, classes, amounts)
+        return read_labels(node_type, count, self.origin, classes, amounts, named.old_rules)
 
     def masks(self) -> list[Cells | None]:
         """For each set, the rows that are in it."""

@@ -1,0 +1,73 @@
+"""Finds times that are in different units, so that their order would mean nothing.
+
+Dates are kept as seconds since 1970. Numbers are kept as they are, unless a unit is named.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import permutations
+
+import numpy as np
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Graph, Relation
+
+UNITS_A_SECOND = {
+    "days": 1 / 86_400,
+    "seconds": 1,
+    "milliseconds": 1e3,
+    "microseconds": 1e6,
+    "nanoseconds": 1e9,
+}
+_LEAST_CALENDAR_TIME = 1e7
+"""Seconds since 1970 are above it, and so is a day written as 20240131. Steps are mostly below."""
+_LEAST_RATIO = 10
+_EPOCH_SECONDS = 1e8
+"""That is 1973. Each finer unit starts a thousand times higher."""
+
+
+def refuse_mixed_units(times: Mapping[Relation, np.ndarray], known: Collection[Relation]) -> None:
+    """Raise if the times of one relation dwarf another's. The `known` ones are in seconds."""
+    for relation in times.keys() - set(known):
+        _refuse_two_units(relation, times[relation])
+    for small, large in permutations(times, 2):
+        if not {small, large} <= set(known) and _dwarfs(times[large], times[small]):
+            raise QuietGNNError(
+                f"The times of {small} reach {times[small].max():.15g}, and those of {large} start "
+                f"at {times[large].min():.15g}, so they are not in one unit. Dates count as "
+                "seconds since 1970. Convert them, or give each table of numbers its unit in the "
+                "meta.yaml, as in time_unit: milliseconds."
+            )
+
+
+def refuse_changed_unit(graph: Graph, relation: Relation, cuts: Sequence[Sequence[float]]) -> None:
+    """Raise if the relation's times are not in the unit of an earlier run, which left `cuts`."""
+    edges = graph.edge_lists.get(relation)
+    if not cuts or edges is None or edges.times is None:
+        return
+    earlier = np.array([cut[2] for cut in cuts])  # The last time of each earlier copy.
+    if _dwarfs(edges.times, earlier) or _dwarfs(earlier, edges.times):
+        raise QuietGNNError(
+            f"The times of {relation} end at {edges.times.max():.15g}, and the run's ended at "
+            f"{earlier[-1]:.15g}, so they are in another unit, such as milliseconds for seconds. "
+            "Give the times as the run had them. Dates count as seconds since 1970."
+        )
+
+
+def _dwarfs(large: np.ndarray, small: np.ndarray) -> bool:
+    """A time of 0 is the same in every unit, so it says nothing."""
+    if not large.any() or not small.any():
+        return False
+    least = large[large != 0].min()
+    return bool(least >= _LEAST_CALENDAR_TIME and least > _LEAST_RATIO * small.max())
+
+
+def _refuse_two_units(relation: Relation, times: np.ndarray) -> None:
+    """Joined files may have seconds since 1970 in some rows, and milliseconds in others."""
+    if not len(times) or (least := times.min()) < _EPOCH_SECONDS:
+        return
+    later = times[times > _LEAST_RATIO * least]
+    if len(later) and later.min() > _LEAST_RATIO**2 * times[times <= _LEAST_RATIO * least].max():
+        raise QuietGNNError(
+            f"The times of {relation} hold both {least:.15g} and {later.min():.15g}, and nothing "
+            "between, so they are in two units, such as seconds and milliseconds. Convert them."
+        )
