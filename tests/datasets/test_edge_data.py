@@ -87,12 +87,34 @@ def test_an_edge_that_is_listed_from_both_ends_is_not_doubled(tmp_path, rows, co
         assert open_graph(graph.path).num_edges == count
 
 
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({}, None),
+        ({"time_field": "when"}, None),
+        ({"time_field": "when"}, "random"),
+        ({"split_field": "set"}, None),
+    ],
+)
+def test_edge_columns_are_encoded_from_the_training_edges_alone(tmp_path, fields, kind):
+    rng, count = np.random.default_rng(0), 300
+    table = pd.DataFrame({"userId": rng.integers(90, size=count), "movieId": np.arange(count)})
+    table["rating"], table["when"], table["x"] = rng.normal(size=(3, count))
+    table["set"] = rng.choice(["train", "test"], count)
+    save_ratings(tmp_path, table, label_field="rating", feature_fields="[x]", **fields)
+    graph = Goal("amounts", split=kind).aim(prepared(tmp_path, split=kind), tmp_path)
+    trained = table["x"][graph.split.train]
+    expected = (table["x"] - trained.mean()) / trained.std(ddof=0)
+    assert graph.target.edges.features[:, 0] == pytest.approx(expected.to_numpy(), abs=1e-6)
+
+
 def test_a_row_that_lists_several_targets_gives_each_its_values(tmp_path):
     table = "userId,movieId,rating,plays\n0,0|1,1.5,2\n1,,9,9\n1,1,2.5,3\n"
     fields = {"label_field": "rating", "feature_fields": "[plays]", "list_separator": '"|"'}
     edges = prepared(save_ratings(tmp_path, table, **fields)).edge_lists[RATES]
     assert edges.amounts.labels.tolist() == [1.5, 1.5, 2.5]
-    assert edges.features[:, 0] == pytest.approx(np.array([-1, -1, 2]) / 2**0.5)
+    first, second, third = edges.features[:, 0]
+    assert first == second < third
 
 
 @pytest.mark.parametrize(

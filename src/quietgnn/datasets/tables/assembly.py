@@ -81,6 +81,7 @@ class Assembly:
                 writer,
                 not self._labelled or options.target in names_of(own.relation),
                 self._day_style,
+                options.split,
                 self._named_labels,
             )
             for own in self._ends

@@ -1,6 +1,6 @@
 """What a table says of each edge besides its ends: label, split, time, weight and features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,13 +15,15 @@ from quietgnn.datasets.tables.dates import looks_like_dates, read_dates, read_la
 from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.ends import Ends
 from quietgnn.datasets.tables.features import dense_rows
+from quietgnn.datasets.tables.nodes import Nodes
 from quietgnn.datasets.tables.numbers import Numbers
 from quietgnn.datasets.tables.revisions import has_old_rules
 from quietgnn.datasets.tables.sheet import Role, role
 from quietgnn.datasets.tables.targets import Annotations
+from quietgnn.datasets.tables.training_edges import training_edges
 from quietgnn.datasets.time_units import UNITS_A_SECOND
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import EdgeList, Target
+from quietgnn.graph.graph import EdgeList
 from quietgnn.graph.writer import GraphWriter
 
 _USUAL = {
@@ -40,10 +42,12 @@ class EdgeColumns:
         writer: GraphWriter,
         predicted: bool,
         day_style: DayStyle,
+        split_kind: str | None,
         named: Callable[[Annotations], NamedLabels],
     ) -> None:
         self.ends, self._writer, self._day_style, self._named = ends, writer, day_style, named
         spec, sheet, self._later = ends.spec, ends.sheet, bool(writer.encoding.get("fitted"))
+        self._split_kind = split_kind
         self._lists = writer.encoding.setdefault("edge_lists", [])
         predicted = str(ends.relation) in self._lists if self._later else predicted
 
@@ -86,7 +90,13 @@ class EdgeColumns:
             return False
         return bool(self.ends.spec.time_unit) or looks_like_dates(self._table.column(self._time))
 
-    def write_list(self, pairs: np.ndarray, rows: np.ndarray, times: np.ndarray | None) -> None:
+    def write_list(
+        self,
+        pairs: np.ndarray,
+        rows: np.ndarray,
+        times: np.ndarray | None,
+        nodes: Mapping[str, Nodes],
+    ) -> None:
         """If anything is known that a job on these edges would need."""
         relation = self.ends.relation
         if not (self.used - {self._weight} or str(relation) in self._lists):
@@ -97,7 +107,7 @@ class EdgeColumns:
         if self._label is not None or self._split is not None:
             edges = self._annotated(edges, rows)
         if self._features:
-            edges = edges._replace(features=self._encoded(edges, rows))
+            edges = edges._replace(features=self._encoded(edges, rows, nodes))
         self._writer.add_edge_list(relation, edges)
 
     def notes(self) -> list[str]:
@@ -172,15 +182,15 @@ class EdgeColumns:
         classes, amounts = (t and replace(t, labels=t.labels[rows]) for t in readings)
         return edges._replace(classes=classes, amounts=amounts)
 
-    def _training(self, edges: EdgeList, target: Target) -> np.ndarray:
-        labelled = target.labelled()
-        return labelled if edges.sets is None else labelled[edges.sets[labelled] == 0]
-
-    def _encoded(self, edges: EdgeList, rows: np.ndarray) -> np.ndarray | None:
+    def _encoded(
+        self, edges: EdgeList, rows: np.ndarray, nodes: Mapping[str, Nodes]
+    ) -> np.ndarray | None:
         sheet, name, supervision = self.ends.sheet, str(self.ends.relation), None
         if edges.classes and not self._later:
             readings = Readings(edges.classes, edges.amounts)
-            supervision = Supervision(readings, self._training(edges, readings.likelier))
+            target, relation = readings.likelier, self.ends.relation
+            training = training_edges(edges, target, relation, nodes, self._split_kind)
+            supervision = Supervision(readings, training)
         categories = {sheet.find(Role([own])) for own in self.ends.spec.category_fields}
         columns = Columns(name, sheet, self._table, rows, self._features, True, categories)
         parts = column_parts(self._writer, columns, self._day_style, supervision).values()

@@ -61,7 +61,7 @@ def write_edges(
         else:
             add_with_reverses(writer, relation, pairs, data)
         writer.notes += [_note(ends, pairs.shape[1], both), *own.notes()]
-        own.write_list(pairs, rows, data.get("times"))
+        own.write_list(pairs, rows, data.get("times"), nodes)
     if not old_rules:
         refuse_mixed_units(times, [table.ends.relation for table in tables if table.has_seconds])
 
