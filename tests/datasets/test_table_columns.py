@@ -221,6 +221,11 @@ def test_categories_and_tags_that_differ_in_case_stay_apart_and_are_named(tmp_pa
     assert "'AA' and 'Aa' are taken as two" in graph.warnings[0]
 
 
+def test_so_are_categories_that_differ_in_a_stray_mark(tmp_path):
+    graph = graph_of(tmp_path / "g", np.resize(["web", "web."], ROWS))
+    assert "'web' and 'web.' are taken as two" in graph.warnings[0]
+
+
 def test_a_new_category_is_not_taken_for_its_twin(tmp_path):
     _, again = later(tmp_path, np.resize(["AA", "B"], ROWS), np.resize(["AA", "B", "aa"], ROWS))
     assert again.features["node"][:3].tolist() == [[1, 0], [0, 1], [0, 0]]

@@ -120,11 +120,16 @@ def _as_truths(names: Cells) -> Cells:
     return pc.if_else(among(own, ("false", "f", "no", "n")), "0", own)
 
 
-def likeness(names: Cells) -> Cells:
+def resemblance(names: Cells) -> Cells:
     """Equal for names that a person may have meant as one, which is too unsure to act on."""
-    own = pc.replace_substring_regex(pc.utf8_normalize(names, "NFKD"), _INCIDENTAL, "")
-    own = pc.replace_substring_regex(own, r"^\+(\d)|(\pL)[-_. ]+(\pL)", r"\1\2\3")
-    return _as_truths(pc.replace_substring_regex(own, r"^(\d*\.\d*[1-9])0+$", r"\1"))
+    names = pc.replace_substring_regex(pc.utf8_normalize(names, "NFKD"), _INCIDENTAL, "")
+    names = pc.replace_substring_regex(names, r"^\+(\d)|(\pL)[-_. ]+(\pL)", r"\1\2\3")
+    return unpadded(pc.replace_substring_regex(names, r"^(\d*\.\d*[1-9])0+$", r"\1"))
+
+
+def likeness(names: Cells) -> Cells:
+    """As `resemblance`, and equal for all that may mean true, and for all that may mean false."""
+    return _as_truths(resemblance(names))
 
 
 Spelling = Callable[[Cells], Cells]

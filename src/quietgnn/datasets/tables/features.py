@@ -19,9 +19,10 @@ from quietgnn.datasets.cells import (
     is_nested,
     list_separator,
     lookup,
+    resemblance,
 )
 from quietgnn.datasets.labels import Warn
-from quietgnn.datasets.spellings import case_twins, match_categories
+from quietgnn.datasets.spellings import match_categories, twins
 from quietgnn.datasets.tables.dates import cycle_features, read_later_dates
 from quietgnn.datasets.tables.days import DayStyle
 from quietgnn.datasets.tables.numbers import Numbers
@@ -103,7 +104,7 @@ class Encoder:
             self.warn(f"In '{title}', '{respelt[0]}' is taken as '{respelt[1]}', which is gone.")
         # The spellings that were matched to a name are one with it.
         apart = pc.unique(pa.chunked_array([names, pc.unique(values.filter(places < 0))]))
-        if found := case_twins(apart):
+        if found := twins(apart, resemblance(apart)):
             self.warn(
                 f"In '{title}' of {self.sheet.title}, '{found[0]}' and '{found[1]}' are taken as "
                 "two values. If they are one, spell them alike."

@@ -32,7 +32,9 @@ class ImpliedNodes(Nodes):
         for cells in named():
             ids = pc.unique(pa.chunked_array([ids, *pa.chunked_array(cells).chunks]))
         if not len(ids):
-            raise QuietGNNError(f"The type '{spec.ntype}' has no table, and is in no edge.")
+            raise QuietGNNError(
+                f"The type '{spec.ntype}' has no table, and its edges have no rows."
+            )
         simple = plain(ids)
         respelt = pc.and_(pc.not_equal(simple, ids), pc.is_in(simple, ids))
         if not old_rules:
