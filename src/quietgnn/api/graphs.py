@@ -1,13 +1,11 @@
 """Graphs from a program's memory. Each is written once under `work_dir`, where all ranks map it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, get_args
 
 import pandas as pd
-import pyarrow as pa
 
 from quietgnn.datasets.arrays import write_arrays
 from quietgnn.datasets.dgl import write_dgl_graph
@@ -17,6 +15,7 @@ from quietgnn.datasets.prepared import write_prepared
 from quietgnn.datasets.pyg import write_pyg
 from quietgnn.datasets.spellings import ClassCase
 from quietgnn.datasets.tables.assembly import Assembly, Options
+from quietgnn.datasets.tables.columnar import frame_sheet
 from quietgnn.datasets.tables.meta import EdgeTable, Meta, NodeTable
 from quietgnn.datasets.tables.nodes import id_role
 from quietgnn.datasets.tables.sheet import INDEX, ArrowSheet, Role
@@ -242,12 +241,4 @@ def as_sheet(name: str, frame: pd.DataFrame, spec: NodeTable | None) -> ArrowShe
     if ids and ids.find(list(map(str, frame.columns))) is None and frame.index.names == [None]:
         frame = frame.rename_axis(INDEX)
     frame = frame.reset_index(drop=all(n is None or n in frame for n in frame.index.names))
-
-    def cells(column: pd.Series) -> pa.Array:
-        if not isinstance(column.dtype, pd.CategoricalDtype | pd.IntervalDtype | pd.PeriodDtype):
-            with suppress(pa.ArrowException, OverflowError, TypeError):  # It mixes kinds of values.
-                return pa.array(column, from_pandas=True)
-        return pa.array(column.astype("string"), from_pandas=True)
-
-    columns = [cells(column) for _, column in frame.items()]
-    return ArrowSheet(name.capitalize(), pa.table(columns, list(map(str, frame.columns))))
+    return frame_sheet(name.capitalize(), frame)

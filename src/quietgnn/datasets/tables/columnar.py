@@ -1,19 +1,19 @@
-"""Tables whose columns have types: Parquet, Feather, ORC and JSON Lines."""
+"""Tables whose columns have types: Parquet, Feather, ORC, JSON Lines and DataFrames."""
 
-import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
-import pyarrow.json
 
 from quietgnn.datasets.base import parsing
-from quietgnn.datasets.tables.dialect import MOST_ROW_BYTES
 from quietgnn.datasets.tables.sheet import INDEX, ArrowSheet, Header, Sheet
 from quietgnn.datasets.text import TextFile
+from quietgnn.errors import QuietGNNError
 
 _NAMELESS_INDEX = "__index_level_0__"
 
@@ -70,18 +70,29 @@ def _index_range(schema: pa.Schema) -> dict[str, Any]:
 
 
 def json_sheet(file: TextFile, is_array: bool) -> Sheet:
-    """Read an object for each row: one a line, or all in one array."""
-    with parsing(file.name):
-        with file.open() as text:
-            lines = "\n".join(map(json.dumps, json.load(text))) if is_array else text.read()
-        data = pa.py_buffer(lines.encode())
-        blocks = pa.json.ReadOptions(block_size=MOST_ROW_BYTES)
-        table = pa.json.read_json(pa.BufferReader(data), blocks)
-        # Arrow makes times of text such as 2024-01-31, which may be an id or a class.
-        times = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
-        if times:
-            as_text = pa.json.ParseOptions(pa.schema(dict.fromkeys(times, pa.string())))
-            table = pa.json.read_json(pa.BufferReader(data), blocks, as_text).select(
-                table.column_names
-            )
-    return ArrowSheet(file.name, table)
+    """Read an object for each row: one a line, or all in one array. Text stays text."""
+    with parsing(f"The JSON in {file.name}"), file.open() as text:
+        frame = pd.read_json(
+            text,
+            lines=not is_array,
+            dtype=False,
+            convert_axes=False,
+            convert_dates=False,
+            precise_float=True,
+        )
+    if frame.empty:
+        raise QuietGNNError(f"{file.name} has no rows.")
+    return frame_sheet(file.name, frame)
+
+
+def frame_sheet(name: str, frame: pd.DataFrame) -> ArrowSheet:
+    """Return the frame's columns, without its index. One that mixes kinds of values is text."""
+
+    def cells(column: pd.Series) -> pa.Array:
+        if not isinstance(column.dtype, pd.CategoricalDtype | pd.IntervalDtype | pd.PeriodDtype):
+            with suppress(pa.ArrowException, OverflowError, TypeError):
+                return pa.array(column, from_pandas=True)
+        return pa.array(column.astype("string"), from_pandas=True)
+
+    columns = [cells(column) for _, column in frame.items()]
+    return ArrowSheet(name, pa.table(columns, list(map(str, frame.columns))))

@@ -18,7 +18,7 @@ from quietgnn.datasets.tables.workbooks import workbook_sheet
 from quietgnn.datasets.text import require_encoding, text_file
 from quietgnn.errors import QuietGNNError
 
-_JSON = r'\s*(?P<array>\[)?\s*\{\s*"[^"\n]*"\s*:'
+_JSON = r'\s*\[?\s*\{\s*"[^"\n]*"\s*:'
 _HEAD_BYTES = 1 << 20
 
 
@@ -73,8 +73,8 @@ class Files:
                 f"{path.name} is not Unicode, and is read as {file.encoding}. If it is not in a "
                 "Western language, name its encoding, as in dataset.encoding=cp1251."
             )
-        if start := re.match(_JSON, head):
-            return json_sheet(file, is_array=bool(start["array"]))
+        if re.match(_JSON, head) or {".jsonl", ".ndjson"} & set(path.suffixes):
+            return json_sheet(file, is_array=head.lstrip().startswith("["))
         separator = self.separator or ""
         given = Dialect(separator.strip(" ") or separator[:1], self.quotes is not False)
         return TextSheet(file, header, given, trust_quotes=bool(self.quotes))
