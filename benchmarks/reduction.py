@@ -36,7 +36,11 @@ def _level(graph: Graph, tilt: int, ratio: float) -> str:
 def main() -> None:
     config = compose_jobs(sys.argv[1:])[0].config
     graph = make_graph(config, make_runtime(config, Peers(), torch.device("cpu")))
-    first = run_arms({"none": [], "auto": ["reduction=auto", _INT8]}, _SEEDS, *sys.argv[1:])
+    first = run_arms(
+        {"none": [], "auto": ["reduction=auto", "reduction.ratio=128", _INT8]},
+        _SEEDS,
+        *sys.argv[1:],
+    )
     ratio = first["result/reduction/ratio"].max()
     equals = {
         "meta": ["reduction=meta", _INT8, _level(graph, _META_TILT, ratio)],

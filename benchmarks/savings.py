@@ -29,6 +29,7 @@ _RACE = {
         "wire=int4",
         "reduction=auto",
         "reduction.dtype=int8",
+        "reduction.ratio=128",
     ],
 }
 """Reduced features fit in the budget, so looking ahead would only take time."""

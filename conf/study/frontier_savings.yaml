@@ -5,8 +5,8 @@ arms:
   On demand: cache=none
   With look-ahead and push-down: cache=lookahead parallel.pushdown=true
   and 4-bit rows, 8-bit gradients: cache=lookahead parallel.pushdown=true wire=int4
-  and reduced features: cache=lookahead parallel.pushdown=true wire=int4 reduction=auto reduction.dtype=int8
-  and PowerSGD: cache=lookahead parallel.pushdown=true wire=int4 reduction=auto reduction.dtype=int8 wire.dense=powersgd
+  and reduced features: cache=lookahead parallel.pushdown=true wire=int4 reduction=auto reduction.dtype=int8 reduction.ratio=128
+  and PowerSGD: cache=lookahead parallel.pushdown=true wire=int4 reduction=auto reduction.dtype=int8 reduction.ratio=128 wire.dense=powersgd
 laptop: &wordnet
   seeds: 0,1,2
   graphs:

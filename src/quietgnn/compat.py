@@ -56,7 +56,9 @@ def with_shared_keys(tree: Mapping[str, Any]) -> dict[str, Any]:
 
 def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
     """A saved config, with the groups and keys that it may lack. Other defaults do what it did."""
-    return {**_ADDED_SECTIONS, **tree, "train": {"inference": "sampled", **tree.get("train", {})}}
+    train = {"inference": "sampled", **tree.get("train", {})}
+    model = {"learned_rows": "featureless", **tree.get("model", {})}
+    return {**_ADDED_SECTIONS, **tree, "train": train, "model": model}
 
 
 RENAMED_ARMS = {(study, "MeCache"): "PCA + fixed cache" for study in ("frontier", "frontier_link")}
@@ -70,11 +72,13 @@ def released_arm(study: str | None, arm: str | None) -> str | None:
     )
 
 
-def added_keys(rgat: bool) -> dict[str, Any]:
+def added_keys(rgat: bool, on_edges: bool = False) -> dict[str, Any]:
     """Config keys that a saved run may lack, with the values that do what it did."""
     return {
         "model.self_term": not rgat,
         "model.norm": "none",
+        "model.learned_rows": "featureless" if on_edges else "auto",
+        "model.edge_weights": True,
         "train.sampler_period": 1,
         "train.inference": "sampled",
         "train.output_format": "csv",

@@ -1,22 +1,22 @@
 """The one place that imports DGL, which is optional and never on the hot path."""
 
-import os
 import sys
 from functools import cache
 from importlib import metadata
 from types import ModuleType
 
+from quietgnn.environment import variable_set
 from quietgnn.errors import QuietGNNError
 
 
 @cache
 def import_dgl() -> ModuleType:
-    os.environ["DGLBACKEND"] = "pytorch"
     try:
         if metadata.version("dgl").startswith("2."):
             # GraphBolt loads a binary built for one old torch release. Nothing here uses it.
             sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
-        import dgl
+        with variable_set("DGLBACKEND", "pytorch"):
+            import dgl
     except (ImportError, OSError) as error:
         raise QuietGNNError(
             f"This needs DGL, which failed to load: {error}. "

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import quietgnn
-from quietgnn.datasets.holdout import pairs_of
+from quietgnn.datasets.mirrors import pairs_of
 from quietgnn.datasets.tables.graph import Tables
 from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError

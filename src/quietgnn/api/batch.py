@@ -74,7 +74,7 @@ class Batch:
 
     def _inputs(self) -> dict[str, Tensor]:
         widths = self._setup.graph.input_widths(self._setup.shape.embedding_dim)
-        return pyg.inputs(widths, {name: rows.matrix() for name, rows in self._batch.rows.items()})
+        return pyg.inputs(widths, self._batch.rows)
 
 
 def _one_each(negatives: Tensor, targets: Tensor) -> Tensor:

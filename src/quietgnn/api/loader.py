@@ -1,11 +1,12 @@
 """`quietgnn.Loader`: batches for a model and a training loop of the user's own."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakSet, finalize
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,7 @@ from quietgnn.job.loading import open_loader
 from quietgnn.loader import pyg
 from quietgnn.loader.source import Batches
 from quietgnn.loader.state import load_rows, rows_state
+from quietgnn.sampling.seeding import Seeding
 
 _SPLITS = {"train": "train", "validation": "validation", "test": "test", "all": None}
 _DEFAULTS = "train.sampler=subgraph", f"train.epochs={10**6}"
@@ -45,6 +47,39 @@ class Pass:
     def _end(self, reason: str) -> None:
         self._ended = reason
         self._batches.close()
+
+
+class Epochs:
+    """A split's batches, which can be gone through again and again, as a `DataLoader`'s can.
+
+    Each pass that yields a batch takes the next epoch, so training is shuffled and sampled anew.
+    """
+
+    def __init__(self, loader: "Loader", split: str, epoch: int, length: int) -> None:
+        self._loader, self._split, self._epoch, self._length = loader, split, epoch, length
+        self._begun: Pass | None = None
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Pass:
+        begun, self._begun = self._begun, None
+        if begun is not None:
+            return begun
+        return self._loader._start_pass(self._split, self._take_epoch, self._length)
+
+    def __next__(self) -> Batch:
+        """Take one batch. The next loop over these batches goes on from there."""
+        self._begun = iter(self)
+        try:
+            return next(self._begun)
+        except StopIteration:
+            self._begun = None
+            raise
+
+    def _take_epoch(self) -> int:
+        self._epoch += 1
+        return self._epoch - 1
 
 
 class Loader:
@@ -92,41 +127,30 @@ class Loader:
         ledger = self._setup.runtime.peers.ledger
         return ledger.total([ledger.read()]).bytes
 
-    def batches(self, split: str = "train", epoch: int = 0) -> Pass:
-        """Of train, validation, test, or all nodes. `epoch` shuffles and samples training anew."""
+    def batches(self, split: str = "train", epoch: int = 0) -> Epochs:
+        """Return the batches of train, validation, test or all. `epoch` is the first pass's."""
         self._require_open()
         if split not in _SPLITS:
             raise QuietGNNError(f"There is no split '{split}'. Use {', '.join(_SPLITS)}.")
         if epoch < 0:
             raise QuietGNNError(f"Epochs are counted from 0, so there is no epoch {epoch}.")
-        sampling, task = self._setup.sampling, self._setup.task
-        source: AbstractContextManager[Batches]
+        sampling = self._setup.sampling
         if split == "train":
-            for earlier in list(self._training):  # A cache follows one epoch at a time.
-                earlier._end("a later epoch of training has been asked for")
-            source, length = self._loader.training(epoch), sampling.steps_per_epoch
-        else:
-            asked = task.seeds(_SPLITS[split]), task.seeding(_SPLITS[split])
-            source, length = self._loader.evaluation(*asked), len(sampling.evaluation(*asked))
+            return Epochs(self, split, epoch, sampling.steps_per_epoch)
+        return Epochs(self, split, epoch, len(sampling.evaluation(*self._seeds(split))))
 
-        def generate() -> Generator[Batch]:
-            # A break is no failure: all ranks finish what they have begun together.
-            with source as batches, suppress(GeneratorExit):
-                for batch in batches.items:
-                    yield Batch(batch, self._setup, split == "train")
+    def step(self, batch: Batch, grad_scale: float = 1.0) -> None:
+        """After the backward pass, update the learned rows by the ranks' mean gradient.
 
-        batches = Pass(generate(), length)
-        self._passes.add(batches)
-        if split == "train":
-            self._training.add(batches)
-        return batches
-
-    def step(self, batch: Batch) -> None:
-        """After the backward pass, update the learned rows by the ranks' mean gradient."""
+        The gradient is divided by `grad_scale`, such as `GradScaler.get_scale()`. If it is not
+        finite on some rank, all ranks skip the step.
+        """
         self._require_open()
         if not batch._training:
             raise QuietGNNError("Only a batch of the split 'train' can be learned from.")
-        self._loader.step(batch._batch, 1 / self._setup.ranks)
+        if not grad_scale > 0:
+            raise QuietGNNError(f"grad_scale must be above 0, and not {grad_scale}.")
+        self._loader.step_if_finite(batch._batch, 1 / (self._setup.ranks * float(grad_scale)))
 
     def state_dict(self, sharded: bool = False) -> dict[str, Tensor]:
         """Copies of the learned rows and of Adam's state: all, or if `sharded` this rank's."""
@@ -137,6 +161,33 @@ class Loader:
         """It may come from any number of ranks, if it has all the rows that this one owns."""
         self._require_open()
         load_rows(self._loader, self._setup.runtime.peers, state)
+
+    def _seeds(self, split: str) -> tuple[np.ndarray, Seeding]:
+        task = self._setup.task
+        return task.seeds(_SPLITS[split]), task.seeding(_SPLITS[split])
+
+    def _start_pass(self, split: str, take_epoch: Callable[[], int], length: int) -> Pass:
+        """Return an iterator that does nothing until its first batch is asked for."""
+        self._require_open()
+
+        def generate() -> Generator[Batch]:
+            source: AbstractContextManager[Batches]
+            if split == "train":
+                source = self._loader.training(take_epoch())
+            else:
+                source = self._loader.evaluation(*self._seeds(split))
+            # A break is no failure: all ranks finish what they have begun together.
+            with source as batches, suppress(GeneratorExit):
+                for batch in batches.items:
+                    yield Batch(batch, self._setup, split == "train")
+
+        started = Pass(generate(), length)
+        self._passes.add(started)
+        if split == "train":
+            for earlier in list(self._training):  # A cache follows one epoch at a time.
+                earlier._end("a later epoch of training has been asked for")
+            self._training.add(started)
+        return started
 
     def _require_open(self) -> None:
         if not self._unclosed.alive:

@@ -15,10 +15,12 @@ from quietgnn.api.graphs import Graph, as_sheet
 from quietgnn.api.jobs import Overrides, compose_one
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.world import launched
+from quietgnn.config.saved import load_config
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import choose_folders, taken_back
 from quietgnn.job.predict import predict
 from quietgnn.job.representations import paths_in
+from quietgnn.kernels.memory import return_freed_memory
 from quietgnn.launch.runner import Runner, settle_ranks
 from quietgnn.tasks.predictions import PREDICTIONS, PROBABILITIES, RECOMMENDATIONS
 from quietgnn.tracking.csv_files import read_csv
@@ -54,7 +56,7 @@ class Run:
 
         Ids and classes are text, and so are the scores of multi-label data.
         """
-        table = self._table(f"{PREDICTIONS}.csv", graph, pairs)
+        table = self._table(PREDICTIONS, graph, pairs)
         if "score" not in table:
             return table.astype({"prediction": float})
         return table if self.summary["multi_label"] else table.astype({"score": float})
@@ -65,7 +67,7 @@ class Run:
         """The ids, the `split` in this run or "", and a column for each class."""
         if "multi_label" not in self.summary:
             raise QuietGNNError("Only a classifier has probabilities. Use predictions().")
-        table = self._table(f"{PROBABILITIES}.csv", graph, pairs)
+        table = self._table(PROBABILITIES, graph, pairs)
         classes = table.columns[table.columns.get_loc("split") + 1 :]
         return table.astype(dict.fromkeys(classes, float))
 
@@ -88,11 +90,13 @@ class Run:
             return pd.DataFrame(rows, pd.Index(read_csv(ids)["id"])) if as_frame else rows
 
     def _table(self, name: str, graph: Graph | None, pairs: pd.DataFrame | None) -> pd.DataFrame:
-        if graph is None and pairs is None and (self.folder / name).is_file():
-            return read_csv(self.folder / name)
+        if graph is None and pairs is None:
+            suffix = load_config(self.folder, (), ()).train.output_format
+            if (saved := self.folder / f"{name}.{suffix}").exists():
+                return read_csv(saved) if suffix == "csv" else _read_parts(saved)
         sheet = None if pairs is None else as_sheet("the pairs", pairs, None)
         with self._predicted(graph, pairs=sheet) as output:
-            return read_csv(output / name)
+            return read_csv(output / f"{name}.csv")
 
     @contextmanager
     def _predicted(self, graph: Graph | None, **wanted: Any) -> Iterator[Path]:
@@ -100,6 +104,11 @@ class Run:
             prepared = graph.path if graph else None
             as_csv = ["train.output_format=csv"]
             yield predict(self.folder, as_csv, Path(name), prepared=prepared, **wanted)
+
+
+def _read_parts(folder: Path) -> pd.DataFrame:
+    """Read a table of Parquet parts as `read_csv` would give it: as text, with "" for none."""
+    return pd.read_parquet(folder).astype("string").fillna("").astype(str)
 
 
 def train(graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None) -> Run:
@@ -113,6 +122,10 @@ def train(graph: Graph | str, *overrides: Overrides, config_dir: str | Path | No
     settle_ranks(jobs, Peers())
     (folder,) = choose_folders(jobs)
     with Runner(Peers()) as runner, taken_back(jobs, [folder]):
-        if failure := runner.run(jobs[0], folder):
+        try:
+            failure = runner.run(jobs[0], folder)
+        finally:
+            return_freed_memory()
+        if failure:
             raise QuietGNNError(failure)
     return Run(folder)

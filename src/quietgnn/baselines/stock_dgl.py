@@ -19,6 +19,7 @@ from quietgnn.baselines.launch import given_job, leave_result
 from quietgnn.baselines.stock_models import Network, dgl
 from quietgnn.comm.peers import Peers
 from quietgnn.config.schema import Config
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.job.build import make_graph, make_runtime, select_device
 from quietgnn.kernels.memory import HOST, as_tensor
@@ -28,6 +29,10 @@ from quietgnn.sampling.schedule import Schedule
 
 class StockTrainer:
     def __init__(self, graph: Graph, config: Config, device: torch.device = HOST) -> None:
+        if graph.also_learned:
+            raise QuietGNNError(
+                "DGL's arm learns no row beside features. Remove model.learned_rows."
+            )
         self._target, self._fanout, self._device = graph.target, config.train.fanout, device
         self._topology = to_dgl(graph)
         self._network: torch.nn.Module = Network(graph, config).to(device)

@@ -1,18 +1,21 @@
 """A run's `config.yaml`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 import yaml
 
 from quietgnn.compat import upgraded
-from quietgnn.config.components import parameters
+from quietgnn.config.components import parameters, target
 from quietgnn.config.keys import from_tree, to_tree
 from quietgnn.config.overrides import key_of, parse, tidy
 from quietgnn.config.schema import Config
 from quietgnn.config.settle import settle_depth, settle_inference
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import replacing
+from quietgnn.models.pyg import takes_weights
 
 
 def save_config(config: Config, folder: Path) -> None:
@@ -42,7 +45,24 @@ def load_config(folder: Path, overrides: Sequence[str], allowed: Sequence[str]) 
     config = from_tree(Config, tree)
     if "self_term" in parameters(config.model):
         config.model.own.setdefault("self_term", False)
+    if "edge_weights" not in tree["model"]:
+        config.model.edge_weights = _heeded_weights(config, folder)
     settle_depth(config, typed := list(map(key_of, overrides)))
     if typed:
         settle_inference(config, typed)
     return config
+
+
+def _heeded_weights(config: Config, folder: Path) -> bool:
+    """Tell whether a run that was saved without `model.edge_weights` used the weights it had.
+
+    Its attention left them out, and so did a PyG module on several types or relations.
+    """
+    path = folder / "inputs/manifest.json"
+    inputs = json.loads(path.read_text()) if path.is_file() else {}
+    if not inputs.get("weighted"):
+        return True
+    if module := config.model.own.get("module"):
+        homogeneous = len(inputs["types"]) == len(inputs["relations"]) == 1
+        return homogeneous and takes_weights(resolve_name(module["_target_"]))
+    return bool(target(config.model).linear)

@@ -54,7 +54,11 @@ class ModelConfig(Component):
     dropout: Annotated[float, Bound("at least 0 and below 1", lambda p: 0 <= p < 1)] = 0.5
     """The share of hidden values dropped between layers."""
     embedding_dim: Annotated[int, POSITIVE] = 64
-    """The width of the row that is learned for each node of a featureless type."""
+    """The width of a node's learned row."""
+    learned_rows: Literal["auto", "featureless", "all"] = "auto"
+    """The types with a learned row. auto is the featureless, and a predicted relation's ends."""
+    edge_weights: bool = True
+    """false trains as if the edges had no weights."""
     norm: Literal["none", "layer", "l2"] = "none"
     """Of each node's hidden values, before the ReLU: none, layer (LayerNorm) or l2."""
 

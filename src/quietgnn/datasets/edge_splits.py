@@ -11,13 +11,35 @@ import pyarrow as pa
 import torch
 
 from quietgnn.datasets.cells import plain, texts
-from quietgnn.graph.graph import Graph, Relation
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import Cut, EdgeList, Graph, Relation
 from quietgnn.kernels.random import derive_key, draw_each
 
 SHARES = 0.85, 0.90
 """Where training ends, and where validation does."""
+_LAST_TENTH = 0.9
 
-Cuts = list[list[float]]
+Cuts = Sequence[Cut]
+
+
+def divide(
+    kind: str, edges: EdgeList, hashes: np.ndarray, counted: np.ndarray, earlier: Cuts | None
+) -> tuple[np.ndarray, Cuts]:
+    """Return the set of each `counted` edge, and the cuts that give the same sets again.
+
+    `earlier` has the cuts of a run whose sets are kept. Without them, no set is left empty.
+    """
+    draws = hashes / 2**63
+    if kind == "time":
+        assert edges.times is not None
+        sets, cuts = _by_time(edges.times, draws, counted, earlier or ())
+    elif kind == "random":
+        sets, cuts = _at_random(draws, counted, earlier)
+    else:
+        assert edges.sets is not None
+        given = np.where(counted, edges.sets, -1)
+        sets, cuts = _as_given(edges.sets, given, draws, edges.times, earlier)
+    return np.where(counted, sets, -1).astype(np.int8), cuts
 
 
 def pair_hashes(graph: Graph, relation: Relation, pairs: np.ndarray) -> np.ndarray:
@@ -36,33 +58,85 @@ def _id_hashes(graph: Graph, name: str) -> np.ndarray:
     return pd.util.hash_array(ids, categorize=False).view(np.int64)
 
 
-def at_random(hashes: np.ndarray) -> np.ndarray:
-    return np.searchsorted(SHARES, hashes / 2**63, side="right").astype(np.int8)
+def _at_random(
+    draws: np.ndarray, counted: np.ndarray, earlier: Cuts | None
+) -> tuple[np.ndarray, Cuts]:
+    """Cut at fixed shares, so that an edge's set depends on it alone, unless one would be empty."""
+    sets, cuts = np.searchsorted(SHARES, draws, side="right"), earlier or []
+    if earlier is None and not np.bincount(sets[counted], minlength=3).all():
+        if (starts := _starts(draws[counted])) is None:
+            raise QuietGNNError(
+                "Training, validation and test need an edge each, and fewer than 3 distinct pairs "
+                "can be learned from."
+            )
+        cuts = [Cut(*starts, 1.0, by_hash=True)]
+    return np.searchsorted(cuts[0][:2], draws, side="right") if cuts else sets, cuts
 
 
-def as_given(sets: np.ndarray, hashes: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-    """Without a validation set, the last tenth of training is one, or else a tenth at random."""
-    if (sets == 1).any() or not (trained := sets == 0).any():
-        return sets
+def _as_given(
+    listed: np.ndarray,
+    sets: np.ndarray,
+    draws: np.ndarray,
+    times: np.ndarray | None,
+    earlier: Cuts | None,
+) -> tuple[np.ndarray, Cuts]:
+    """Without a validation set, the last tenth of training is one, or else a tenth at random.
+
+    `listed` has the sets that the data names, and `sets` the same for the counted edges alone.
+    """
+    trained = sets == 0
+    if (sets == 1).any() or not trained.any():
+        return sets, []
     if times is None:
-        return np.where(trained & (hashes / 2**63 > 0.9), 1, sets)
-    return np.where(trained & (times > np.quantile(times[trained], 0.9, method="lower")), 1, sets)
+        validated = trained & (draws > _LAST_TENTH)
+    else:
+        validated = trained & (times > np.quantile(times[listed == 0], _LAST_TENTH, method="lower"))
+    keeps_empty_set = earlier is not None and not earlier
+    if keeps_empty_set or (validated.any() and (trained & ~validated).any()):
+        return np.where(validated, 1, sets), []
+    by_hash = times is None or np.ptp(times[trained]) == 0
+    values = draws if times is None or by_hash else times
+    if np.ptp(values[trained]) == 0:
+        raise QuietGNNError("One training pair is too few to take a validation set from.")
+    start = np.quantile(values[trained], _LAST_TENTH, method="higher")
+    start = max(start, np.unique(values[trained])[1])
+    cut = Cut(float(start), np.inf, float(values[trained].max()), bool(by_hash))
+    return np.where(trained & (values >= start), 1, sets), [cut]
 
 
-def by_time(times: np.ndarray, counted: np.ndarray, earlier: Sequence[Sequence[float]]) -> Cuts:
-    """The `earlier` cuts, and one more for the `counted` edges that are later than those."""
-    cuts = [list(own) for own in earlier]
-    if len(later := times[counted & (times > (cuts[-1][2] if cuts else -np.inf))]):
-        ends = np.quantile(later, SHARES, method="lower")
-        # A set starts after the last time of the one before, so that equal times stay together.
-        starts = [later[later > end].min(initial=np.nextafter(later.max(), np.inf)) for end in ends]
-        cuts.append([*map(float, starts), float(later.max())])
-    return cuts
+def _by_time(
+    times: np.ndarray, draws: np.ndarray, counted: np.ndarray, earlier: Cuts
+) -> tuple[np.ndarray, Cuts]:
+    """Add a cut for the edges that follow the `earlier` cuts: by hash, if their times are few."""
+    cuts = list(earlier)
+    later = counted & (times > (cuts[-1].end if cuts else -np.inf))
+    if starts := _starts(times[later]):
+        cuts.append(Cut(*starts, float(times[later].max())))
+    elif not cuts:
+        raise QuietGNNError(
+            f"A split by time needs 3 distinct times, and the edges have "
+            f"{len(np.unique(times[later]))}. Give finer times, or type dataset.split=random."
+        )
+    elif starts := _starts(draws[later]):
+        cuts.append(Cut(*starts, float(times[later].max()), by_hash=True))
+    periods = np.searchsorted([cut.end for cut in cuts[:-1]], times)
+    validation, test, _, by_hash = np.array(cuts)[periods].T
+    values = np.where(by_hash, draws, times)
+    return (values >= validation).astype(np.int8) + (values >= test), cuts
 
 
-def sets_at(times: np.ndarray, cuts: Cuts) -> np.ndarray:
-    own = np.array(cuts)[np.searchsorted([end for *_, end in cuts[:-1]], times)]
-    return (times >= own[:, 0]).astype(np.int8) + (times >= own[:, 1])
+def _starts(values: np.ndarray) -> tuple[float, float] | None:
+    """Return where validation and the test start, or None if a set would have to be empty.
+
+    Equal values stay together, and each set has at least one of the distinct values.
+    """
+    distinct = np.unique(values)
+    if len(distinct) < 3:
+        return None
+    ends = np.quantile(values, SHARES, method="lower")
+    validation, test = np.searchsorted(distinct, ends, side="right")
+    test = np.clip(test, 2, len(distinct) - 1)
+    return float(distinct[min(validation, test - 1)]), float(distinct[test])
 
 
 def follows(sets: np.ndarray, times: np.ndarray) -> bool:

@@ -3,51 +3,32 @@
 It is made once under `work_dir`, and holds only the relations that differ from the prepared ones.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from quietgnn.datasets import edge_splits
+from quietgnn.datasets.edge_splits import Cuts
+from quietgnn.datasets.mirrors import between_same_types, mirrors_of, pair_keys, pairs_of
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, checksum, map_array
 from quietgnn.graph.columns import save_columns
-from quietgnn.graph.graph import Adjacency, EdgeList, Graph, Relation, Split, Target, TargetEdges
+from quietgnn.graph.graph import (
+    Adjacency,
+    Cut,
+    EdgeList,
+    Graph,
+    Relation,
+    Split,
+    Target,
+    TargetEdges,
+)
 from quietgnn.kernels.ids import id_dtype
 
-FORMAT = 1
-_MIRRORED = 0.9
-"""Two relations mirror each other if each has this share of the other's edges."""
-
-
-def pairs_of(edges: Adjacency) -> np.ndarray:
-    """[2, edges]."""
-    counts = np.diff(edges.indptr)
-    return np.stack([edges.indices, np.repeat(np.arange(len(counts)), counts)])
-
-
-def mirrors_of(graph: Graph, relation: Relation) -> list[Relation]:
-    """Those that hold its edges again, either way round. An undirected relation is its own."""
-    count = graph.num_nodes[relation.target]
-    own = np.unique(_keys(pairs_of(graph.adjacency[relation]), count))
-
-    def holds(other: Relation, way: int) -> bool:
-        if other[::2][::way] != relation[::2] or (other, way) == (relation, 1):
-            return False
-        if way < 0 and (
-            other.name == f"rev_{relation.name}" or relation.name == f"rev_{other.name}"
-        ):
-            return True
-        theirs = np.unique(_keys(pairs_of(graph.adjacency[other])[::way], count))
-        shared = len(np.intersect1d(own, theirs, assume_unique=True))
-        return shared > _MIRRORED * max(len(own), len(theirs))
-
-    return [other for other in graph.adjacency if holds(other, -1) or holds(other, 1)]
-
-
-def _keys(pairs: np.ndarray, count: int) -> np.ndarray:
-    return pairs[0].astype(np.int64) * count + pairs[1]
+FORMAT = 2
+_KEY_VERSION = 1
+"""Shipped folders name their shards by the graph's key, so it does not follow `FORMAT`."""
 
 
 @dataclass(frozen=True)
@@ -55,16 +36,20 @@ class Holdout:
     graph: Graph
     relation: Relation
     labels: Target | None
-    """Of its edge list. With none, the edges themselves are predicted."""
+    """The labels of its edge list. With none, the edges themselves are predicted."""
     kind: str | None
-    cuts: Sequence[Sequence[float]]
+    cuts: Cuts | None
     whole: bool
 
     def open(self, work_dir: Path) -> Graph:
         graph, relation, labels = self.graph, self.relation, self.labels
         reads = labels and labels.labels.dtype.kind
-        inputs = [FORMAT, graph.key, relation, reads, self.kind, self.cuts, self.whole]
-        folder = artifact_path(work_dir, "holdouts", graph.label, inputs)
+
+        def path(version: int, cuts: Cuts | None) -> Path:
+            inputs = [version, graph.key, relation, reads, self.kind, cuts, self.whole]
+            return artifact_path(work_dir, "holdouts", graph.label, inputs)
+
+        folder = path(FORMAT, self.cuts)
         manifest, relations = build_once(folder, FORMAT, self._build), list(graph.adjacency)
 
         def array(name: str) -> np.ndarray:
@@ -78,11 +63,13 @@ class Holdout:
         edges = TargetEdges(
             relation,
             array("pairs"),
-            tuple(Relation(*own) for own in manifest["mirrors"]),
+            tuple(Relation(*mirror) for mirror in manifest["mirrors"]),
             Adjacency(array("indptr_known"), array("indices_known")),
             array("times") if manifest["timed"] else None,
             graph.edge_lists[relation].features if labels else None,
-            manifest["cuts"],
+            [Cut(*cut) for cut in manifest["cuts"]],
+            tuple(Relation(*holder) for holder in manifest["holders"]),
+            array("asked"),
         )
         ones = np.broadcast_to(np.int32(1), edges.pairs.shape[1])
         target = replace(
@@ -93,9 +80,11 @@ class Holdout:
         )
         return replace(
             graph,
-            key=folder.name,
+            # The last cut follows from the data, whether it is given or made.
+            key=path(_KEY_VERSION, edges.cuts[:-1]).name,
             adjacency=adjacency,
             edge_data=data,
+            whole=None if self.whole else graph,
             target=replace(target, warnings=[*target.warnings, *manifest["warnings"]]),
             checksums={**graph.checksums, "the split": manifest["checksum"]},
         )
@@ -105,34 +94,29 @@ class Holdout:
         mirrors = mirrors_of(graph, relation)
         edges, kind, warnings = self._settle(self._listed())
         hashes = edge_splits.pair_hashes(graph, relation, edges.pairs)
-        counted = np.ones(len(hashes), bool)
-        if self.labels:
-            counted = np.isin(np.arange(len(hashes)), self.labels.labelled(), kind="table")
-        cuts = [list(own) for own in self.cuts]
-        if self.whole:
-            sets = np.full(len(hashes), -1, np.int8)
-        elif kind == "random":
-            sets = edge_splits.at_random(hashes)
-        elif kind == "time" and edges.times is not None:
-            cuts = edge_splits.by_time(edges.times, counted, self.cuts)
-            sets = edge_splits.sets_at(edges.times, cuts)
+        counted = self._counted(edges)
+        sets, cuts = np.where(counted, 0, -1), self.cuts or ()
+        if not self.whole:
+            sets, cuts = edge_splits.divide(kind, edges, hashes, counted, self.cuts)
             if len(cuts) > 1:
                 warnings.append(
                     "The earlier copies' held-out edges keep their sets, but are not scored, as "
                     "later edges are trained on."
                 )
-        else:
-            assert edges.sets is not None
-            sets = edge_splits.as_given(edges.sets, hashes, edges.times)
-        sets = np.where(counted, sets, -1)
         self._save_known(folder, edges.pairs, relation in mirrors)
         if self.labels is None:
             edges, sets = self._links(edges, sets, hashes, relation in mirrors, warnings)
         self._save_target(folder, edges, sets, kind)
-        changed = dict.fromkeys([relation, *mirrors] if (sets > 0).any() else [])
+        holders = [
+            other
+            for other in between_same_types(graph, relation)
+            if edges.times is None or "times" not in graph.edge_data.get(other, {})
+        ]
+        changed = dict.fromkeys([relation, *mirrors, *holders] if (sets > 0).any() else [])
         return {
-            "relations": dict(self._save_without(folder, own, edges, sets > 0) for own in changed),
+            "relations": dict(self._save_without(folder, other, edges, sets) for other in changed),
             "mirrors": mirrors,
+            "holders": holders,
             "kind": kind,
             "timed": edges.times is not None,
             "cuts": cuts,
@@ -146,10 +130,24 @@ class Holdout:
         times = self.graph.edge_data.get(self.relation, {}).get("times")
         return EdgeList(pairs_of(self.graph.adjacency[self.relation]), times=times)
 
+    def _counted(self, edges: EdgeList) -> np.ndarray:
+        """Mark the edges that can be learned from: the labelled, or links that are no loops."""
+        counted = np.zeros(edges.pairs.shape[1], bool)
+        if self.labels:
+            counted[self.labels.labelled()] = True
+        elif self.relation.source == self.relation.target:
+            counted = edges.pairs[0] != edges.pairs[1]
+        else:
+            counted[:] = True
+        return counted
+
     def _settle(self, edges: EdgeList) -> tuple[EdgeList, str, list[str]]:
-        """The kind of split. Times are dropped, with a warning, unless it follows them."""
-        held = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
-        usable = [name for name, own in held.items() if own is not None]
+        """Choose the kind of split. Times are dropped, with a warning, unless it follows them."""
+        if self.whole:
+            timed = self.kind == "time" and edges.times is not None
+            return (edges, "time", []) if timed else (edges._replace(times=None), "random", [])
+        needs = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
+        usable = [name for name, column in needs.items() if column is not None]
         if (kind := self.kind or usable[0]) not in usable:
             raise QuietGNNError(
                 f"{self.relation} cannot have dataset.split={kind}. Type {' or '.join(usable)}, "
@@ -167,7 +165,7 @@ class Holdout:
             f"The {kind} split does not follow the times of {self.relation}, so they are not used, "
             "and the model sees later edges. To forecast, type dataset.split=time."
         )
-        return edges._replace(times=None), kind, [] if self.whole else [warning]
+        return edges._replace(times=None), kind, [warning]
 
     def _links(
         self,
@@ -184,7 +182,7 @@ class Holdout:
         if edges.times is not None:
             return EdgeList(pairs[:, kept], times=edges.times[kept]), sets[kept]
         ordered = np.sort(pairs, axis=0) if same_type else pairs
-        _, groups = np.unique(_keys(ordered, count), return_inverse=True)
+        _, groups = np.unique(pair_keys(ordered, count), return_inverse=True)
         np.maximum.at(latest := np.full(len(sets), -1, np.int8), groups, sets)
         if moved := np.count_nonzero((latest[groups] != sets) & (sets >= 0)):
             warnings.append(
@@ -193,7 +191,7 @@ class Holdout:
             )
         if undirected:  # Either end may be the source, so that sources are spread evenly.
             pairs = np.where(hashes & 1, ordered, ordered[::-1])
-        kept = kept[np.sort(np.unique(_keys(pairs[:, kept], count), return_index=True)[1])]
+        kept = kept[np.sort(np.unique(pair_keys(pairs[:, kept], count), return_index=True)[1])]
         return EdgeList(pairs[:, kept]), latest[groups[kept]]
 
     def _save_target(self, folder: Path, edges: EdgeList, sets: np.ndarray, kind: str) -> None:
@@ -202,36 +200,37 @@ class Holdout:
         order = np.arange(len(sets)) if edges.times is None else edges.times.argsort(kind="stable")
         for number, name in enumerate(Split._fields):
             np.save(folder / f"{name}.npy", order[sets[order] == number])
+        np.save(folder / "asked.npy", np.flatnonzero(sets < 0))
         np.save(folder / "pairs.npy", edges.pairs.astype(id_dtype(edges.pairs.max(initial=0))))
         if edges.times is not None:
             np.save(folder / "times.npy", edges.times)
 
     def _save_known(self, folder: Path, pairs: np.ndarray, undirected: bool) -> None:
         rows, count = (self.graph.num_nodes[name] for name in self.relation[::2])
-        keys = _keys(np.hstack([pairs, pairs[::-1]]) if undirected else pairs, count)
+        keys = pair_keys(np.hstack([pairs, pairs[::-1]]) if undirected else pairs, count)
         sources, targets = np.divmod(np.unique(keys), count)
         indptr = np.searchsorted(sources, np.arange(rows + 1))
         save_columns(folder, "known", Adjacency(indptr, targets.astype(id_dtype(count))), {})
 
     def _save_without(
-        self, folder: Path, relation: Relation, edges: EdgeList, held_out: np.ndarray
+        self, folder: Path, relation: Relation, edges: EdgeList, sets: np.ndarray
     ) -> tuple[int, list[str]]:
-        """The target or a mirror of it. Returns its number, and the names of its parts."""
+        """Save a relation without the held-out edges. Return its number, and its parts' names."""
         graph, count = self.graph, self.graph.num_nodes[self.relation.target]
-        own, data = graph.adjacency[relation], graph.edge_data.get(relation, {})
-        if edges.times is None:
-            gone = edges.pairs[:, held_out]
-            gone = np.hstack([gone, gone[::-1]]) if relation.source == relation.target else gone
-            pairs = pairs_of(own)[:: 1 if relation.source == self.relation.source else -1]
-            kept = ~np.isin(_keys(pairs, count), _keys(gone, count))
-        elif "times" in data:
-            kept = ~np.isin(data["times"], edges.times[held_out])
-        else:
-            raise QuietGNNError(
-                f"{relation} holds the edges of {self.relation}, but not their times. Give it "
-                "a time_field too, or leave it out."
-            )
-        left = Adjacency(np.append(0, kept.cumsum())[own.indptr], own.indices[kept])
+        whole, data = graph.adjacency[relation], graph.edge_data.get(relation, {})
+        held_out = edges.pairs[:, sets > 0]
+        if relation.source == relation.target:
+            held_out = np.hstack([held_out, held_out[::-1]])
+        pairs = pairs_of(whole)[:: 1 if relation.source == self.relation.source else -1]
+        gone = np.isin(pair_keys(pairs, count), pair_keys(held_out, count))
+        if edges.times is not None and "times" in data:
+            # An earlier edge of the same pair is history. Where a time has training edges too,
+            # only the pair tells the held-out ones.
+            times, held_out_times = data["times"], edges.times[sets > 0]
+            shared_times = np.intersect1d(held_out_times, edges.times[sets == 0])
+            gone = np.isin(times, held_out_times) & (gone | ~np.isin(times, shared_times))
+        kept = ~gone
+        left = Adjacency(np.append(0, kept.cumsum())[whole.indptr], whole.indices[kept])
         values = {name: data[name][kept] for name in ("weights", "times") if name in data}
         number = list(graph.adjacency).index(relation)
         return number, list(save_columns(folder, number, left, values))

@@ -1,20 +1,23 @@
 """Which nodes or edges a job predicts, from what the graph holds and what its task reads."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from quietgnn.datasets.holdout import Holdout, mirrors_of
+from quietgnn.datasets.edge_splits import Cuts
+from quietgnn.datasets.holdout import Holdout
+from quietgnn.datasets.mirrors import mirrors_of
 from quietgnn.datasets.readings import Readings
 from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import EdgeList, Graph, Relation, Target
+from quietgnn.graph.graph import UNLABELLED, EdgeList, Graph, Relation, Target
 
 Reading = Literal["classes", "amounts", "edges"]
 """What a task needs: labels of one kind or the other, or only the edges themselves."""
+_NOES = "0", "0.0", "-1", "-1.0", "false", "f", "no", "n", "negative", "neg"
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,13 @@ class Goal:
     name: str | None = None
     """Of a node type or a relation. By default the only one that could be meant."""
     split: str | None = None
-    cuts: Sequence[Sequence[float]] = ()
+    cuts: Cuts | None = None
     """An earlier run's `TargetEdges.cuts`, which the edges of its time keep."""
     whole: bool = False
     """Whether no edge is held out, as the model has been trained already."""
+    learned_rows: Literal["auto", "featureless", "all"] = "featureless"
+    all_links: bool = False
+    """Whether edges are links even where their label says no."""
 
     def aim(self, graph: Graph, work_dir: Path) -> Graph:
         """With its target and split, and only the warnings that bear on those."""
@@ -41,7 +47,14 @@ class Goal:
         if self.reads == "amounts" and target.split:
             trained = target.labels[target.split.train]
             target = replace(target, scale=(float(trained.mean()), float(trained.std()) or 1.0))
-        return replace(aimed, target=target, warnings=warnings_for(graph, target))
+        aimed = replace(aimed, target=target, warnings=warnings_for(graph, target))
+        return self.with_learned_rows(aimed)
+
+    def with_learned_rows(self, graph: Graph) -> Graph:
+        """Name the featured types that get a learned row too, once the target is known."""
+        ends = graph.target.seed_types if graph.target.edges else ()
+        wanted = {"auto": ends, "featureless": (), "all": graph.num_nodes}[self.learned_rows]
+        return replace(graph, also_learned=tuple(t for t in graph.features if t in wanted))
 
     def _nodes(self, graph: Graph) -> Graph:
         classes, amounts = graph.target, graph.amounts
@@ -74,11 +87,13 @@ class Goal:
         return target
 
     def _edge_labels(self, graph: Graph, relation: Relation) -> Target | None:
-        if self.reads == "edges":
-            return None
         edges = graph.edge_lists.get(relation, EdgeList(np.empty((2, 0))))
+        if self.reads == "edges":
+            if edges.classes and self.cuts is None and not (self.whole or self.all_links):
+                _refuse_non_links(edges.classes, relation)
+            return None
         if self.whole and relation in graph.edge_lists:
-            return Target(relation.source, np.zeros(edges.pairs.shape[1], np.int32), (), None)
+            return _which_are_labelled(edges, relation)
         if edges.classes is None:
             raise QuietGNNError(
                 f"The edges of {relation} have no labels. Give their table a label_field in the "
@@ -102,6 +117,25 @@ class Goal:
                 f"Set dataset.target to one relation: {_listed(found or graph.adjacency)}."
             )
         return found[0]
+
+
+def _refuse_non_links(classes: Target, relation: Relation) -> None:
+    """Refuse edges whose labels are yes and no, as such a table often lists non-links too."""
+    noes = [name for name in classes.class_names if name.lower() in _NOES]
+    if noes and len(classes.class_names) == 2:
+        raise QuietGNNError(
+            f"Some edges of {relation} have the label {noes[0]}, which may mean that they are no "
+            "links. If so, remove those rows, as non-links are drawn for you. If every row is a "
+            "link, type task.all_links=true. To predict the label, type task=classification."
+        )
+
+
+def _which_are_labelled(edges: EdgeList, relation: Relation) -> Target:
+    """Return labels that only tell which edges have one, for a model that is trained already."""
+    labels = np.full(edges.pairs.shape[1], UNLABELLED, np.int32)
+    for reading in filter(None, (edges.classes, edges.amounts)):
+        labels[reading.labelled()] = 0
+    return Target(relation.source, labels, (), None)
 
 
 def warnings_for(graph: Graph, target: Target | None) -> list[str]:

@@ -178,6 +178,8 @@ class CAGNET(Strategy):
 def _require_one_type(graph: Graph) -> None:
     if graph.target.edges or graph.weighted:
         raise QuietGNNError(_NODES_ONLY)
+    if graph.also_learned:
+        raise QuietGNNError("Full-graph training learns no rows. Remove model.learned_rows.")
     if not graph.homogeneous or graph.featureless:
         raise QuietGNNError(
             f"This graph has {len(graph.num_nodes)} node type(s), {len(graph.featureless)} "

@@ -1,7 +1,7 @@
 """The graph as training sees it: read-only arrays, mapped from disk and shared by all ranks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,11 @@ class Relation(NamedTuple):
         return f"{self.source} -{self.name}-> {self.target}"
 
 
+def beside_features(node_type: str) -> str:
+    """Return the key of the learned rows of a type whose own name is that of its features."""
+    return f"{node_type}\0learned"
+
+
 class Adjacency(NamedTuple):
     """Compressed columns: node v's in-neighbours are `indices[indptr[v]:indptr[v + 1]]`."""
 
@@ -37,6 +42,17 @@ class Split(NamedTuple):
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+
+
+class Cut(NamedTuple):
+    """Where the sets start among the edges that one copy of a graph has added."""
+
+    validation: float
+    test: float
+    end: float
+    """The last time that the copy has."""
+    by_hash: bool = False
+    """Whether the starts are shares of the pairs' hashes, and not times."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +69,16 @@ class TargetEdges:
     times: np.ndarray | None = None
     """Only if the split follows them."""
     features: np.ndarray | None = None
-    cuts: Sequence[Sequence[float]] = ()
-    """For each copy of the graph: when validation starts, when the test does, and the last time."""
+    cuts: Sequence[Cut] = ()
+    holders: tuple[Relation, ...] = ()
+    """The relations between the same two types in which a pair is hidden while it is scored.
+
+    If the split follows times, a relation that has times is not among them: a cutoff serves it.
+    """
+    asked: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """The ascending numbers of the edges that have no label or no set, and yet carry messages."""
+    given: bool = False
+    """Whether the pairs come from outside the graph. Those that it holds too are `asked`."""
 
     @property
     def undirected(self) -> bool:
@@ -145,7 +169,7 @@ class Graph(GraphAliases):
     num_nodes: Mapping[str, int]
     adjacency: Mapping[Relation, Adjacency]
     features: Mapping[str, FeatureRows]
-    """[nodes, width] for each type that has features. The others learn embeddings."""
+    """[nodes, width] for each type that has features. The others have learned rows."""
     target: Target
     decodings: Mapping[str, Decoding] = field(default_factory=dict)
     """For the types whose features are int8."""
@@ -165,6 +189,10 @@ class Graph(GraphAliases):
     """Beside the indices, any of: `times`, which ascend for each node; `weights`; and
     `weight_sums`, the sum of the weights before each edge, and then of all."""
     edge_lists: Mapping[Relation, EdgeList] = field(default_factory=dict)
+    also_learned: tuple[str, ...] = ()
+    """The types that have a learned row beside their features."""
+    whole: "Graph | None" = None
+    """The graph as it was prepared, if edges have been held out of this one."""
 
     def ids(self, node_type: str) -> pd.Index:
         """Each node's id in the user's files."""
@@ -180,12 +208,41 @@ class Graph(GraphAliases):
         return len(self.num_nodes) == len(self.adjacency) == 1
 
     def input_widths(self, embedding_dim: int) -> dict[str, int]:
-        widths = {name: rows.shape[1] for name, rows in self.features.items()}
-        return {name: widths.get(name, embedding_dim) for name in self.num_nodes}
+        """Return the width of each type's features and its learned row together."""
+        widths = dict.fromkeys(self.num_nodes, 0)
+        widths |= {name: rows.shape[1] for name, rows in self.features.items()}
+        for name in self.learned_types:
+            widths[name] += embedding_dim
+        return widths
 
     @property
     def featureless(self) -> list[str]:
         return [name for name in self.num_nodes if name not in self.features]
+
+    @property
+    def learned_types(self) -> list[str]:
+        return [t for t in self.num_nodes if t not in self.features or t in self.also_learned]
+
+    def learned_key(self, node_type: str) -> str:
+        """Return the key of a type's learned rows among a batch's input rows."""
+        return beside_features(node_type) if node_type in self.also_learned else node_type
+
+    def with_held_out_edges(self) -> "Graph":
+        """Return the graph with the edges that were held out of it back in their relations."""
+        if (whole := self.whole) is None:
+            return self
+        adjacency = {relation: whole.adjacency[relation] for relation in self.adjacency}
+        edge_data = {
+            relation: {name: whole.edge_data[relation][name] for name in data}
+            for relation, data in self.edge_data.items()
+            if data
+        }
+        return replace(self, adjacency=adjacency, edge_data=edge_data, whole=None)
+
+    def without_weights(self) -> "Graph":
+        """Return the graph with every edge counting once, whatever weight it had."""
+        timed = {r: data for r, data in self.edge_data.items() if "times" in data}
+        return replace(self, edge_data={r: {"times": data["times"]} for r, data in timed.items()})
 
     @property
     def weighted(self) -> bool:

@@ -88,7 +88,7 @@ def _columns(graph: Graph, shard: Shard) -> range:
 def _expanded(features: SparseRows, ids: np.ndarray, columns: range, name: str) -> np.ndarray:
     """In memory, so that sparse rows are never dense on disk."""
     size = features.itemsize * len(ids) * len(columns)
-    require_memory({f"a rank's '{name}' rows": size}, "Type reduction=auto, or parallel=data.")
+    require_memory({f"a rank's '{name}' rows": size}, "Type reduction=pca, or parallel=data.")
     rows = np.empty((len(ids), len(columns)), features.dtype)
     for run in row_chunks(len(ids), features.width):
         rows[run] = features[ids[run], columns.start : columns.stop]

@@ -15,6 +15,7 @@ from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, target
 from quietgnn.config.schema import Config
 from quietgnn.datasets.base import Dataset, warn_of
+from quietgnn.datasets.edge_splits import Cuts
 from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph
@@ -25,7 +26,7 @@ from quietgnn.job.shipment import Shipment
 from quietgnn.kernels.backend import Selection
 from quietgnn.kernels.memory import keep_freed_memory
 from quietgnn.loader.loader import Loader
-from quietgnn.models.network import LINEAR_ONES, Network, Shape
+from quietgnn.models.network import Network, Shape
 from quietgnn.parallel.setup import Caching, Setup
 from quietgnn.reduction.probe import Probe
 from quietgnn.reduction.reduce import Given, Request, reduce_graph
@@ -102,8 +103,13 @@ def make_runtime(config: Config, peers: Peers, device: torch.device) -> Runtime:
     return Runtime(peers, bus, Timers(device), console, work_dir, build(config.wire))
 
 
-def make_graph(config: Config, runtime: Runtime, resumed: dict[str, Any] | None = None) -> Graph:
-    """`resumed` is the encoding of the run that it goes on with."""
+def make_graph(
+    config: Config,
+    runtime: Runtime,
+    resumed: dict[str, Any] | None = None,
+    cuts: Cuts | None = None,
+) -> Graph:
+    """`resumed` and `cuts` are the encoding and the split of the run that it goes on with."""
     if target(config.dataset).counting_only and config.scale != "counted":
         raise QuietGNNError(
             f"dataset={config.dataset.name} has no feature values, and serves only quietgnn "
@@ -111,10 +117,11 @@ def make_graph(config: Config, runtime: Runtime, resumed: dict[str, Any] | None 
             "synthetic_social."
         )
     if shipment := Shipment.find(runtime.work_dir):
-        prepared = shipment.graph(config, runtime.peers)
+        prepared, cuts = shipment.graph(config, runtime.peers), shipment.inputs.cuts
     else:
         prepared = open_prepared(build(config.dataset).resumed(resumed or {}), runtime)
-    return warn_of(make_goal(config).aim(prepared, runtime.work_dir), runtime.console)
+    goal = replace(make_goal(config), cuts=cuts)
+    return warn_of(goal.aim(prepared, runtime.work_dir), runtime.console)
 
 
 def open_prepared(dataset: Dataset, runtime: Runtime) -> Graph:
@@ -122,7 +129,13 @@ def open_prepared(dataset: Dataset, runtime: Runtime) -> Graph:
 
 
 def make_goal(config: Config) -> Goal:
-    return Goal(target(config.task).reads, config.dataset.target, config.dataset.split)
+    return Goal(
+        target(config.task).reads,
+        config.dataset.target,
+        config.dataset.split,
+        learned_rows=config.model.learned_rows,
+        all_links=bool(config.task.own.get("all_links")),
+    )
 
 
 def make_reduced(
@@ -182,7 +195,7 @@ def make_trainer(
         check_capacity(config.train, setup, strategy, dense_bytes, folder)
     model = make_model(config, setup).to(runtime.bus.device)
     algorithm = strategy.build(setup, model)
-    _warn_of_edge_data(config, setup, model)
+    _warn_of_few_steps(setup)
     keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
     optimizer = DenseOptimizer(
         algorithm.model,
@@ -195,10 +208,8 @@ def make_trainer(
     return Trainer(setup.task, algorithm, optimizer, runtime)
 
 
-def _warn_of_edge_data(config: Config, setup: Setup, model: Network) -> None:
+def _warn_of_few_steps(setup: Setup) -> None:
     warn, schedule = setup.runtime.console.warn, setup.sampling.schedule
-    if setup.graph.weighted and not model.takes_weights:
-        warn(f"model={config.model.name} leaves out the edges' weights. {LINEAR_ONES}.")
     few = len(setup.sampling.seeds) < _LEAST_TIMED_STEPS * schedule.ranks * schedule.batch_size
     if schedule.in_order and few:
         warn(
@@ -220,6 +231,8 @@ def _make_optimizer(config: Config, parameters: list[torch.nn.Parameter]) -> tor
 def make_setup(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Setup:
     """All that a strategy needs but the model."""
     train, model = config.train, config.model
+    if not model.edge_weights:
+        graph = graph.without_weights()
     task: Task = build(
         config.task, graph, runtime, class_weights=train.class_weights, hidden=model.hidden
     )

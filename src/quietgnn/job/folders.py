@@ -11,16 +11,10 @@ from pathlib import Path
 
 from quietgnn.config.compose import Job
 from quietgnn.errors import QuietGNNError
+from quietgnn.tasks.predictions import TABLE_FILES
 
 _RUNS = Path("runs")
-_OURS = (
-    "config.yaml",
-    "checkpoints",
-    "summary.json",
-    "inputs",
-    "predictions.csv",
-    "probabilities.csv",
-)
+_OURS = "config.yaml", "checkpoints", "summary.json", "inputs", *TABLE_FILES
 
 
 def choose_folders(jobs: Sequence[Job]) -> list[Path]:

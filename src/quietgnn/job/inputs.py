@@ -11,12 +11,13 @@ import pyarrow as pa
 from quietgnn import spill
 from quietgnn.comm.peers import Peers
 from quietgnn.datasets.cells import lookup, plain, texts
+from quietgnn.datasets.edge_splits import Cuts
 from quietgnn.datasets.splits import choose_split
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.absent import AbsentRows
 from quietgnn.graph.artifacts import Manifest, build_once, map_array, save_chunks, verify
 from quietgnn.graph.disk import load_ids, row_chunks, save_ids
-from quietgnn.graph.graph import Decoding, Graph, Relation, Split, Target, TargetEdges
+from quietgnn.graph.graph import Cut, Decoding, Graph, Relation, Split, Target, TargetEdges
 from quietgnn.graph.sparse import FeatureRows
 from quietgnn.job.drift import drift, profile
 from quietgnn.reduction.encoding import to_float16, to_int8
@@ -51,9 +52,6 @@ def save_inputs(
                     )
                 if name in reduced.decodings:
                     np.save(draft / f"decoding_{i}.npy", np.stack(reduced.decodings[name]))
-            elif name in raw.user_ids:
-                own["ids"] = True
-                save_ids(draft / f"ids_{i}.arrow", pa.array(raw.user_ids[name]))
         target, edges = raw.target, raw.target.edges
         if edges is None:
             nodes = np.concatenate(raw.split, out=spill.zeros(sum(map(len, raw.split)), np.int64))
@@ -61,7 +59,7 @@ def save_inputs(
                 nodes = raw.user_ids[target.node_type][nodes]
             save_ids(draft / "split_ids.arrow", pa.array(nodes))
         return {
-            "types": types,
+            "types": _with_ids(types, raw, draft),
             "relations": list(raw.adjacency),
             "task": {
                 "type": target.node_type,
@@ -80,18 +78,32 @@ def save_inputs(
     build_once(folder, FORMAT, build)
 
 
+def _with_ids(types: Manifest, graph: Graph, folder: Path) -> Manifest:
+    """Save the user's ids of the types with learned rows, and note them in the types' entries."""
+    for number, (name, entry) in enumerate(types.items()):
+        if name in graph.learned_types and name in graph.user_ids:
+            entry["ids"] = True
+            save_ids(folder / f"ids_{number}.arrow", pa.array(graph.user_ids[name]))
+    return types
+
+
 def _edge_facts(edges: TargetEdges) -> Manifest:
     return {
         "relation": edges.relation,
         "features": 0 if edges.features is None else edges.features.shape[1],
         "cuts": edges.cuts,
+        "timed": edges.times is not None,
     }
 
 
-def saved_encoding(run: Path, peers: Peers) -> Manifest:
-    """That of a run which is being resumed, if it has one. Collective."""
+def saved_reading(run: Path, peers: Peers) -> tuple[Manifest, Cuts | None]:
+    """Return the encoding and the cuts of a run that is being resumed, if any. Collective."""
     there = peers.rank == 0 and (run / "inputs").exists() and any(run.glob("checkpoints/*"))
-    return peers.share(Inputs.open(run / "inputs").encoding if there else {})[0]
+    manifest = peers.share(Inputs.open(run / "inputs").manifest if there else None)[0]
+    if manifest is None:
+        return {}, None
+    inputs = Inputs(run / "inputs", manifest)
+    return inputs.encoding, inputs.cuts
 
 
 def places_of(saved: pd.Index, ids: pd.Index) -> np.ndarray:
@@ -127,6 +139,25 @@ class Inputs:
     def edges(self) -> Manifest | None:
         """What the run predicted of them, if anything."""
         return self.manifest["task"].get("edges")
+
+    @property
+    def cuts(self) -> Cuts | None:
+        return None if self.edges is None else [Cut(*cut) for cut in self.edges["cuts"]]
+
+    @property
+    def timed(self) -> bool:
+        """Whether the run's edges saw only earlier ones."""
+        return self.edges is not None and self.edges.get("timed", self.edges["split"] == "time")
+
+    def copy(self, folder: Path, graph: Graph) -> None:
+        """Copy them for a run on `graph`, which may learn rows for more types than these name."""
+
+        def build(draft: Path) -> Manifest:
+            for name in self.manifest["files"]:
+                shutil.copyfile(self.folder / name, draft / name)
+            return self.manifest | {"types": _with_ids(self.manifest["types"], graph, draft)}
+
+        build_once(folder, FORMAT, build)
 
     @property
     def scale(self) -> tuple[float, float] | None:

@@ -1,22 +1,28 @@
 """The `predict` command: a run's best model on its own graph, or on a later copy."""
 
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, target
+from quietgnn.config.overrides import key_of
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import CacheConfig, Config
 from quietgnn.datasets.base import warn_of
+from quietgnn.datasets.mirrors import are_held
 from quietgnn.datasets.prepared import Prepared
 from quietgnn.datasets.tables.pairs import read_pairs
 from quietgnn.datasets.tables.sheet import Sheet
 from quietgnn.datasets.targets import warnings_for
 from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.cagnet import OneD
+from quietgnn.graph.artifacts import Manifest
 from quietgnn.graph.graph import Graph
 from quietgnn.job.agreement import agree_on_data
 from quietgnn.job.build import (
@@ -31,6 +37,7 @@ from quietgnn.job.build import (
     torchs_defaults,
 )
 from quietgnn.job.inputs import Inputs
+from quietgnn.job.outputs import Request
 from quietgnn.job.representations import depth_of, first_layers, paths_in, write_ids
 from quietgnn.job.shipment import Shipment
 from quietgnn.job.trained import best_checkpoint, load_rows, load_weights, open_inputs
@@ -49,6 +56,14 @@ SETTABLE = (
     *("train.batch_size", "train.eval_fanout", "train.kernels", "train.precision"),
     *("ranks", "train.inference", "train.output_format"),
 )
+_BEARING = (
+    "dataset.path",
+    "dataset.encoding",
+    "dataset.scale",
+    "train.eval_fanout",
+    "train.inference",
+)
+"""The overrides that make a request another one. The others change its answers only by rounding."""
 
 
 @torchs_defaults()
@@ -98,22 +113,56 @@ def predict(
                 dataset, runtime if dataset.is_prepared(runtime.work_dir) else working
             )
         agree_on_data(peers, graph)
-        own = inputs.describes(graph)
-        if output is None:
-            output = run if own and not moved else run / "predicted" / graph.key
-            output = run / "predicted" / pairs.name if isinstance(pairs, Path) else output
-        if not own:
+        trained_on = inputs.describes(graph)
+        if not trained_on:
             inputs.compare(inputs.conform(graph), runtime.console)
+        beside_run = output is None and trained_on and not moved
+        # With representations alone asked for, the run's own predictions serve.
+        has_them = beside_run and any(run.glob(f"{PREDICTIONS}.*"))
+        represents = representations or node_type is not None
+        predicts = bool(pairs) or not (top or (represents and has_them))
+
+        settings = {key_of(typed): typed for typed in overrides if key_of(typed) in _BEARING}
+        if "dataset.path" in settings:
+            settings["dataset.path"] = str(Path(config.dataset.own["path"]).expanduser().resolve())
+        files = _files(config, inputs, settings, predicts, pairs, top)
+        if represents:
+            files |= {path.name: settings for path in paths_in(Path(), node_type)}
+        request = Request(run, files)
+        if isinstance(pairs, Path):
+            defaults = [run / "predicted" / pairs.name]
+        else:
+            defaults = [run / "predicted" / graph.key]
+            defaults = [run, *defaults] if beside_run else defaults
+        output = request.choose_folder(output, defaults, peers)
+
         trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment))
-        if peers.rank == 0:
-            output.mkdir(parents=True, exist_ok=True)
-        if top:
-            trained.recommend(trained.aimed(graph, whole=True), top, output)
-        if pairs or not top:
-            trained.predict(trained.aimed(graph, bool(pairs) or not own, pairs), output)
-        if representations or node_type:
-            trained.represent(trained.aimed(graph, whole=True), node_type, output)
+        with request.writing(output, peers):
+            if top:
+                trained.recommend(trained.aimed(graph, whole=True), top, output)
+            if predicts:
+                trained.predict(trained.aimed(graph, bool(pairs) or not trained_on, pairs), output)
+            if represents:
+                trained.represent(trained.aimed(graph, whole=True), node_type, output)
     return output
+
+
+def _files(
+    config: Config,
+    inputs: Inputs,
+    settings: Manifest,
+    predicts: bool,
+    pairs: Path | Sheet | None,
+    top: int | None,
+) -> dict[str, Manifest]:
+    """Return the names of the tables that are asked for, and what each one depends on."""
+    tables = {RECOMMENDATIONS: settings | {"top": top}} if top else {}
+    if predicts:
+        asked = {"pairs": str(pairs.resolve())} if isinstance(pairs, Path) else {}
+        tables[PREDICTIONS] = settings | asked
+        if inputs.manifest["task"]["classes"]:
+            tables[PROBABILITIES] = settings | asked
+    return {f"{name}.{config.train.output_format}": keys for name, keys in tables.items()}
 
 
 def _check(config: Config, inputs: Inputs, top: int | None, pairs: object) -> None:
@@ -147,6 +196,17 @@ def _with_scratch(runtime: Runtime) -> Iterator[tuple[Runtime, Path]]:
         peers.barrier()
 
 
+def _class_weights(checkpoint: Checkpoint) -> list[float] | None:
+    """Return the weights that the loss had. Where the checkpoint lacks them, the summary has."""
+    details, summary = (
+        checkpoint.manifest.get("task"),
+        checkpoint.folder.parents[1] / "summary.json",
+    )
+    if details is None:
+        details = json.loads(summary.read_text()) if summary.exists() else {}
+    return details.get("class_weights")
+
+
 @dataclass(frozen=True)
 class _Trained:
     config: Config
@@ -160,14 +220,17 @@ class _Trained:
         """As the model reads it. Unless it is `whole`, the run's held-out edges are left out."""
         inputs, goal = self.inputs, make_goal(self.config)
         if saved := inputs.edges:
-            goal = replace(goal, name="/".join(saved["relation"]), cuts=saved["cuts"], whole=whole)
-            goal = replace(goal, split="random") if whole else goal  # Which uses no times.
+            goal = replace(goal, name="/".join(saved["relation"]), cuts=inputs.cuts, whole=whole)
+            if whole:
+                goal = replace(goal, split="time" if inputs.timed else "random")
             graph = goal.aim(inputs.conform(graph), self.runtime.work_dir)
         else:
             read = graph.amounts if inputs.scale else graph.target
             graph = replace(graph, warnings=warnings_for(graph, read))
         if pairs and (edges := graph.target.edges):
-            given = replace(edges, pairs=read_pairs(pairs, graph, edges.relation), times=None)
+            ends = read_pairs(pairs, graph, edges.relation)
+            held = np.flatnonzero(are_held(graph, ends))
+            given = replace(edges, pairs=ends, times=None, asked=held, given=True)
             graph = replace(graph, target=replace(graph.target, edges=given))
         graph, peers = inputs.conform(graph), self.runtime.peers
         if peers.rank == peers.neighbors[0]:
@@ -179,7 +242,7 @@ class _Trained:
         )
         if not own.edges:  # The run's partition is found by the name of its split.
             own = replace(own, split_name=self.checkpoint.manifest["identity"]["dataset.split"])
-        return replace(graph, target=own)
+        return goal.with_learned_rows(replace(graph, target=own))
 
     def predict(self, graph: Graph, output: Path) -> None:
         with self._evaluator(self.config, warn_of(graph, self.runtime.console)) as evaluator:
@@ -221,8 +284,9 @@ class _Trained:
     def _evaluator(
         self, config: Config, graph: Graph, model: Network | None = None
     ) -> Iterator[Evaluator]:
-        runtime, unweighted = self.runtime, replace(config.train, class_weights="none")
-        config = replace(config, cache=CacheConfig(None, "none"), train=unweighted)
+        runtime, weights = self.runtime, None if model else _class_weights(self.checkpoint)
+        train = replace(config.train, class_weights=weights or "none")
+        config = replace(config, cache=CacheConfig(None, "none"), train=train)
         setup = make_setup(config, graph, runtime.peers.size, runtime)
         strategy: Strategy = DataParallel()
         if self.shipped:

@@ -37,7 +37,7 @@ def depth_of(node_type: str, graph: Graph, model: nn.Module, layers: int) -> int
         raise QuietGNNError(f"There is no node type '{node_type}'. {advice}")
     hops = graph.hops(layers)
     depth = sum(node_type in hop.targets for hop in hops) if isinstance(model, Model) else 0
-    if not depth and (node_type in graph.features or node_type not in hops[0].sources):
+    if not depth and (node_type not in graph.learned_types or node_type not in hops[0].sources):
         raise QuietGNNError(
             f"This model shows no hidden values of '{node_type}'. One of QuietGNN's own does, if "
             f"it has more layers than there are hops from there to '{graph.target.node_type}'."

@@ -16,7 +16,6 @@ from quietgnn.config.keys import to_tree
 from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import Interrupted
-from quietgnn.graph.artifacts import copy_artifact
 from quietgnn.graph.graph import Graph
 from quietgnn.graph.locks import patience_seconds
 from quietgnn.job.agreement import agree_on_data
@@ -31,12 +30,13 @@ from quietgnn.job.build import (
     with_partitioner,
 )
 from quietgnn.job.folders import occupying
-from quietgnn.job.inputs import save_inputs, saved_encoding
+from quietgnn.job.inputs import save_inputs, saved_reading
+from quietgnn.job.outputs import remove_stale_outputs
 from quietgnn.job.resume import (
     cache_settings,
+    clear_failed_start,
     earlier_widths,
     identity,
-    retire,
     schedule,
     with_saved_choices,
 )
@@ -114,8 +114,8 @@ def run_job(
             stack.enter_context(occupying(folder, config.resume))
         warm = WarmStart.open(config, folder, runtime) if config.init_from else None
         config = warm.config if warm else config
-        encoding = saved_encoding(folder, peers) if config.resume else None
-        raw = warm.graph() if warm else make_graph(config, runtime, encoding)
+        encoding, cuts = saved_reading(folder, peers) if config.resume else ({}, None)
+        raw = warm.graph() if warm else make_graph(config, runtime, encoding, cuts)
         runtime.console.say(describe(config.dataset.name, raw))
         runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
         if peers.size > 1 and device.type == "cuda" and not peers.nccl:
@@ -152,10 +152,13 @@ def run_job(
         log = None
         if peers.rank == 0:
             finished = trainer.progress.finished(train.epochs, train.patience)
-            retire(folder, finished, checkpoints.earlier["resumes"])
+            if not checkpoints.earlier["resumes"]:
+                clear_failed_start(folder)
+            elif not finished:
+                remove_stale_outputs(folder, list(raw.num_nodes))
             save_config(config, folder)
             if shipment := Shipment.find(runtime.work_dir):
-                copy_artifact(shipment.inputs.folder, folder / "inputs")
+                shipment.inputs.copy(folder / "inputs", raw)
             else:
                 save_inputs(folder / "inputs", raw, graph, runtime, warm.inputs if warm else None)
             log = stack.enter_context(open_log(folder, run_name(config), to_tree(config)))
@@ -216,9 +219,10 @@ def _finish(config: Config, graph: Graph, trainer: Trainer, metric: str, folder:
 
 def describe(name: str, graph: Graph) -> str:
     def nodes(node_type: str, count: int) -> str:
-        features = graph.features.get(node_type)
-        rows = "learned rows" if features is None else f"{features.shape[1]} features"
-        return f"{count:,} {node_type} ({rows})"
+        rows = ["learned rows"] if node_type in graph.learned_types else []
+        if node_type in graph.features:
+            rows.insert(0, f"{graph.features[node_type].shape[1]} features")
+        return f"{count:,} {node_type} ({' and '.join(rows)})"
 
     target, (train, validation, test) = graph.target, map(len, graph.split)
     what = (

@@ -30,13 +30,13 @@ from quietgnn.training.loop import Trainer
 
 FORMAT = 1
 _KEPT = "model.", "task.name", "task.head", "task.temperature", "reduction."
-_FREE = "model.dropout", "model._target_"
+_FREE = "model.dropout", "model._target_", "model.edge_weights"
 
 
 @dataclass(frozen=True)
 class WarmStart:
     config: Config
-    """With the run's `dataset.split`, unless it has one."""
+    """It has the run's `dataset.split` and `model.learned_rows`, unless it names others."""
     run: Path
     """The one named, or once this job has a checkpoint, its own."""
     inputs: Inputs
@@ -52,6 +52,10 @@ class WarmStart:
         resumed = config.resume and has_checkpoint(folder) and (folder / "inputs").exists()
         run = folder if resumed else Path(str(config.init_from)).expanduser()
         saved = load_config(run, (), ())
+        if config.model.learned_rows == "auto":
+            config = replace(
+                config, model=replace(config.model, learned_rows=saved.model.learned_rows)
+            )
         if changed := differences(_settings(saved), _settings(config), f"in {run}", "now"):
             raise QuietGNNError(f"init_from needs the same model and task: {changed}.")
         split = config.dataset.split or saved.dataset.split
@@ -64,7 +68,7 @@ class WarmStart:
         graph = open_prepared(build(self.config.dataset).like(inputs.encoding), runtime)
         graph, saved = inputs.conform(graph), inputs.edges
         name = "/".join(saved["relation"]) if saved else inputs.manifest["task"]["type"]
-        goal = replace(goal, name=goal.name or name, cuts=saved["cuts"] if saved else ())
+        goal = replace(goal, name=goal.name or name, cuts=inputs.cuts)
         graph = inputs.conform(goal.aim(graph, runtime.work_dir))
         target, edges = self._relabelled(graph.target), graph.target.edges
         if ("/".join(edges.relation) if edges else target.node_type) != name:

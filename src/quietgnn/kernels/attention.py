@@ -13,7 +13,12 @@ from quietgnn.kernels.edges import Edges
 
 
 def attend(scores: Tensor, values: Tensor, edges: Edges) -> Tensor:
-    """Each target's sum of its sources' `values`, weighted by the softmax of `scores`."""
+    """Return each target's sum of its sources' `values`, weighted by the softmax of `scores`.
+
+    The edges' own weights, which must be above 0, multiply the terms of the softmax.
+    """
+    if edges.weights is not None:
+        scores = scores + edges.weights.log()[:, None]
     return _Attend.apply(scores.contiguous(), values.contiguous(), edges)
 
 

@@ -61,6 +61,12 @@ class Edges:
         totals = torch.segment_reduce(self.weights, "sum", offsets=self.offsets, unsafe=True)
         return replace(self, weights=self.weights / totals.clamp(min=1e-30)[self.targets()])
 
+    def where(self, kept: Tensor) -> "Edges":
+        """Return the edges that the mask `kept` marks."""
+        before = torch.cat([self.offsets[:1], kept.cumsum(0, dtype=self.offsets.dtype)])
+        weights = None if self.weights is None else self.weights[kept]
+        return Edges(before[self.offsets], self.sources[kept], weights)
+
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Edges":
         weights = None if self.weights is None else move(self.weights)
         return Edges(move(self.offsets), move(self.sources), weights)

@@ -14,7 +14,9 @@ from torch import Tensor
 
 _ALIGNMENT = 64  # BLAS rounds differently at different alignments, and losses must not.
 _LEAST_HUGE_BYTES = 1 << 22
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
+_USUAL_MMAP_MAX, _USUAL_MMAP_THRESHOLD = 1 << 16, 1 << 25
+"""glibc's default, and the size that its own threshold rises to once large blocks are freed."""
 HOST = torch.device("cpu")
 
 
@@ -27,6 +29,16 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def return_freed_memory() -> None:
+    """Undo `keep_freed_memory`, and hand back to the system what it has kept."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, _USUAL_MMAP_MAX)
+        libc.mallopt(_M_MMAP_THRESHOLD, _USUAL_MMAP_THRESHOLD)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _USUAL_MMAP_THRESHOLD)
+        libc.malloc_trim(0)
 
 
 def share_one_heap() -> None:

@@ -21,7 +21,7 @@ from quietgnn.loader.source import Batches, BatchSource
 from quietgnn.runtime import Runtime
 from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.block import Block
-from quietgnn.sampling.native import HopSampler
+from quietgnn.sampling.native import HopSampler, NativeSampler
 from quietgnn.sampling.prefetch import Prefetcher
 from quietgnn.sampling.schedule import Step
 from quietgnn.sampling.seeding import Pairs, Seeding
@@ -42,7 +42,7 @@ class SampledBatch:
     features: Plan
     embeddings: EmbeddingPlan | None
     rows: dict[str, Rows] = field(default_factory=dict)
-    """The first block's inputs, once they are fetched."""
+    """The first block's inputs, once they are fetched, by type or by `Graph.learned_key`."""
     sums: list[Tensor] | None = None
     """Those of `Extras.sums`, where they could be taken ahead."""
 
@@ -69,9 +69,10 @@ class Loader(BatchSource):
         self._stores = [features, *([embeddings.values] if embeddings else [])]
         self._prefetcher, self._ahead = Prefetcher(prefetch), runtime.peers.branch()
         self._unfetched: deque[SampledBatch] = deque()
+        self._graph = sampling.sampler.topology.graph
         self._decodings = {
             name: runtime.bus.to_device(torch.from_numpy(np.stack(decoding)), "control")
-            for name, decoding in sampling.sampler.topology.graph.decodings.items()
+            for name, decoding in self._graph.decodings.items()
             if extras.dense
         }
 
@@ -100,6 +101,14 @@ class Loader(BatchSource):
             own._extras = self._extras._replace(sums=None)
         return own._batches(steps, Access.READ, seeding)
 
+    def with_held_out_edges(self) -> "Loader":
+        """Return a loader with the same stores, whose batches see the whole graph."""
+        loader, sampler = copy(self), copy(self.sampling.sampler)
+        assert isinstance(sampler, NativeSampler)  # No other serves a task on edges.
+        sampler.topology = sampler.topology.with_held_out_edges()
+        loader.sampling = replace(self.sampling, sampler=sampler)
+        return loader
+
     def plan(self, step: Step, access: Access, seeding: Seeding | None = None) -> SampledBatch:
         """Sample a batch, and decide where each of its rows comes from. Collective."""
         sampling, timers, rank = self.sampling, self.runtime.timers, self.runtime.peers.rank
@@ -124,14 +133,25 @@ class Loader(BatchSource):
             )
         return SampledBatch(step.seeds[rank], step.size, step.key, blocks, pairs, features, learned)
 
-    def step(self, batch: SampledBatch, scale: float = 1.0) -> None:
-        """The rows' gradients are multiplied by `scale`."""
+    def step(self, batch: SampledBatch) -> None:
         if self.embeddings and batch.embeddings:
             with self.runtime.timers.phase("push"):
-                gradients = {t: batch.rows[t].gradient() for t in self.embeddings.values.shapes}
-                if scale != 1:
-                    gradients = {name: scale * own for name, own in gradients.items()}
-                self.embeddings.push(batch.embeddings, gradients)
+                self.embeddings.push(batch.embeddings, self._gradients(batch))
+
+    def step_if_finite(self, batch: SampledBatch, factor: float) -> None:
+        """Step by the gradients times `factor`, unless any rank has one that is not finite."""
+        if not (self.embeddings and batch.embeddings):
+            return
+        gradients = {name: factor * rows for name, rows in self._gradients(batch).items()}
+        overflows = torch.tensor([sum(not rows.isfinite().all() for rows in gradients.values())])
+        self.runtime.peers.all_reduce(overflows, "control")
+        if not overflows:
+            self.embeddings.push(batch.embeddings, gradients)
+
+    def _gradients(self, batch: SampledBatch) -> dict[str, Tensor]:
+        assert self.embeddings is not None
+        names = self.embeddings.values.shapes
+        return {name: batch.rows[self._graph.learned_key(name)].gradient() for name in names}
 
     def scale_lr(self, factor: float) -> None:
         if self.embeddings:
@@ -184,8 +204,9 @@ class Loader(BatchSource):
             self._catch_up(batch)
             if self.embeddings and batch.embeddings:
                 with self.runtime.timers.phase("fetch"):
+                    training = bool(batch.embeddings.updates)
                     for name, rows in self.embeddings.fetch(batch.embeddings).items():
-                        batch.rows[name] = self._learnable(rows, bool(batch.embeddings.updates))
+                        batch.rows[self._graph.learned_key(name)] = self._learnable(rows, training)
             yield batch
             self.features.release(batch.features)
 
@@ -215,12 +236,21 @@ class Loader(BatchSource):
         return rows.learnable() if training else rows
 
     def _push_down(self, block: Block, access: Access) -> tuple[Block, dict[str, Means]]:
+        """Replace sources by means. A type in both stores gets the same means from each."""
+        if not self._pushdown:
+            return block, {}
         means = {}
-        for store in self._stores if self._pushdown else ():
-            for name, shape in store.shapes.items():
-                holders = store.holders(name, block.sources[name].numpy(), access)
-                size = partial(store.home.codec.row_bytes, shape.width)
-                block, means[name] = push_down(block, name, holders, size(shape.dtype), size())
+        for name in dict.fromkeys(name for store in self._stores for name in store.shapes):
+            ids = block.sources[name].numpy()
+            holders, row_bytes, mean_bytes = [], 0, 0
+            for store in self._stores:
+                if shape := store.shapes.get(name):
+                    holders.append(store.holders(name, ids, access))
+                    row_bytes += store.home.codec.row_bytes(shape.width, shape.dtype)
+                    mean_bytes += store.home.codec.row_bytes(shape.width)
+            # A row that one store has here, or is about to cache, must stay a row.
+            owners = np.minimum.reduce(holders)
+            block, means[name] = push_down(block, name, owners, row_bytes, mean_bytes)
         return block, means
 
     def _on_device(self, blocks: list[Block]) -> list[Block]:

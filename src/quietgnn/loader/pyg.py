@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Graph, Relation
+from quietgnn.graph.graph import Graph, Relation, beside_features
+from quietgnn.kernels.rows import Rows
 from quietgnn.sampling.block import Block
 
 EdgeType = tuple[str, str, str]
@@ -37,10 +38,14 @@ def metadata(graph: Graph) -> tuple[list[str], list[EdgeType]]:
     return list(graph.num_nodes), relations
 
 
-def inputs(widths: Mapping[str, int], rows: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """With no rows for the types that the batch cannot reach."""
-    like = next(iter(rows.values()))
-    return {t: rows[t] if t in rows else like.new_zeros(0, n) for t, n in widths.items()}
+def inputs(widths: Mapping[str, int], rows: Mapping[str, Rows]) -> dict[str, Tensor]:
+    """Return each type's features, followed by its learned rows. A type not reached has no rows."""
+    like, matrices = next(iter(rows.values())).matrix(), {}
+    for name, width in widths.items():
+        matrices[name] = rows[name].matrix() if name in rows else like.new_zeros(0, width)
+        if (learned := rows.get(beside_features(name))) is not None:
+            matrices[name] = torch.cat([matrices[name], learned.matrix()], 1)
+    return matrices
 
 
 def edge_indexes(graph: Graph, subgraph: Block) -> dict[EdgeType, Tensor]:
@@ -48,6 +53,18 @@ def edge_indexes(graph: Graph, subgraph: Block) -> dict[EdgeType, Tensor]:
     found = {r: torch.stack([x.sources.long(), x.targets()]) for r, x in subgraph.edges.items()}
     named = zip(metadata(graph)[1], graph.adjacency, strict=True)
     return {name: found.get(relation, none) for name, relation in named}
+
+
+def edge_weights(graph: Graph, subgraph: Block) -> dict[EdgeType, Tensor]:
+    """Return every relation's weights. The edges of one that has none weigh 1."""
+    weights = {}
+    for name, relation in zip(metadata(graph)[1], graph.adjacency, strict=True):
+        edges = subgraph.edges.get(relation)
+        if edges is not None and edges.weights is None:
+            weights[name] = torch.ones_like(edges.sources, dtype=torch.float32)
+        else:
+            weights[name] = weights_of(subgraph, relation)
+    return weights
 
 
 def to_data(graph: Graph, blocks: Sequence[Block], x: Mapping[str, Tensor]) -> Any:

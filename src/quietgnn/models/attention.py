@@ -39,8 +39,15 @@ class AttentionModel(Model):
         """Number each relation's sources apart, so that it projects only the rows it reads."""
         if not block.edges:
             return block
-        runs = [(len(own.sources), len(block.sources[r.source])) for r, own in block.edges.items()]
-        ids = torch.cat([own.sources for own in block.edges.values()]).long()
-        numbered = dict(zip(block.edges, backend(ids.device).relabel(ids, runs), strict=True))
-        edges = {r: Edges(block.edges[r].offsets, places) for r, (_, places) in numbered.items()}
-        return replace(block, edges=edges, picks={r: own.int() for r, (own, _) in numbered.items()})
+        kept = {relation: _without_weightless(edges) for relation, edges in block.edges.items()}
+        runs = [(len(edges.sources), len(block.sources[r.source])) for r, edges in kept.items()]
+        ids = torch.cat([edges.sources for edges in kept.values()]).long()
+        numbered, picks = {}, {}
+        for r, (distinct, places) in zip(kept, backend(ids.device).relabel(ids, runs), strict=True):
+            numbered[r], picks[r] = replace(kept[r], sources=places), distinct.int()
+        return replace(block, edges=numbered, picks=picks)
+
+
+def _without_weightless(edges: Edges) -> Edges:
+    """Drop the edges of weight 0, as a softmax over those alone would be undefined."""
+    return edges if edges.weights is None else edges.where(edges.weights > 0)

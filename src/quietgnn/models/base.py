@@ -2,54 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from quietgnn.graph.graph import Graph, Hop, Relation
+from quietgnn.graph.graph import Graph, Hop, Relation, beside_features
 from quietgnn.kernels.convolve import Term, convolve
 from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.matmul import matmul
-from quietgnn.kernels.project import Projection
 from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Aggregation, Extras
+from quietgnn.models.inputs import Inputs
 from quietgnn.models.network import Network, Outputs, Shape, end_to_end
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.view import View
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """A layer's input rows by node type, some with a decoding and an affine map still to come.
-
-    A layer folds both into its own weights, so mapped rows are never materialised.
-    """
-
-    rows: Mapping[str, Rows]
-    maps: Mapping[str, nn.Linear] = field(default_factory=dict)
-    decodings: Mapping[str, Tensor] = field(default_factory=dict)
-    """The scale and the offset of int8 rows, [2, width]."""
-    sums: list[Tensor] | None = None
-    """A linear layer's sums of these rows, where they were taken ahead of the step."""
-
-    def fold(self, node_type: str, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The matrix and shift that take a stored row to (mapped row) @ `matrix`."""
-        shift = None
-        if node_type in self.maps:
-            affine = self.maps[node_type]
-            matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix
-        if node_type in self.decodings:
-            scale, offset = self.decodings[node_type]
-            shift = offset @ matrix if shift is None else offset @ matrix + shift
-            matrix = scale[:, None] * matrix
-        return matrix, shift
-
-    def projection(self, node_type: str, picks: Tensor, *matrices: Tensor) -> Projection:
-        return Projection(node_type, picks, [self.fold(node_type, m) for m in matrices])
 
 
 def own_rows(block: Block, target: str) -> Tensor:
@@ -87,11 +57,14 @@ class LinearLayer(nn.Module, ABC):
         return [relation for relation in self.hop.relations if relation.target == target]
 
     def forward(self, block: Block, inputs: Inputs) -> dict[str, Tensor]:
-        def term(message: Message) -> Term:
-            source, edges = message.relations[0].source, map(block.edges_of, message.relations)
-            return Term(source, list(edges), *inputs.fold(source, message.matrix))
-
-        terms = {name: list(map(term, own)) for name, own in self.messages().items()}
+        terms = {
+            name: [
+                Term(table, list(map(block.edges_of, relations)), *inputs.fold(table, matrix))
+                for relations, matrix in messages
+                for table in inputs.tables(relations[0].source)
+            ]
+            for name, messages in self.messages().items()
+        }
         return convolve(inputs.rows, terms, self.bias, inputs.sums)
 
 
@@ -115,11 +88,21 @@ _NORMS: dict[str, Callable[[int], nn.Module]] = {
 }
 
 
+def _table_widths(graph: Graph, types: Sequence[str], embedding_dim: int) -> dict[str, int]:
+    """Return the width of each table of these types' input rows, by its key."""
+    widths = {}
+    for name in types:
+        widths[name] = graph.features[name].shape[1] if name in graph.features else embedding_dim
+        if name in graph.also_learned:
+            widths[beside_features(name)] = embedding_dim
+    return widths
+
+
 class Model(Network):
     """A stack of our own layers. It holds parameters only for what can reach the predicted types.
 
-    With several node types, each featured type has an affine map to `hidden`, and so have
-    embeddings of another width. With one type, the first layer reads the rows as they are.
+    With several tables of input rows, each type's features have an affine map to `hidden`, and so
+    have learned rows of another width. With one table, the first layer reads it as it is.
     Where edges are predicted, a node's output is the sum of all its layers', before their ReLU.
     """
 
@@ -133,7 +116,7 @@ class Model(Network):
         self.shape = shape
         self.seed_types, self.sums_layers = graph.target.seed_types, bool(graph.target.edges)
         hops, classes = graph.hops(shape.layers), shape.outputs
-        widths = {t: graph.input_widths(shape.embedding_dim)[t] for t in hops[0].sources}
+        widths = _table_widths(graph, hops[0].sources, shape.embedding_dim)
         mapping = len(widths) > 1 or self.needs_hidden_inputs
         self.mapped_types = [
             name
@@ -141,6 +124,10 @@ class Model(Network):
             if mapping and (name in graph.features or width != shape.hidden)
         ]
         self.maps = nn.ModuleList(nn.Linear(widths[t], shape.hidden) for t in self.mapped_types)
+        for name, affine in zip(self.mapped_types, self.maps, strict=True):
+            if name in graph.also_learned:  # Its features count only as far as training finds.
+                nn.init.zeros_(affine.weight)
+                nn.init.zeros_(affine.bias)
         first = shape.hidden if mapping else widths[graph.target.node_type]
         last = classes if self.linear else shape.hidden
         sizes = [first, *[shape.hidden] * (shape.layers - 1), last]
@@ -155,10 +142,6 @@ class Model(Network):
     @classmethod
     def is_layerwise(cls) -> bool:
         return cls.outputs is Model.outputs
-
-    @property
-    def takes_weights(self) -> bool:
-        return self.linear
 
     @abstractmethod
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:

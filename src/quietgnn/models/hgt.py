@@ -5,6 +5,8 @@ For each head, along an edge from u to v under relation r, with matrices K, Q, V
     message = h(u) V R_message
     h'(v)   = LayerNorm(g * (sum of softmax(score) * message) A + (1 - g) * h(v))
 The softmax runs over all of v's edges, whatever their relation, and g is a learned gate by type.
+An edge's weight multiplies its term of the softmax. Each relation's weights into v are first scaled
+to a mean of 1, since two relations need not weigh in one unit.
 """
 
 from dataclasses import replace
@@ -17,9 +19,9 @@ from quietgnn.graph.graph import Hop, Relation
 from quietgnn.kernels.attention import attend, edge_dot
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.matmul import matmul
-from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
-from quietgnn.models.base import Inputs, own_rows, weight_matrix
+from quietgnn.models.base import own_rows, weight_matrix
+from quietgnn.models.inputs import Inputs, Product
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.view import View
 
@@ -40,14 +42,14 @@ class HGTLayer(nn.Module):
         hop = self.hop
         identity = torch.eye(self.keys.shape[1], device=self.keys.device)
         at_targets = [
-            inputs.projection(name, own_rows(block, name), self.queries[i], identity)
+            Product(name, own_rows(block, name), [self.queries[i], identity])
             for i, name in enumerate(hop.targets)
         ]
         at_sources = [
-            inputs.projection(r.source, block.picks[r], *self._key_and_message(i))
+            Product(r.source, block.picks[r], self._key_and_message(i))
             for i, r in enumerate(hop.relations)
         ]
-        projected = project(inputs.rows, [*at_targets, *at_sources])
+        projected = inputs.multiply([*at_targets, *at_sources])
         by_relation = dict(zip(hop.relations, projected[len(at_targets) :], strict=True))
 
         out = {}
@@ -91,8 +93,16 @@ class HGT(AttentionModel):
                 sources = torch.cat([e.sources + n for e, n in zip(parts, starts, strict=False)])
                 order = torch.cat([e.targets() for e in parts]).argsort(stable=True)
                 offsets = torch.stack([e.offsets for e in parts]).sum(0).int()
-                merged[_all_into(name)] = Edges(offsets, sources.index_select(0, order))
+                weights = None
+                if any(part.weights is not None for part in parts):
+                    weights = torch.cat(list(map(_relative_weights, parts)))[order]
+                merged[_all_into(name)] = Edges(offsets, sources.index_select(0, order), weights)
         return replace(block, edges=merged)
+
+
+def _relative_weights(edges: Edges) -> Tensor:
+    """Return each edge's weight over the mean weight of its target's edges."""
+    return edges.averaged().coefficients() * edges.offsets.diff()[edges.targets()]
 
 
 def _all_into(node_type: str) -> Relation:

@@ -76,10 +76,9 @@ class Network(nn.Module, ABC):
         """Whether its layers can be run one at a time, as `Model.infer` does."""
         return False
 
-    @property
-    def takes_weights(self) -> bool:
-        """Whether it uses those of the edges."""
-        return False
+    def running_statistics(self) -> list[Tensor]:
+        """Return the buffers that training changes, and that each rank would have its own of."""
+        return []
 
     @property
     def nbytes(self) -> int:

@@ -21,7 +21,8 @@ from quietgnn.sampling.block import Block
 class PyG(Network):
     """A module whose `forward` takes `x` is copied for each relation by PyG's `to_hetero`.
 
-    One that takes `x_dict` and `edge_index_dict` is called as it is.
+    One that takes `x_dict` and `edge_index_dict` is called as it is. The edges' weights are given
+    as `edge_weight` or `edge_weight_dict`.
     """
 
     def __init__(self, graph: Graph, shape: Shape, module: partial[nn.Module]) -> None:
@@ -64,11 +65,8 @@ class PyG(Network):
                 advice = f"{LINEAR_ONES}, or remove {key}."
                 yield f"{key} {reason}, and {model} has its own layers. {advice}"
 
-    @property
-    def takes_weights(self) -> bool:
-        accepts = "edge_weight" in inspect.signature(self.module.forward).parameters
-        usable = getattr(self.module, "supports_edge_weight", True) and not self._by_type
-        return self._graph.weighted and accepts and usable
+    def running_statistics(self) -> list[Tensor]:
+        return [buffer for buffer in self.module.buffers() if buffer.is_floating_point()]
 
     def extras(self) -> Extras:
         return Extras(dense=True)
@@ -80,18 +78,15 @@ class PyG(Network):
         key: int,
         sums: list[Tensor] | None = None,
     ) -> Outputs:
-        x = pyg.inputs(self._widths, {name: own.matrix() for name, own in rows.items()})
+        x = pyg.inputs(self._widths, rows)
         targets, graph = blocks[-1].targets, self._graph
         seeds = targets[graph.target.node_type]
-        options = {}
-        if self.takes_weights:
-            (edges,) = blocks[0].edges.values()
-            options["edge_weight"] = edges.weights
+        weights = pyg.edge_weights(graph, blocks[0]) if graph.weighted else {}
         with torch.random.fork_rng([seeds.device] if seeds.is_cuda else []):
             torch.default_generator.manual_seed(key)  # So that a resumed run drops the same values.
             if seeds.is_cuda:
                 torch.cuda.manual_seed(key)
-            found = self._call(x, pyg.edge_indexes(graph, blocks[0]), **options)
+            found = self._call(x, pyg.edge_indexes(graph, blocks[0]), weights)
         logits = end_to_end([own[: len(targets[name])] for name, own in found.items()])
         return Outputs(logits, logits)
 
@@ -111,6 +106,13 @@ class PyG(Network):
         )
         by_type = next(iter(inspect.signature(module.forward).parameters), "").endswith("_dict")
         self._by_type = by_type or not graph.homogeneous
+        self._weight_argument = "edge_weight_dict" if by_type else "edge_weight"
+        if graph.weighted and not takes_weights(type(module), self._weight_argument):
+            raise QuietGNNError(
+                f"The edges have weights, and {type(module).__name__} takes no "
+                f"{self._weight_argument}. Name a module that does, as in "
+                "model.module._target_=torch_geometric.nn.GCN, or type model.edge_weights=false."
+            )
         if by_type or graph.homogeneous:
             return module
         return pyg.import_pyg().nn.to_hetero(module, pyg.metadata(graph))
@@ -119,14 +121,29 @@ class PyG(Network):
     def _first_call(self) -> Tensor:
         x = {name: torch.zeros(1, width) for name, width in self._widths.items()}
         edges = dict.fromkeys(pyg.metadata(self._graph)[1], torch.zeros(2, 1, dtype=torch.int64))
+        weights = dict.fromkeys(edges, torch.ones(1)) if self._graph.weighted else {}
         self.eval()
-        return self._call(x, edges)[self._graph.target.node_type]
+        return self._call(x, edges, weights)[self._graph.target.node_type]
 
     def _call(
-        self, x: Mapping[str, Tensor], edges: Mapping[pyg.EdgeType, Tensor], **options: Any
+        self,
+        x: Mapping[str, Tensor],
+        edges: Mapping[pyg.EdgeType, Tensor],
+        weights: Mapping[pyg.EdgeType, Tensor],
     ) -> dict[str, Tensor]:
+        options: dict[str, Any] = {}
+        if weights and self._by_type:
+            options[self._weight_argument] = weights
+        elif weights:
+            (options[self._weight_argument],) = weights.values()
         arguments = (x, edges) if self._by_type else (*x.values(), *edges.values())
         out, types = self.module(*arguments, **options), self._graph.target.seed_types
         if not isinstance(out, Mapping) and len(types) > 1:
             raise QuietGNNError(f"model.module must return a dict, with {' and '.join(types)}.")
         return {name: out[name] if isinstance(out, Mapping) else out for name in types}
+
+
+def takes_weights(kind: type[nn.Module], argument: str = "edge_weight") -> bool:
+    """Tell whether a module heeds that argument. PyG's own accept it, and say if they ignore it."""
+    accepted = argument in inspect.signature(kind.forward).parameters
+    return accepted and getattr(kind, "supports_edge_weight", True)

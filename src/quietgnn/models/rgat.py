@@ -2,6 +2,7 @@
 
 For each head of relation r, with z = h W_r:
     h'(v) = sum over u of softmax_u(LeakyReLU(z(u) . a_source + z(v) . a_target)) z(u)
+An edge's weight multiplies its term of the softmax, as so many copies of the edge would.
 The heads are concatenated. The output is the mean of the relations and the self term h(v) W_self:
 their sum starts so large that on ACM it ends 10 points lower. With no self term, as in MeCache's
 paper, the relations are summed, and all nodes of a type that have no in-edges get one answer.
@@ -15,9 +16,9 @@ from torch import Tensor, nn
 from quietgnn.bounds import POSITIVE
 from quietgnn.graph.graph import Graph, Hop
 from quietgnn.kernels.attention import attend_additively
-from quietgnn.kernels.project import project
 from quietgnn.models.attention import AttentionModel
-from quietgnn.models.base import Inputs, own_rows, weight_matrix
+from quietgnn.models.base import own_rows, weight_matrix
+from quietgnn.models.inputs import Inputs, Product
 from quietgnn.models.network import Shape
 from quietgnn.sampling.block import Block
 
@@ -45,7 +46,7 @@ class RGATLayer(nn.Module):
         to_source = (by_head * self.source_attention[:, None]).sum(3)
         to_target = (by_head * self.target_attention[:, None]).sum(3)
         at_sources = [
-            inputs.projection(r.source, block.picks[r], self.weights[i], to_source[i])
+            Product(r.source, block.picks[r], [self.weights[i], to_source[i]])
             for i, r in enumerate(self.hop.relations)
         ]
         at_targets = {}
@@ -54,8 +55,8 @@ class RGATLayer(nn.Module):
             if self.self_weight is not None:
                 matrices.insert(0, self.self_weight)
             if matrices:
-                at_targets[name] = inputs.projection(name, own_rows(block, name), *matrices)
-        projected = project(inputs.rows, [*at_sources, *at_targets.values()])
+                at_targets[name] = Product(name, own_rows(block, name), matrices)
+        projected = inputs.multiply([*at_sources, *at_targets.values()])
         own = dict(zip(at_targets, map(iter, projected[len(at_sources) :]), strict=True))
 
         out = {

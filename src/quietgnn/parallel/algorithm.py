@@ -1,6 +1,6 @@
 """What a way to train gives the one training loop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -25,3 +25,5 @@ class Algorithm(NamedTuple):
     """What the summary should say about the set-up. Complete on rank 0."""
     head: Head = Head()
     """Part of the model, if it has parameters."""
+    statistics: Sequence[Tensor] = ()
+    """The model's running statistics, which each rank takes from its own batches."""

@@ -68,4 +68,5 @@ class Sampled(Strategy):
         setup = self.scheduled(setup)
         loader, details = self.loader(setup, model.extras())
         details |= self.describe(setup)
-        return Algorithm(loader, model, forward, setup.runtime.peers, details, model.head)
+        peers, statistics = setup.runtime.peers, model.running_statistics()
+        return Algorithm(loader, model, forward, peers, details, model.head, statistics)

@@ -46,9 +46,9 @@ class Setup:
         return self.sampling.schedule.ranks
 
     def read_types(self, featured: bool) -> list[str]:
-        """The types with or without features whose rows the model reads."""
-        types = self.graph.hops(self.shape.layers)[0].sources
-        return [name for name in types if (name in self.graph.features) == featured]
+        """Return the types whose features the model reads, or else those whose learned rows."""
+        wanted = self.graph.features if featured else self.graph.learned_types
+        return [name for name in self.graph.hops(self.shape.layers)[0].sources if name in wanted]
 
     @property
     def embedding_layout(self) -> EmbeddingLayout:
@@ -64,7 +64,7 @@ class Setup:
     def stored_bytes(self) -> int:
         """Of all row tables: what a budget's share is of."""
         features = sum(table.nbytes for table in self.graph.features.values())
-        return features + self._embedding_bytes(self.graph.featureless)
+        return features + self._embedding_bytes(self.graph.learned_types)
 
     def _embedding_bytes(self, types: Sequence[str]) -> int:
         width = self.shape.embedding_dim

@@ -57,6 +57,7 @@ def probe_batch(setup: Setup, model: Network, bus: Bus) -> Probe:
         [
             graph.key,
             rows,
+            graph.also_learned,
             model,
             setup.shape,
             type(sampling.sampler),
@@ -92,9 +93,10 @@ def _measure(setup: Setup, model: Network, bus: Bus) -> Probe:
             buffer, index = bus.read_rows(as_tensor(table[:]), wanted, "features")
             rows = Rows((buffer,), bus.send_index(index))
             features[name] = Rows.of(gather(rows)) if dense else rows
-        else:
+        if name in graph.learned_types:
             shapes = (len(ids), width), (len(ids), state_width(width))
-            learned[name] = [Rows.of(torch.ones(shape, device=bus.device)) for shape in shapes]
+            tables = [Rows.of(torch.ones(shape, device=bus.device)) for shape in shapes]
+            learned[graph.learned_key(name)] = tables
 
     def note(tensor: Tensor) -> Tensor:
         kept[tensor.shape] = tensor.nbytes

@@ -1,4 +1,4 @@
-"""Chooses each type's width for a target ratio, from its spectrum and its use.
+"""Chooses each type's width from its spectrum and its use, for a ratio or within a cost.
 
 A component is worth its share of the type's variance times the type's influence on the seeds.
 It costs a column of the stored table, and a column of every row that a batch reads. Components
@@ -14,10 +14,11 @@ from quietgnn.bounds import NOT_NEGATIVE, POSITIVE
 from quietgnn.errors import QuietGNNError
 from quietgnn.reduction.reduce import Request
 
-_DEFAULT_NARROWING = 32
-"""Without a target, rows get this much narrower, and the number type's saving comes on top."""
+_DEFAULT_MAX_LOSS = 0.5
 _TRIED_NARROWINGS = 2, 4, 8, 16, 32, 64, 128
 _MOST_TRIED_WIDTH = 1024
+_NEEDS = "a task on nodes, with 100 or more labelled ones and train.evaluate=true"
+_ALL_KEPT = "All widths are kept. To narrow them regardless, type a reduction.ratio."
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,24 @@ class Auto:
     ratio: Annotated[float | None, POSITIVE] = None
     """Feature bytes before over feature bytes after, number type included."""
     max_loss: Annotated[float | None, NOT_NEGATIVE] = None
-    """The points of the validation metric that it may cost. `ratio` is then the most to try."""
+    """The points of the validation metric that it may cost: half of one, unless `ratio` is given.
+
+    With both, `ratio` is the most to try.
+    """
 
     def widths(self, request: Request) -> dict[str, int]:
         packing = 4 / np.dtype(request.dtype).itemsize
-        if self.max_loss is None:
-            return self._widths(request, self.ratio / packing if self.ratio else _DEFAULT_NARROWING)
-        if request.probe is None:
+        if self.ratio and self.max_loss is None:
+            return self._widths(request, self.ratio / packing)
+        probe, say = request.probe, request.store.console.say
+        if probe is None and self.max_loss is not None:
             raise QuietGNNError(
-                "reduction.max_loss needs a task on nodes, with 100 or more labelled ones and "
-                "train.evaluate=true. Type reduction.ratio in its place."
+                f"reduction.max_loss needs {_NEEDS}. Type reduction.ratio in its place."
             )
+        if probe is None:
+            say(f"Estimating a reduction's cost needs {_NEEDS}. {_ALL_KEPT}")
+            return {}
+        max_loss = _DEFAULT_MAX_LOSS if self.max_loss is None else self.max_loss
         widest = max((rows.shape[1] for rows in request.graph.features.values()), default=0)
         chosen: dict[str, int] = {}
         for narrowing in _TRIED_NARROWINGS:  # From the mildest, as a later pass would be luck.
@@ -43,12 +51,10 @@ class Auto:
                 break
             if widest <= narrowing * _MOST_TRIED_WIDTH:
                 widths = replace(self, ratio=None)._widths(request, narrowing)
-                if (cost := request.probe.cost(widths)) is None:
-                    request.store.console.warn(
-                        "A linear model learns too little here to tell what a reduction costs, so "
-                        "reduction.max_loss keeps all widths. Type reduction.ratio in its place."
-                    )
-                if cost is None or cost > self.max_loss:
+                widths = {t: width for t, width in widths.items() if t not in probe.unseen_types}
+                if (cost := probe.cost(widths)) is None:
+                    say(f"A linear model learns too little here to estimate the cost. {_ALL_KEPT}")
+                if cost is None or cost > max_loss:
                     break
                 chosen = widths
         return chosen

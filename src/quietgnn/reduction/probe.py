@@ -21,7 +21,7 @@ from quietgnn.kernels.random import shuffled
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.sampling.native import NativeSampler
 
-FORMAT = 1
+FORMAT = 2
 _MOST_NODES, _LEAST_NODES, _MOST_FANOUT, _MOST_HOPS = 3000, 100, 10, 2
 _LEAST_SKILL = 5.0
 """The points by which the probe must beat its own outputs given to the wrong nodes."""
@@ -50,6 +50,13 @@ class Probe:
         graph = self.store.graph
         labelled = len(graph.split.train) + len(graph.split.validation)
         return graph.target.edges is None and labelled >= _LEAST_NODES
+
+    @property
+    def unseen_types(self) -> set[str]:
+        """The types that the model reads, and that lie further from the seeds than this looks."""
+        graph, layers = self.store.graph, len(self.fanout)
+        seen = graph.hops(min(layers, _MOST_HOPS))[0].sources
+        return set(graph.hops(layers)[0].sources) - set(seen)
 
     def cost(self, widths: Mapping[str, int]) -> float | None:
         """In points, or None if the probe learns too little to tell. It is kept in `work_dir`."""

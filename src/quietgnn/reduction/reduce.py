@@ -80,7 +80,7 @@ def reduce_graph(method: Method | None, request: Request) -> tuple[Graph, dict[s
         if cost and cost > _TOLERATED_POINTS:
             store.console.warn(
                 f"This reduction costs about {cost:.1f} points, by a linear model's estimate. "
-                "To bound that, type reduction=auto reduction.max_loss=0.5."
+                "To bound that, type reduction=auto, with no reduction.ratio."
             )
     return replace(graph, features=features, decodings=decodings), details
 

@@ -29,15 +29,21 @@ class Pairs(NamedTuple):
         return Pairs(*map(move, self))
 
 
+Hidden = Mapping[Relation, np.ndarray]
+"""Edges that carry no message. Each is its target times the sources' count, plus its source.
+
+A relation's are sorted and distinct.
+"""
+
+
 @dataclass(frozen=True)
 class Query:
     nodes: Mapping[str, np.ndarray]
     """By type, distinct."""
     pairs: Pairs | None = None
-    hidden: Mapping[Relation, np.ndarray] = field(default_factory=dict)
-    """The edges that carry no message, as [2, edges]."""
+    hidden: Hidden = field(default_factory=dict)
     cutoff: float | None = None
-    """Nor do those from this time on."""
+    """No edge from this time on carries a message."""
     drift: Drift | None = None
 
 
@@ -54,6 +60,10 @@ class Seeding(Protocol):
     def cutoff(self) -> float | None:
         """The time from which no seed sees an edge, if all have the same."""
 
+    @property
+    def hidden(self) -> Hidden | None:
+        """The edges that no seed sees, if all have the same."""
+
     def owners(self, of_nodes: Mapping[str, np.ndarray]) -> np.ndarray:
         """For every seed that there could be."""
 
@@ -65,6 +75,7 @@ class Seeding(Protocol):
 class NodeSeeding:
     node_type: str
     cutoff: float | None = None
+    hidden: Hidden | None = None
     in_order = False
 
     @property
@@ -75,7 +86,7 @@ class NodeSeeding:
         return of_nodes[self.node_type]
 
     def query(self, step: Step, rank: int) -> Query:
-        return Query({self.node_type: step.seeds[rank]}, cutoff=self.cutoff)
+        return Query({self.node_type: step.seeds[rank]}, None, self.hidden or {}, self.cutoff)
 
 
 @dataclass(frozen=True)
@@ -91,6 +102,8 @@ class EdgeSeeding:
     negatives: int = 0
     in_batch: bool = False
     """Whether negatives are drawn from the global batch's targets, and not from all nodes."""
+    hidden: Hidden | None = None
+    """By default the global batch's edges in training, and else those of them that are `asked`."""
 
     @property
     def key(self) -> list[object]:
@@ -118,10 +131,13 @@ class EdgeSeeding:
             features = edges.features[seeds]
         parts = *np.split(places, [len(seeds), 2 * len(seeds)]), features
         pairs = Pairs(*map(torch.from_numpy, parts))
-        if edges.times is not None:  # No edge of the batch lies before its first.
-            cutoff = edges.times[batch].min(initial=np.inf) if self.cutoff is None else self.cutoff
-            return Query(nodes, pairs, cutoff=float(cutoff))
-        return Query(nodes, pairs, both_ways(edges, everyone) if self.training else {})
+        cutoff, hidden = self.cutoff, self.hidden
+        if cutoff is None and edges.times is not None:
+            cutoff = float(edges.times[batch].min(initial=np.inf))
+        if hidden is None:
+            scored = everyone if self.training else everyone[:, _are_among(batch, edges.asked)]
+            hidden = hide(self.graph, scored)
+        return Query(nodes, pairs, hidden, cutoff)
 
     def _ends(self, seeds: np.ndarray, key: int) -> np.ndarray:
         ends = self.edges.pairs[:, seeds].astype(np.int64)
@@ -149,10 +165,20 @@ class EdgeSeeding:
         return {source: first, target: second}, places.astype(np.int32)
 
 
-def both_ways(edges: TargetEdges, pairs: np.ndarray) -> dict[Relation, np.ndarray]:
-    """Some of the target's pairs and their reverses, in each relation that could hold them."""
-    relation = edges.relation
-    if relation.source == relation.target:
-        return dict.fromkeys([relation, *edges.mirrors], np.hstack([pairs, pairs[::-1]]))
-    holders = relation, *edges.mirrors
-    return {own: pairs if own.source == relation.source else pairs[::-1] for own in holders}
+def hide(graph: Graph, pairs: np.ndarray) -> Hidden:
+    """Return some of the target's pairs and their reverses, in each relation that may hold them."""
+    edges, hidden = graph.target.edges, {}
+    assert edges is not None
+    if pairs.size == 0:
+        return {}
+    if edges.relation.source == edges.relation.target:
+        pairs = np.hstack([pairs, pairs[::-1]])
+    for holder in edges.holders:
+        sources, targets = pairs if holder.source == edges.relation.source else pairs[::-1]
+        count = graph.num_nodes[holder.source]
+        hidden[holder] = np.unique(targets.astype(np.int64) * count + sources)
+    return hidden
+
+
+def _are_among(numbers: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return np.searchsorted(ascending, numbers, "right") > np.searchsorted(ascending, numbers)

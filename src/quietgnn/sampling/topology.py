@@ -33,6 +33,9 @@ class Topology:
         self._arrays = {r: {name: next(placed) for name in own} for r, own in parts.items()}
         self._most_neighbors: dict[Relation, int] = {}
 
+    def with_held_out_edges(self) -> "Topology":
+        return Topology(self.graph.with_held_out_edges(), self._bus) if self.graph.whole else self
+
     def __getitem__(self, relation: Relation) -> tuple[Tensor, Tensor]:
         """As in `Adjacency`."""
         return self._arrays[relation]["indptr"], self._arrays[relation]["indices"]

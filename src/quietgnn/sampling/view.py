@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,17 +18,12 @@ class View:
     topology: Topology
     cutoff: float | None = None
     hidden: Mapping[Relation, Tensor] = field(default_factory=dict)
-    """Each edge as one number, which orders by target and then by source. Sorted and distinct."""
+    """The query's hidden edges, where the topology lies."""
     _sums: dict[Relation, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, topology: Topology, query: Query) -> "View":
-        counts = topology.graph.num_nodes
-        hidden = {
-            relation: topology.place(np.unique(targets * counts[relation.source] + sources))
-            for relation, (sources, targets) in query.hidden.items()
-            if len(sources)
-        }
+        hidden = {relation: topology.place(keys) for relation, keys in query.hidden.items()}
         return cls(topology, query.cutoff, hidden)
 
     @property
@@ -48,10 +42,7 @@ class View:
         edges = self._drawn(relation, frontier, offsets, found)
         if relation not in self.hidden:
             return edges
-        kept = ~self._is_hidden(relation, frontier.nodes, edges)
-        before = torch.cat([offsets[:1], kept.cumsum(0, dtype=offsets.dtype)])
-        weights = None if edges.weights is None else edges.weights[kept]
-        return Edges(before[offsets], edges.sources[kept], weights)
+        return edges.where(~self._is_hidden(relation, frontier.nodes, edges))
 
     def degrees(self, relation: Relation, nodes: Tensor) -> Tensor:
         degrees = self._before_cutoff(relation, nodes)

@@ -1,9 +1,8 @@
 """What the loop, the loader and the model are told of what is being learned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -19,6 +18,7 @@ from quietgnn.runtime import Runtime
 from quietgnn.sampling.seeding import EdgeSeeding, NodeSeeding, Seeding
 from quietgnn.tasks.heads import EdgeHead
 from quietgnn.tasks.metrics import NAMES, Scores, merit, shown
+from quietgnn.tasks.passes import passes_of_asked, passes_of_known
 
 Answers = Generator[tuple[np.ndarray, Tensor], None, None]
 """This rank's seeds with the model's outputs, batch by batch. All ranks have as many batches."""
@@ -30,12 +30,11 @@ class Predictor(Protocol):
     @property
     def head(self) -> Head: ...
 
-    @property
-    def layerwise(self) -> bool:
-        """Whether all seeds that it is given at once must have one cutoff."""
-
     def answers(self, seeds: np.ndarray, seeding: Seeding) -> Answers:
         """Collective."""
+
+    def with_held_out_edges(self) -> "Predictor":
+        """Return the same model, on the whole graph."""
 
 
 class Task(ABC):
@@ -75,7 +74,7 @@ class Task(ABC):
         seeds = getattr(self.target.split, split) if self.target.split else np.empty(0, np.int64)
         if split == "train" or times is None or len(cuts) < 2:
             return seeds
-        return seeds[times[seeds] > cuts[-2][-1]]  # The others precede edges that are trained on.
+        return seeds[times[seeds] > cuts[-2].end]  # The others precede edges that are trained on.
 
     def seeding(self, split: str | None) -> Seeding:
         """That of `train` is for training."""
@@ -127,27 +126,18 @@ class Task(ABC):
         return closing(model.answers(self.seeds(split), self.seeding(split)))
 
     def _all_answers(self, model: Predictor) -> Answers:
-        """A held-out seed is answered just as it was when it was scored."""
-        rest = self.seeds(None)
-        for split in ("validation", "test") if self._times is not None else ():
-            yield from model.answers(self.seeds(split), Task.seeding(self, split))
-            rest = rest[~np.isin(rest, self.seeds(split), kind="table")]
+        """Answer every node or edge once. A held-out seed is answered as when it was scored."""
         seeding = Task.seeding(self, None)
-        if model.layerwise and isinstance(seeding, EdgeSeeding) and self._times is not None:
-            for cutoff, seeds in self._periods(self._times, rest):
-                yield from model.answers(seeds, replace(seeding, cutoff=cutoff))
-        else:
-            yield from model.answers(rest, seeding)
-
-    def _periods(self, times: np.ndarray, seeds: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-        """Each with the cutoff of validation, of the test, or of all that follows them."""
-        held_out = [times[self.seeds(split)] for split in ("validation", "test")]
-        own = times[seeds]
-        later = own[own > max(map(np.max, filter(len, held_out)), default=np.inf)]
-        cutoffs = np.unique([part.min(initial=np.inf) for part in (*held_out, later)])
-        periods = np.searchsorted(cutoffs[1:], own, "right")
-        for period in np.unique(periods):
-            yield float(cutoffs[period]), seeds[periods == period]
+        if not isinstance(seeding, EdgeSeeding):
+            yield from model.answers(self.seeds(None), seeding)
+            return
+        held_out = [self.seeds(split) for split in ("validation", "test")]
+        for seeds, of_pass in passes_of_known(self.seeds(None), held_out, seeding):
+            yield from model.answers(seeds, of_pass)
+        if len(seeding.edges.asked):
+            whole = model.with_held_out_edges()
+            for seeds, of_pass in passes_of_asked(seeding):
+                yield from whole.answers(seeds, of_pass)
 
     def _beside(
         self, name: str, baseline: Scores, scores: Scores, split: str, metric: str

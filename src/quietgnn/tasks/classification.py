@@ -20,6 +20,7 @@ from quietgnn.tasks.metrics import (
     LOPSIDED,
     METRICS,
     RANKING_METRICS,
+    UNEVEN,
     Scores,
     class_counts,
     constant_scores,
@@ -57,10 +58,9 @@ class Classification(Task):
             self._weights = self._bus.to_device(torch.tensor(self.weights).float(), "control")
 
     @property
-    def lopsided(self) -> bool:
-        return not self.target.multi_label and bool(
-            self.counts.max() >= LOPSIDED * self._trained > 0
-        )
+    def majority(self) -> float:
+        """The commonest class's share of the training seeds. With several labels each, it is 0."""
+        return 0.0 if self.target.multi_label else self.counts.max() / max(1, self._trained)
 
     @property
     def ranked_classes(self) -> np.ndarray:
@@ -70,13 +70,15 @@ class Classification(Task):
         return np.arange(len(self.counts))
 
     def choose_metric(self, choice: str) -> str:
-        if not self.lopsided:
+        if self.majority < UNEVEN:
             return "accuracy" if choice == "auto" else choice
         if choice == "auto":
-            choice = "pr_auc" if self.width == 2 else "macro_f1"
+            # Unless the loss is weighted, many epochs never predict a rare class, and tie in F1.
+            ranks = self.width == 2 or (self.weights is None and self.width <= _FEW_CLASSES)
+            choice = "pr_auc" if ranks else "macro_f1"
         weighting = "not weighted" if self.weights is None else "weighted"
         self._runtime.console.say(
-            f"One class has {self.counts.max() / self.counts.sum():.1%} of the training "
+            f"One class has {self.majority:.1%} of the training "
             f"{self.target.noun}. Classes are {weighting}, and {METRICS[choice]} picks the "
             "best epoch."
         )
@@ -102,7 +104,8 @@ class Classification(Task):
         tallies, ranked = np.zeros((3, self.width), np.int64), []
         for seeds, logits in answers:
             labels = self.target.labels[seeds]
-            tallies += tally(self._decide(logits).numpy(), labels, self.width)
+            decisions = self._bus.to_host(self._decide(logits), "control")
+            tallies += tally(decisions.numpy(), labels, self.width)
             if ranking:
                 truths = labels if labels.ndim == 2 else labels[:, None] == self.ranked_classes
                 ranked.append(
@@ -122,45 +125,55 @@ class Classification(Task):
         else:
             majority = np.arange(self.width) == self.counts.argmax()
         constant = constant_scores(majority, self.target.labels[seeds], self.ranked_classes)
+        advice = ", or train.class_weights=balanced" if self.weights is None else ""
         for name in (key, "macro_f1"):
             if (own := scores[name] or 0) <= (level := constant[name] or 0) + 1e-9:
                 self._runtime.console.warn(
                     "The model does no better than always answering the majority class: its "
                     f"{METRICS[name]} is {own:.2%}, against {level:.2%}. Check the labels and "
-                    "features, or try more train.epochs, or train.class_weights=balanced."
+                    f"features, or try more train.epochs{advice}."
                 )
                 break
         return {}
 
     def write_predictions(self, model: Predictor, path: Path) -> None:
         with closing(self._all_answers(model)) as answers:
-            batches = ((seeds, self._probabilities(logits)) for seeds, logits in answers)
+            batches = ((seeds, self._answer(logits)) for seeds, logits in answers)
             write_classes(self._graph, batches, path, self._runtime)
 
     def details(self) -> dict[str, Any]:
         weights = None if self.weights is None else self.weights.tolist()
         return {"multi_label": self.target.multi_label, "class_weights": weights}
 
-    def _probabilities(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid() if self.target.multi_label else logits.softmax(1)
+    def _unweighted(self, logits: Tensor) -> Tensor:
+        """Return the logits of the true probabilities. A weighted loss multiplies the odds."""
+        if self._weights is None:
+            return logits
+        return logits - torch.where(self._weights > 0, self._weights.log(), 0)
+
+    def _answer(self, logits: Tensor) -> Tensor:
+        """Return each seed's probabilities, followed by its decision if the weights bear on it."""
+        unweighted = self._unweighted(logits)
+        probabilities = unweighted.sigmoid() if self.target.multi_label else unweighted.softmax(1)
+        if self._weights is None:
+            return probabilities
+        return torch.column_stack([probabilities, self._decide(logits).float()])
 
     def _decide(self, logits: Tensor) -> Tensor:
-        """The predictions, shaped like the labels, on the host."""
-        scores = self._probabilities(logits)
-        chosen = (
-            (scores > 0.5).to(torch.int8) if self.target.multi_label else scores.argmax(1).int()
-        )
-        return self._bus.to_host(chosen, "control")
+        """Return the answers that cost least by the classes' weights, shaped like the labels."""
+        if self.target.multi_label:
+            return (logits.sigmoid() > 0.5).to(torch.int8)
+        return logits.softmax(1).argmax(1).int()
 
     def _ranking(self, logits: Tensor) -> Tensor:
         """On the host, [nodes, ranked classes]: what orders nodes as their probabilities do."""
-        scores = logits if self.target.multi_label else logits.log_softmax(1)
+        scores = logits if self.target.multi_label else self._unweighted(logits).log_softmax(1)
         return self._bus.to_host(scores, "control")[:, self.ranked_classes]
 
     def _choose_weights(self, choice: str | bool | Sequence[float]) -> np.ndarray | None:
         """With one class a node, a training node's mean weight is 1."""
         counts, total = np.maximum(self.counts, 1), self._trained
-        if choice in ("balanced", True) or (choice == "auto" and self.lopsided):
+        if choice in ("balanced", True) or (choice == "auto" and self.majority >= LOPSIDED):
             weights = (np.maximum(total - counts, 1) if self.target.multi_label else total) / counts
         elif isinstance(choice, str | bool):
             return None
@@ -169,4 +182,6 @@ class Classification(Task):
                 f"train.class_weights has {len(weights)} entries, but there are {len(counts)} "
                 f"classes: {', '.join(self.target.class_names)[:300]}."
             )
-        return weights if self.target.multi_label else weights * total / (weights @ counts)
+        if self.target.multi_label or total == 0:
+            return weights
+        return weights * total / (weights @ counts)

@@ -18,7 +18,9 @@ LINK_METRICS = {"mrr": "MRR", "recall_at_20": "recall at 20", "roc_auc": "ROC-AU
 NAMES = METRICS | ERRORS | LINK_METRICS
 
 LOPSIDED = 0.9
-"""From this share of one class on, accuracy says little, and `auto` settings allow for it."""
+"""From this share of one class on, `train.class_weights=auto` balances the loss."""
+UNEVEN = 2 / 3
+"""From this share on, many epochs have the majority's accuracy, so `train.metric=auto` ranks."""
 
 Scores = dict[str, float | None]
 
@@ -79,9 +81,7 @@ def fitted_points(metric: str, outputs: np.ndarray, truths: np.ndarray) -> float
             (errors.mean() if metric == "mae" else (errors**2).mean() ** 0.5) + 1e-12
         )
     marks, single = truths > 0, (truths.sum(1) == 1).all()
-    if metric in RANKING_METRICS or (
-        metric == "auto" and single and marks.mean(0).max() >= LOPSIDED
-    ):
+    if metric in RANKING_METRICS or (metric == "auto" and single and marks.mean(0).max() >= UNEVEN):
         return 100 * (ranking_scores(outputs, marks).get(metric.replace("auto", "roc_auc")) or 0)
     # Least squares is timid about a rare label, so each is given as often as it occurs.
     chosen = (

@@ -20,13 +20,17 @@ TABLES = PREDICTIONS, PROBABILITIES, RECOMMENDATIONS = (
     "probabilities",
     "recommendations",
 )
+TABLE_FILES = tuple(f"{table}.{suffix}" for table in TABLES for suffix in ("csv", "parquet"))
 _SEPARATOR = "|"
 TEXT_WEIGHT = 32
 """As text, a score takes the memory of this many numbers."""
 
 
 def write_classes(graph: Graph, batches: Batches, path: Path, runtime: Runtime) -> None:
-    """The rows are probabilities, which go beside `path`. Collective."""
+    """Write the predictions, and beside them the probabilities. Collective.
+
+    A row has each class's probability. The decision follows, unless that is the likeliest.
+    """
     target, width = graph.target, len(graph.target.class_names)
     if (rows := collected(batches, len(target.labels), path.parent, runtime)) is None:
         return
@@ -35,7 +39,7 @@ def write_classes(graph: Graph, batches: Batches, path: Path, runtime: Runtime) 
 
     def probabilities(run: slice) -> pd.DataFrame:
         names = pd.DataFrame(_ids(graph, run) | {"split": sets(run)})
-        return pd.concat([names, pd.DataFrame(rows[run], columns=classes)], axis=1)
+        return pd.concat([names, pd.DataFrame(rows[run, :width], columns=classes)], axis=1)
 
     runs = row_chunks(len(rows), width + TEXT_WEIGHT)
     write_table(map(probabilities, runs), path.with_stem(PROBABILITIES), _write_probabilities)
@@ -91,14 +95,17 @@ def _write_probabilities(table: pd.DataFrame, path: Path, append: bool) -> None:
         )
 
 
-def _decisions(target: Target, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+def _decisions(target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
     names = np.array(target.class_names)
-    scores = probabilities if target.multi_label else probabilities.max(1)
-    rounded = scores.astype(np.float64).round(6)
+    probabilities, decided = np.hsplit(rows, [len(names)])
     if not target.multi_label:
-        return {"prediction": names[probabilities.argmax(1)], "score": rounded}
-    labels = _join(np.broadcast_to(names, scores.shape), scores > 0.5)
-    return {"prediction": labels, "score": _join(rounded.astype(str), scores > 0.5)}
+        chosen = decided[:, 0].astype(int) if decided.size else probabilities.argmax(1)
+        scores = probabilities[np.arange(len(chosen)), chosen]
+        return {"prediction": names[chosen], "score": scores.astype(np.float64).round(6)}
+    chosen = decided > 0 if decided.size else probabilities > 0.5
+    texts = probabilities.astype(np.float64).round(6).astype(str)
+    labels = _join(np.broadcast_to(names, chosen.shape), chosen)
+    return {"prediction": labels, "score": _join(texts, chosen)}
 
 
 def _join(texts: np.ndarray, chosen: np.ndarray) -> np.ndarray:

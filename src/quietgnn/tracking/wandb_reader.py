@@ -78,7 +78,8 @@ def _table(logs: Mapping[str, Log], where: str) -> pd.DataFrame:
             )
         finished = log.finished and "result/ranks" in log.result
         saved = flatten(log.config, ".")
-        added = added_keys(saved.get("model._target_") == "quietgnn.models.rgat.RGAT")
+        rgat = saved.get("model._target_") == "quietgnn.models.rgat.RGAT"
+        added = added_keys(rgat, on_edges=saved.get("task.name") == "link_prediction")
         config = flatten(with_shared_keys(log.config), ".") | added | saved
         run = {"run": name, "finished": finished, **config, **log.result}
         rows += [run | log.epochs[n] for n in sorted(log.epochs)] or [run | {"epoch": None}]

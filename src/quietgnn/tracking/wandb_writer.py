@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from quietgnn.environment import variable_set
 from quietgnn.errors import QuietGNNError
 
 FORMAT = 1
@@ -42,14 +43,24 @@ class RunLog:
 @contextmanager
 def open_log(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[RunLog]:
     """It continues the folder's run, if there is one. Leaving by an exception marks it failed."""
-    mode, earlier = config["wandb"]["mode"], sorted(folder.glob("wandb/*run-*/run-*.wandb"))
-    if mode == "disabled":
+    if config["wandb"]["mode"] == "disabled":
         yield RunLog(None)
         return
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # It would call out even offline.
-    logging.raiseExceptions = False  # On a full disk its debug log would bury our error.
+    # W&B would report errors even offline, and on a full disk its debug log would bury our error.
+    reporting, callers = os.getenv("WANDB_ERROR_REPORTING", "false"), logging.raiseExceptions
+    logging.raiseExceptions = False
+    try:
+        with variable_set("WANDB_ERROR_REPORTING", reporting), _run(folder, name, config) as run:
+            yield RunLog(run)
+    finally:
+        logging.raiseExceptions = callers
+
+
+@contextmanager
+def _run(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[Any]:
     import wandb
 
+    mode, earlier = config["wandb"]["mode"], sorted(folder.glob("wandb/*run-*/run-*.wandb"))
     settings = wandb.Settings(
         silent=mode != "online",
         console="off",
@@ -81,7 +92,7 @@ def open_log(folder: Path, name: str, config: Mapping[str, Any]) -> Iterator[Run
         ) from error
     exit_code = 1
     try:
-        yield RunLog(run)
+        yield run
         exit_code = 0
     finally:
         run.finish(exit_code=exit_code)

@@ -80,6 +80,7 @@ class Checkpoints:
             manifest = {
                 "identity": self._identity,
                 "schedule": self._schedule,
+                "task": trainer.task.details(),
                 "used": used,
                 "dense": [entry for own in dense for entry in own],
                 "rows": [entry for own in rows for entry in own],
@@ -131,12 +132,8 @@ class Checkpoints:
     def _require_same(self, manifest: Manifest) -> None:
         added = added_keys(rgat="model.self_term" in self._identity)
         saved = {k: v for k, v in added.items() if k in self._identity} | manifest["identity"]
-        changed = differences(saved, self._identity, "in the checkpoint", "now")
-        if changed:
-            raise QuietGNNError(
-                f"{self._root.parent} holds a different run: {changed}. Give the settings in its "
-                "config.yaml, or choose another run_dir."
-            )
+        if changed := differences(saved, self._identity, "in the checkpoint", "now"):
+            raise different_run(self._root.parent, changed)
 
     def _write_dense(self, folder: Path) -> list[files.Entry]:
         trainer, runtime = self._trainer, self._trainer.runtime
@@ -182,6 +179,13 @@ class Checkpoints:
                     tables["best"] = trainer.best.rows[name] = torch.empty(own.values.shape)
                 for saved in checkpoint.rows(name, own.ids):
                     _copy_shared_rows(saved, own.ids, tables)
+
+
+def different_run(folder: Path, changed: str) -> QuietGNNError:
+    return QuietGNNError(
+        f"{folder} holds a different run: {changed}. Give the settings in its config.yaml, or "
+        "choose another run_dir."
+    )
 
 
 def _copy_shared_rows(

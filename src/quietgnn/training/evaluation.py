@@ -1,13 +1,15 @@
 """Runs a model on sampled batches of seeds, without training it."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 
 from quietgnn import spill
+from quietgnn.loader.loader import Loader
 from quietgnn.models.network import Head
 from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.runtime import Runtime
@@ -29,6 +31,12 @@ class Evaluator:
     @property
     def head(self) -> Head:
         return self.algorithm.head
+
+    def with_held_out_edges(self) -> Self:
+        """Return an evaluator of the same model, in whose graph held-out edges carry messages."""
+        loader = self.algorithm.loader
+        assert isinstance(loader, Loader)
+        return replace(self, algorithm=self.algorithm._replace(loader=loader.with_held_out_edges()))
 
     def scores(self, split: str, metric: str) -> Scores:
         if len(self.task.seeds(split)) == 0:

@@ -34,6 +34,8 @@ BATCH_BYTES = 1 << 26
 """A batch's nodes and edges, were each a row of its own. One node's edges are never split."""
 _ANSWERS_AT_ONCE = 1 << 13
 _WANTED, _DONE = 1, 2
+_KEPT_CUTOFFS = 2
+"""Validation and the test are scored, and then predicted again."""
 
 
 def table_bytes(graph: Graph, shape: Shape) -> int:
@@ -48,9 +50,10 @@ class _Layers:
     """This rank's nodes' values, as far as they have been asked for. Methods are collective."""
 
     def __init__(
-        self, model: Model, loader: Loader, partition: Partition, cutoff: float | None
+        self, model: Model, loader: Loader, partition: Partition, seeding: Seeding
     ) -> None:
-        self._model, self._loader, self._partition, self._cutoff = model, loader, partition, cutoff
+        self._model, self._loader, self._partition = model, loader, partition
+        self._seeding = partial(NodeSeeding, cutoff=seeding.cutoff, hidden=seeding.hidden)
         self._runtime, self._topology = loader.runtime, loader.sampling.sampler.topology
         self._graph, rank = self._topology.graph, self._runtime.peers.rank
         self._hops = self._graph.hops(len(model.layers))
@@ -74,7 +77,7 @@ class _Layers:
             sampler = HopSampler(self._topology, self._hops[layer])
             for name, steps in batches[layer].items() if layer else ():
                 for step in steps:
-                    query = NodeSeeding(name, self._cutoff).query(step, rank)
+                    query = self._seeding(name).query(step, rank)
                     self._want(layer - 1, sampler.sample(query, [-1], 0)[0].sources)
         for layer in range(depth + 1):
             for name, steps in batches[layer].items():
@@ -113,7 +116,7 @@ class _Layers:
 
     @torch.no_grad()
     def _run(self, layer: int, name: str, steps: Steps) -> None:
-        inputs, seeding = self.hidden[layer - 1] if layer else None, NodeSeeding(name, self._cutoff)
+        inputs, seeding = self.hidden[layer - 1] if layer else None, self._seeding(name)
         to_host, title = partial(self._runtime.bus.to_host, purpose=PURPOSE), f"Layer {layer + 1}"
         with self._loader.one_layer(self._hops[layer], inputs, steps, seeding) as batches:
             for batch in self._runtime.console.track(batches.items, title, batches.length):
@@ -132,7 +135,7 @@ class LayerwiseEvaluator(Evaluator):
 
     partition: Partition
     layerwise = True
-    _by_cutoff: dict[float | None, _Layers] = field(default_factory=dict)
+    _by_cutoff: dict[float | None, _Layers] = field(default_factory=dict, init=False)
 
     def answers(self, seeds: np.ndarray, seeding: Seeding, hidden: bool = False) -> Answers:
         model, loader = self.algorithm.model.eval(), self.algorithm.loader
@@ -140,9 +143,7 @@ class LayerwiseEvaluator(Evaluator):
         assert isinstance(model, Model) and isinstance(loader, Loader)
         for link in ("peer", "host"):
             peers.ledger.add_purposes(link, PURPOSE)
-        if seeding.cutoff not in self._by_cutoff:
-            self._by_cutoff[seeding.cutoff] = _Layers(model, loader, self.partition, seeding.cutoff)
-        layers, owners = self._by_cutoff[seeding.cutoff], seeding.owners(self.partition.owners)
+        layers, owners = self._layers(model, loader, seeding), seeding.owners(self.partition.owners)
         depth, store = len(model.layers) - 1, layers.logits
         if hidden and layers.hidden:
             depth, store = len(layers.hidden) - 1, layers.hidden[-1]
@@ -158,6 +159,15 @@ class LayerwiseEvaluator(Evaluator):
             with torch.no_grad():
                 values = self.head(end_to_end(list(map(gather, rows.values()))), pairs)
             yield step.seeds[peers.rank], values
+
+    def _layers(self, model: Model, loader: Loader, seeding: Seeding) -> _Layers:
+        """Return the values for what a seeding sees. Only those of the first cutoffs are kept."""
+        if not seeding.hidden and seeding.cutoff in self._by_cutoff:
+            return self._by_cutoff[seeding.cutoff]
+        layers = _Layers(model, loader, self.partition, seeding)
+        if not seeding.hidden and len(self._by_cutoff) < _KEPT_CUTOFFS:
+            self._by_cutoff[seeding.cutoff] = layers
+        return layers
 
 
 @kernel

@@ -96,8 +96,10 @@ class Trainer:
                 done.steps += 1
                 if stopping and done.steps < last:
                     self._account(start, before)
+                    self._average_statistics()
                     hooks.stop()
         self._account(start, before)
+        self._average_statistics()
         self.progress.partial = Partial()
         traffic = self.runtime.peers.ledger.total([done.counts])
         return {
@@ -149,6 +151,14 @@ class Trainer:
         done.counts = dict(peers.ledger.total([done.counts, *readings]).counts)
         for name, spent in (item for own in phases for item in own.items()):
             done.phases[name] = done.phases.get(name, 0) + spent / peers.size
+
+    def _average_statistics(self) -> None:
+        """Give all ranks the mean of their running statistics, so that they are one model."""
+        peers = self.runtime.peers
+        for buffer in self.algorithm.statistics:
+            total = buffer.to(torch.float64, copy=True).contiguous()  # A constant then stays exact.
+            peers.all_reduce(total, "control")
+            buffer.copy_(total / peers.size)
 
     def _snapshot(self) -> Snapshot:
         dense = {name: x.clone() for name, x in self.model.state_dict().items()}

@@ -13,8 +13,8 @@ from quietgnn.store.cache.policy import Contents, Problem, RowClass, Table
 class Heta:
     def choose(self, problem: Problem) -> Contents:
         candidates = []
-        for name in dict.fromkeys(table.node_type for table in problem.tables()):
-            if name in problem.graph.features:
+        for name, featured in _kinds_of_rows(problem):
+            if featured:
                 tables = [Table(RowClass.FEATURES, name)]
                 penalty, holders = 1 / problem.speeds.host_read, 1.0
             else:
@@ -29,3 +29,9 @@ class Heta:
             priority = reads.sum(dtype=float) * penalty / taken
             candidates += [Candidates(table, hottest, priority) for table in tables]
         return fill(problem, candidates)
+
+
+def _kinds_of_rows(problem: Problem) -> list[tuple[str, bool]]:
+    """List each type with whether its rows are features. A type that has both is listed twice."""
+    kinds = ((name, row_class is RowClass.FEATURES) for row_class, name in problem.tables())
+    return list(dict.fromkeys(kinds))
