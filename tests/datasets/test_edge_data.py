@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import quietgnn
-from quietgnn.datasets.holdout import pairs_of
+from quietgnn.datasets.mirrors import pairs_of
 from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph

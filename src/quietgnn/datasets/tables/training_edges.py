@@ -1,12 +1,14 @@
 """The edges that a job will train on, from which alone their columns' encoding is learned."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from quietgnn.datasets import edge_splits
 from quietgnn.datasets.tables.nodes import Nodes
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import EdgeList, Graph, Relation, Target
 
 
@@ -22,20 +24,21 @@ def training_edges(
     counts = {name: len(index) for name, index in ids.items()}
     only_ids = Graph("", counts, {}, {}, target, user_ids=ids)
     hashes = edge_splits.pair_hashes(only_ids, relation, edges.pairs)
-    needs = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
-    usable = [name for name, column in needs.items() if column is not None]
-    kind = kind if kind in usable else usable[0]
-    if edges.sets is not None and edges.times is not None and kind == "standard":
-        follows = edge_splits.follows(edges.sets, edges.times)
-        edges = edges if follows else edges._replace(times=None)
     labelled = np.zeros(len(hashes), bool)
     labelled[target.labelled()] = True
-    return np.flatnonzero(labelled & (_sets(kind, edges, hashes, labelled) == 0))
+    needs = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
+    usable = [name for name, column in needs.items() if column is not None]
+    for candidate in [kind] if kind in usable else usable:
+        with suppress(QuietGNNError):  # A job is told why, and may then type the next kind.
+            sets, _ = edge_splits.divide(
+                candidate, _as_split(edges, candidate), hashes, labelled, None
+            )
+            return np.flatnonzero(sets == 0)
+    return target.labelled()
 
 
-def _sets(kind: str, edges: EdgeList, hashes: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    if kind == "time" and edges.times is not None and labelled.any():
-        return edge_splits.sets_at(edges.times, edge_splits.by_time(edges.times, labelled, ()))
-    if kind == "standard" and edges.sets is not None:
-        return edge_splits.as_given(edges.sets, hashes, edges.times)
-    return edge_splits.at_random(hashes)
+def _as_split(edges: EdgeList, kind: str) -> EdgeList:
+    """A standard split heeds the times only if it follows them."""
+    if kind != "standard" or edges.sets is None or edges.times is None:
+        return edges
+    return edges if edge_splits.follows(edges.sets, edges.times) else edges._replace(times=None)
