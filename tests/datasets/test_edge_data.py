@@ -109,12 +109,12 @@ def test_edge_columns_are_encoded_from_the_training_edges_alone(tmp_path, fields
 
 
 def test_a_row_that_lists_several_targets_gives_each_its_values(tmp_path):
-    table = "userId,movieId,rating,plays\n0,0|1,1.5,2\n1,,9,9\n1,1,2.5,3\n"
+    table = "userId,movieId,rating,plays,split\n"
+    table += "0,0|1,1.5,2,train\n1,,9,9,\n1,1,2.5,3,train\n1,0,4,7,val\n"
     fields = {"label_field": "rating", "feature_fields": "[plays]", "list_separator": '"|"'}
     edges = prepared(save_ratings(tmp_path, table, **fields)).edge_lists[RATES]
-    assert edges.amounts.labels.tolist() == [1.5, 1.5, 2.5]
-    first, second, third = edges.features[:, 0]
-    assert first == second < third
+    assert edges.amounts.labels.tolist() == [1.5, 1.5, 2.5, 4]
+    assert edges.features[:3, 0] == pytest.approx(np.array([-1, -1, 2]) / 2**0.5)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import torch
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import quietgnn
+from quietgnn.datasets.tables.id_table import IdTable
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph
 from tests.support.graphs import edge_lists
@@ -88,6 +90,14 @@ def test_a_sound_table_gives_the_graph_that_was_saved(names, sep, end, quoting, 
     with scratch() as folder:
         graph = read(folder, files, reverse=False)
         assert named_labels(graph) == labels and named_edges(graph)["edge"] == sorted(edges)
+
+
+@many
+@given(st.lists(st.text(max_size=3), min_size=1, unique=True), st.lists(st.text(max_size=3)))
+def test_the_table_of_ids_finds_what_a_list_does(ids, others):
+    cells = pa.chunked_array([pa.array(["", *ids])[1:], [], others], pa.string())
+    expected = [ids.index(cell) if cell in ids else -1 for cell in ids + others]
+    assert IdTable(pa.array(ids)).places(cells).tolist() == expected
 
 
 @st.composite

@@ -63,8 +63,8 @@ def write_arrays(
             advice = suggestion(str(name), map(str, linked))
             raise QuietGNNError(f"'{name}' has features or labels, but is in no relation. {advice}")
     read = {
-        name: read_label_array(own, name, "The label array", class_case)
-        for name, own in labels.items()
+        name: read_label_array(given, name, "The label array", class_case)
+        for name, given in labels.items()
     }
     counts = {name: own.shape[0] for name, own in rows.items()}
     counts |= {name: len(own.classes.labels) for name, own in read.items()}

@@ -83,9 +83,9 @@ def sample(cells: Cells) -> Cells:
 
 def ordered(values: Cells) -> np.ndarray:
     """The order that sorts them: as numbers, if all are whole numbers, and else as text."""
-    whole = pc.all(pc.match_substring_regex(values, r"^-?\d{1,18}$")).as_py()
-    keys = pa.table({"first": pc.cast(values, pa.int64()) if whole else values, "then": values})
-    order = pc.sort_indices(keys, [("first", "ascending"), ("then", "ascending")])
+    whole = all(share(some, r"^-?\d{1,18}$") == 1 for some in (values[:1], values))
+    keys = {"number": pc.cast(values, pa.int64()), "text": values} if whole else {"text": values}
+    order = pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys])
     return np.asarray(order.to_numpy(), np.int64)
 
 

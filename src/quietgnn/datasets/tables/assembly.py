@@ -94,15 +94,15 @@ class Assembly:
 
     def write(self, folder: Path) -> None:
         writer = self._writer
-        for name, own in self._nodes.items():
-            writer.add_nodes(name, len(own.ids))
-            writer.set_ids(name, own.ids)
+        for name, nodes in self._nodes.items():
+            writer.add_nodes(name, len(nodes.ids))
+            writer.set_ids(name, nodes.ids)
         readings, origin = self._readings()
         labels = readings.likelier if readings and origin else None
-        for name, own in self._nodes.items():
+        for name, nodes in self._nodes.items():
             table, parts = self._tables.get(name), []
             ids = f"ids in '{table.sheet.columns[table.id_column]}'" if table else "from the edges"
-            said = f"{name}: {len(own.ids):,} nodes, {ids}"
+            said = f"{name}: {len(nodes.ids):,} nodes, {ids}"
             if target := labels if labels and labels.node_type == name else None:
                 several = ", several to a node" * target.multi_label
                 said += f", {len(target.labelled()):,} labelled in {origin}{several}"
@@ -111,13 +111,13 @@ class Assembly:
                 parts = self._parts(table, readings if target else None)
             # A run that was trained without the file that lies there goes on without it.
             known_file = self._fitting or name in writer.encoding.get("long_form", {})
-            if (file := own.spec.feature_file) and (known_file or ".json" not in file.lower()):
+            if (file := nodes.spec.feature_file) and (known_file or ".json" not in file.lower()):
                 parts.append(
-                    file_part(writer, own, self._opener, folder / file, self._meta.encoding)
+                    file_part(writer, nodes, self._opener, folder / file, self._meta.encoding)
                 )
                 if readings and target and self._fitting:
-                    refuse_copy(parts[-1].matrix, readings, file, own.rows)
-            write_features(writer, name, own.rows, parts)
+                    refuse_copy(parts[-1].matrix, readings, file, nodes.rows)
+            write_features(writer, name, nodes.rows, parts)
         write_edges(writer, self._edge_columns, self._nodes, self._meta.reverse)
         if readings:
             writer.set_labels(*readings)

@@ -29,14 +29,14 @@ def write_edges(
         return source, target, _hash(*np.asarray(pairs)[::way])
 
     edges, row_runs = {}, [list[np.ndarray]() for _ in tables]
-    for own, runs in zip(tables, row_runs, strict=True):
-        found = _pairs(own.ends, nodes, runs if own.used else None)
-        title = f"Reading {own.ends.sheet.name}"
-        edges[own.ends.relation] = writer.spool(writer.console.track(found, title, None))
+    for table, runs in zip(tables, row_runs, strict=True):
+        found = _pairs(table.ends, nodes, runs if table.used else None)
+        title = f"Reading {table.ends.sheet.name}"
+        edges[table.ends.relation] = writer.spool(writer.console.track(found, title, None))
     old_rules, times = has_old_rules(writer.encoding), {}
     given = {signature(relation, pairs, 1) for relation, pairs in edges.items()}
-    for own, runs, (relation, pairs) in zip(tables, row_runs, edges.items(), strict=True):
-        ends, rows = own.ends, np.concatenate([np.empty(0, np.int64), *runs])
+    for table, runs, (relation, pairs) in zip(tables, row_runs, edges.items(), strict=True):
+        ends, rows = table.ends, np.concatenate([np.empty(0, np.int64), *runs])
         if writer.encoding.get("fitted"):
             both = writer.encoding["reversed"].get(str(relation), False)
         else:
@@ -51,7 +51,7 @@ def write_edges(
         if not ends.sheet.headless and (ends.spec.src_id_field or ends.spec.dst_id_field):
             names = [ends.sheet.columns[column] for column in ends.columns]
             writer.encoding.setdefault("ends", {}).setdefault(str(relation), names)
-        data = own.data(rows)
+        data = table.data(rows)
         if "times" in data:
             times[relation] = data["times"]
         if not both:
@@ -60,8 +60,8 @@ def write_edges(
             writer.add_both_ways(relation, pairs[0], pairs[1], data)
         else:
             add_with_reverses(writer, relation, pairs, data)
-        writer.notes += [_note(ends, pairs.shape[1], both), *own.notes()]
-        own.write_list(pairs, rows, data.get("times"), nodes)
+        writer.notes += [_note(ends, pairs.shape[1], both), *table.notes()]
+        table.write_list(pairs, rows, data.get("times"), nodes)
     if not old_rules:
         refuse_mixed_units(times, [table.ends.relation for table in tables if table.has_seconds])
 
@@ -80,7 +80,7 @@ def _pairs(
     """Each edge's row of the table goes to `row_runs`."""
     sheet, both = ends.sheet, [nodes[name] for name in ends.relation[::2]]
     prefix = "column " * sheet.headless
-    # Each look-up hashes all the ids anew. With runs longer than they are, the time stays linear.
+    # A look-up of other spellings hashes all the ids anew. With longer runs, the time stays linear.
     for ids, rows in ends.runs(max(LEAST_RUN, *(2 * len(own.ids) for own in both))):
         with ThreadPoolExecutor(2) as pool:
             found = [

@@ -61,12 +61,12 @@ class Ends:
     ) -> None:
         self.spec, self.relation, self._tables = spec, relation, tables
         self._types, self._fields = relation[::2], (spec.src_id_field, spec.dst_id_field)
-        shared = [own for own in tables.values() if _is_same_table(own.spec, spec)]
-        self.wide = next((own for own in shared if own.spec.ntype in self._types), None)
+        shared = [nodes for nodes in tables.values() if _is_same_table(nodes.spec, spec)]
+        self.wide = next((nodes for nodes in shared if nodes.spec.ntype in self._types), None)
         if self.wide:
             self.sheet, self.columns = self.wide.sheet, self._wide_columns(self.wide)
-            for own in shared:
-                own.taken.update(self.columns)
+            for nodes in shared:
+                nodes.taken.update(self.columns)
         else:
             self.sheet = opener(spec.file_name, self._header())
             self.columns = self._edge_columns(self.sheet)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from quietgnn.datasets.cells import (
 )
 from quietgnn.datasets.labels import Warn
 from quietgnn.datasets.spellings import case_twins
+from quietgnn.datasets.tables.id_table import IdTable
 from quietgnn.datasets.tables.meta import NodeTable
 from quietgnn.datasets.tables.sheet import INDEX, Header, Role, Sheet, role
 from quietgnn.datasets.tables.totals import without_totals
@@ -50,19 +52,23 @@ class Nodes:
         self.spec, self.origin, self.warn = spec, origin, warn
         self._is_loose = spec.loose_ids or old_rules
 
+    @cached_property
+    def _id_table(self) -> IdTable:
+        return IdTable(self.ids)
+
     def numbers(
         self, cells: Cells, sheet: Sheet, what: str, rows: Sequence[int] | None = None
     ) -> np.ndarray:
         """Return the nodes that cells of `sheet` name. An id that is none is refused."""
-        exact = pc.index_in(cells, self.ids)
-        if not exact.null_count:
-            return np.asarray(exact)
+        exact = self._id_table.places(cells)
+        if (exact >= 0).all():
+            return exact
         places = lookup(cells, self.ids, self._spellings(cells))
         if len(unknown := np.flatnonzero(places < 0)):
             advice = self._nearest(cells.take(unknown[:1]))
             text = f"{what} is {{}}, which is no id in {self.origin}.{advice}"
             sheet.refuse_any(pa.array(places < 0), cells, text, rows)
-        first = pc.index(pc.is_null(exact), True).as_py()
+        first = int(exact.argmin())
         self.warn(
             f"{sheet.title} spells some ids in another way than {self.origin}: '{cells[first]}' is "
             f"taken as '{self.ids[places[first]]}'.",
