@@ -123,7 +123,8 @@ def sniff(file: TextFile, header: Header, given: Dialect) -> Dialect:
 
 
 def _no_header(file: TextFile, header: Header, rows: list[list[str]]) -> QuietGNNError:
-    widest = ", ".join(max(rows, key=len)) if rows else ""
+    cells: list[str] = max(rows, key=len, default=[])
+    widest = ", ".join(cells)
     if "\0" in widest:
         return not_a_table(file.name, "a binary file")
     seen = f"Its columns seem to be {widest[:200]}" if widest else "It is empty"
