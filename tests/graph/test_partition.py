@@ -15,6 +15,7 @@ from quietgnn.graph.partitioners import undirected
 from quietgnn.graph.shards import Shard, load_shard
 from quietgnn.tracking.console import Console
 from tests.support.graphs import edge_lists
+from tests.support.partitioners import skip_without
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +26,7 @@ def small(work_dir):
 @pytest.mark.parametrize("partitioner", get_args(Partitioner))
 @pytest.mark.parametrize("parts", [1, 3, 30, 100])
 def test_every_node_and_row_is_in_exactly_one_part(awkward, tmp_path, partitioner, parts):
+    skip_without(partitioner)
     partition = load_partition(awkward, parts, partitioner, tmp_path, Console(False))
     for name, count in awkward.num_nodes.items():
         members = [partition.members(name, part) for part in range(parts)]
@@ -41,6 +43,7 @@ def test_every_node_and_row_is_in_exactly_one_part(awkward, tmp_path, partitione
 @pytest.mark.parametrize("partitioner", ["metis", "kaminpar", "stream", "random"])
 @pytest.mark.parametrize("parts", [2, 7])
 def test_each_type_and_the_training_nodes_are_balanced(small, work_dir, partitioner, parts):
+    skip_without(partitioner)
     owners = load_partition(small, parts, partitioner, work_dir, Console(False)).owners
     for own in (*owners.values(), owners["paper"][small.split.train]):
         assert np.bincount(own).max() <= math.ceil(1.03 * len(own) / parts)
@@ -48,6 +51,7 @@ def test_each_type_and_the_training_nodes_are_balanced(small, work_dir, partitio
 
 @pytest.mark.parametrize("partitioner", ["metis", "kaminpar", "stream"])
 def test_it_cuts_far_fewer_edges_than_chance_and_alike_each_time(small, tmp_path, partitioner):
+    skip_without(partitioner)
     first, again, chance = (
         load_partition(small, 4, name, tmp_path / str(number), Console(False))
         for number, name in enumerate([partitioner, partitioner, "random"])
@@ -72,6 +76,7 @@ def test_the_undirected_graph_is_the_same_in_many_passes(awkward, tmp_path, monk
 def test_the_default_is_the_best_that_fits_and_one_that_cannot_is_refused(
     small, tmp_path, monkeypatch, capsys
 ):
+    skip_without("metis", "kaminpar")
     needs = {name: own.memory(small) for name, own in partitions._METHODS.items()}
     for name, size in reversed(needs.items()):
         monkeypatch.setattr(partitions, "private_memory_limit", lambda size=size: 2 * size)
@@ -85,6 +90,7 @@ def test_the_default_is_the_best_that_fits_and_one_that_cannot_is_refused(
 
 
 def test_a_resumed_run_keeps_its_partition(train, tmp_path):
+    skip_without("metis")
     whole = train("parallel=partitioned", "parallel.partitioner=stream", size=2)
     job = "parallel=partitioned", "resume=true"
     train(*job, "parallel.partitioner=stream", "train.epochs=1", size=2, folder=tmp_path)

@@ -129,6 +129,10 @@ class Peers:
         with watching():
             return self._adopt(dist.new_group(timeout=self._settings["timeout"], backend="gloo"))
 
+    def uncounted(self) -> "Peers":
+        """Return these connections without the ledger, for messages whose number follows time."""
+        return Peers(self._group)
+
     def split(self, groups: Sequence[Sequence[int]]) -> "Peers":
         """This rank's, of groups of one size that divide a job's ranks. Each must ascend."""
         if len(groups) == 1:

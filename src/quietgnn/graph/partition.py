@@ -3,6 +3,8 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,11 +14,12 @@ from quietgnn import spill
 from quietgnn.capacity import private_memory_limit, require_memory
 from quietgnn.comm.agreement import agree
 from quietgnn.comm.peers import Peers
-from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, map_array
+from quietgnn.comm.waiting import waiting_for_all
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.artifacts import Manifest, artifact_path, build_once, map_array, verify
 from quietgnn.graph.graph import Graph
 from quietgnn.graph.partitioners.balance import balance
-from quietgnn.graph.partitioners.kaminpar import kaminpar
-from quietgnn.graph.partitioners.metis import metis
+from quietgnn.graph.partitioners.isolated import PartitionerFailed, cut_in_child
 from quietgnn.graph.partitioners.stream import stream
 from quietgnn.graph.partitioners.undirected import Undirected, undirected
 from quietgnn.kernels.ids import id_dtype
@@ -30,6 +33,8 @@ Partitioner = Literal["auto", "metis", "kaminpar", "stream", "random", "block"]
 
 class _Method(NamedTuple):
     cut: Callable[[Undirected, int, Path], np.ndarray]
+    package: str
+    """The package that it needs. Not every platform has a wheel of each."""
     node_bytes: int
     edge_bytes: int
     """Its private memory, as `benchmarks/partitioners.py` measures it on symmetric graphs."""
@@ -39,13 +44,14 @@ class _Method(NamedTuple):
 
 
 _METHODS = {
-    "metis": _Method(metis, 100, 100),
-    "kaminpar": _Method(kaminpar, 100, 10),
-    "stream": _Method(stream, 40, 0),
+    "metis": _Method(partial(cut_in_child, "metis"), "pymetis", 100, 100),
+    "kaminpar": _Method(partial(cut_in_child, "kaminpar"), "kaminpar", 100, 10),
+    "stream": _Method(stream, "numba", 40, 0),
 }
 """The best first."""
 _HEADROOM = 2
 """A directed graph has twice the edges once it is undirected, and other ranks need memory too."""
+_ADVICE = "Type parallel.partitioner=auto, or run quietgnn prepare on a larger machine."
 
 
 @dataclass(frozen=True)
@@ -79,40 +85,57 @@ def partition_folder(graph: Graph, parts: int, partitioner: str, work_dir: Path)
 
 
 def usable_partitioners(graph: Graph, parts: int, work_dir: Path) -> list[str]:
-    """The best first: those that surely fit in memory, or whose partition is there already."""
-    limit = private_memory_limit()
-    return [
-        name
-        for name, method in _METHODS.items()
-        if name == "stream"
-        or limit is None
-        or _HEADROOM * method.memory(graph) <= limit
-        or partition_folder(graph, parts, name, work_dir).exists()
-    ]
+    """List the partitioners that `auto` may take on this machine, the best first.
+
+    One is usable if its partition is there already. Otherwise it must be installed, must surely fit
+    in memory, and must not have failed on this graph before. Streaming is always usable.
+    """
+    limit, usable = private_memory_limit(), []
+    for name, method in _METHODS.items():
+        folder = partition_folder(graph, parts, name, work_dir)
+        fits = limit is None or _HEADROOM * method.memory(graph) <= limit
+        promising = fits and find_spec(method.package) and not _failure_note(folder).exists()
+        if promising or folder.exists() or name == "stream":
+            usable.append(name)
+    return usable
+
+
+def make_partition(
+    graph: Graph, parts: int, partitioner: str, work_dir: Path, peers: Peers, console: Console
+) -> str:
+    """Have one rank of each machine make the partition, and return the partitioner's name.
+
+    `auto` takes the best partitioner that succeeds on every machine. Collective.
+    """
+    names = [partitioner]
+    if partitioner == "auto":
+        usable = peers.share(usable_partitioners(graph, parts, work_dir))
+        names = [name for name in usable[0] if all(name in others for others in usable)]
+    makes_it = peers.rank == peers.neighbors[0]
+    for name in names:
+        folder, failure = partition_folder(graph, parts, name, work_dir), None
+        with waiting_for_all(peers):
+            try:
+                if makes_it and not folder.exists():
+                    _build_partition(graph, parts, name, folder, console)
+            except PartitionerFailed as error:
+                failure = str(error)
+                _failure_note(folder).write_text(f"{failure}\n")
+        failure = next(filter(None, peers.uncounted().share(failure)), None)
+        if failure is None:
+            return name
+        if partitioner == "auto":
+            console.say(f"{failure} parallel.partitioner=auto does without it for this graph.")
+    raise QuietGNNError(f"{failure} {_ADVICE}")
 
 
 def load_partition(
     graph: Graph, parts: int, partitioner: str, work_dir: Path, console: Console
 ) -> Partition:
-    """Made once. It is the same for every seed, and on every machine."""
-    if partitioner == "auto":
-        partitioner = usable_partitioners(graph, parts, work_dir)[0]
-    folder = partition_folder(graph, parts, partitioner, work_dir)
-
-    def build(draft: Path) -> Manifest:
-        checksum = 0
-        for i, owners in enumerate(_assign_owners(graph, parts, partitioner, draft).values()):
-            np.save(draft / f"owners_{i}.npy", owners)
-            np.save(draft / f"positions_{i}.npy", _positions(owners, parts))
-            checksum = zlib.crc32(owners.data, checksum)
-        return {"types": list(graph.num_nodes), "parts": parts, "checksum": checksum}
-
-    if not folder.exists() and parts > 1:
-        if method := _METHODS.get(partitioner):
-            advice = "Type parallel.partitioner=auto, or run quietgnn prepare on a larger machine."
-            require_memory({partitioner: method.memory(graph)}, advice, private_memory_limit())
-        console.say(f"Partitioning into {parts} ({partitioner}), once")
-    manifest = build_once(folder, FORMAT, build)
+    """Open the partition, which is made first if need be. It is the same for every seed."""
+    name = make_partition(graph, parts, partitioner, work_dir, Peers(), console)
+    folder = partition_folder(graph, parts, name, work_dir)
+    manifest = verify(folder, FORMAT)
     owners, positions = (
         {name: map_array(folder / f"{kind}_{i}.npy") for i, name in enumerate(manifest["types"])}
         for kind in ("owners", "positions")
@@ -127,6 +150,41 @@ def made_or_blocks(graph: Graph, partitioner: str, work_dir: Path, peers: Peers)
     owners = {name: _block_owners(count, peers.size) for name, count in graph.num_nodes.items()}
     positions = {name: _positions(own, peers.size) for name, own in owners.items()}
     return Partition(peers.size, owners, positions, 0)
+
+
+def _failure_note(folder: Path) -> Path:
+    """Name the file that keeps later jobs from spending the same time on the same failure."""
+    return folder.with_suffix(".failed")
+
+
+def _build_partition(
+    graph: Graph, parts: int, partitioner: str, folder: Path, console: Console
+) -> None:
+    def build(draft: Path) -> Manifest:
+        checksum = 0
+        for i, owners in enumerate(_assign_owners(graph, parts, partitioner, draft).values()):
+            np.save(draft / f"owners_{i}.npy", owners)
+            np.save(draft / f"positions_{i}.npy", _positions(owners, parts))
+            checksum = zlib.crc32(owners.data, checksum)
+        return {"types": list(graph.num_nodes), "parts": parts, "checksum": checksum}
+
+    if parts > 1:
+        _require_usable(graph, partitioner)
+        console.say(f"Partitioning into {parts} ({partitioner}), once")
+    build_once(folder, FORMAT, build)
+
+
+def _require_usable(graph: Graph, partitioner: str) -> None:
+    method = _METHODS.get(partitioner)
+    if method is None:
+        return
+    if not find_spec(method.package):
+        raise QuietGNNError(
+            f"parallel.partitioner={partitioner} needs the package {method.package}, which is not "
+            f"installed. Type parallel.partitioner=auto, or run pip install {method.package}, "
+            "which compiles it where it has no wheel."
+        )
+    require_memory({partitioner: method.memory(graph)}, _ADVICE, private_memory_limit())
 
 
 def _assign_owners(

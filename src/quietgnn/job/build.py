@@ -19,7 +19,7 @@ from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Graph
-from quietgnn.graph.partition import made_or_blocks, usable_partitioners
+from quietgnn.graph.partition import made_or_blocks, make_partition
 from quietgnn.job.preflight import check_capacity
 from quietgnn.job.shipment import Shipment
 from quietgnn.kernels.backend import Selection
@@ -144,16 +144,17 @@ def make_request(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> 
 
 
 def with_partitioner(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Config:
-    """With `auto` replaced by the best that fits on every machine. Collective."""
+    """Make the job's partition, and replace `auto` by the partitioner that made it. Collective."""
     cut = build(config.parallel).partitioning(ranks)
-    if cut is None or cut[1] != "auto":
+    if cut is None:
         return config
     if shipment := Shipment.find(runtime.work_dir):
-        return naming_partitioner(config, shipment.manifest["settings"]["parallel.partitioner"])
-    usable = runtime.peers.share(usable_partitioners(graph, cut[0], runtime.work_dir))
-    name = next(own for own in usable[0] if all(own in others for others in usable))
-    runtime.console.say(f"parallel.partitioner={name} is the best that fits in memory")
-    return naming_partitioner(config, name)
+        name = shipment.manifest["settings"]["parallel.partitioner"]
+    else:
+        name = make_partition(graph, *cut, runtime.work_dir, runtime.peers, runtime.console)
+        if cut[1] == "auto":
+            runtime.console.say(f"parallel.partitioner={name} is the best that fits in memory")
+    return naming_partitioner(config, name) if cut[1] == "auto" else config
 
 
 def naming_partitioner(config: Config, name: str) -> Config:

@@ -8,11 +8,10 @@ import math
 
 import numpy as np
 
+from quietgnn.graph.partitioners import TOLERANCE
 from quietgnn.graph.partitioners.undirected import Undirected
 from quietgnn.kernels.jit import kernel
 
-TOLERANCE = 0.03
-"""How far above the mean a part's share of any type, or of the training nodes, may be."""
 _ROUNDS = 12
 
 

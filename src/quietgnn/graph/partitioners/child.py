@@ -1,0 +1,25 @@
+"""The program that `isolated.py` starts. It cuts a graph file, and saves the nodes' owners."""
+
+import ctypes
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def main(partitioner: str, parts: str, graph_file: str, owners_file: str, parent: str) -> None:
+    # The libraries hold the GIL, so no thread could watch the parent. The kernel does.
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != int(parent):
+        return
+    module = import_module(f"quietgnn.graph.partitioners.{partitioner}")
+    np.save(owners_file, module.cut(Path(graph_file), int(parts)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

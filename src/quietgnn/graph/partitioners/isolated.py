@@ -1,0 +1,74 @@
+"""Runs METIS or KaMinPar in a child process.
+
+Both hold the GIL for as long as they work, which would stop this process's signs of life. Both can
+also abort when memory runs out, which would leave nobody to try the next partitioner.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from quietgnn.capacity import require_disk
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.disk import row_chunks
+from quietgnn.graph.partitioners import child
+from quietgnn.graph.partitioners.undirected import Undirected
+
+_NODE_WEIGHTS_ONLY = 1
+"""ParHIP's version word. With no other bit set, every number in the file has 64 bits."""
+
+
+class PartitionerFailed(QuietGNNError):
+    """A partitioner's process ended without a result. Another partitioner may still succeed."""
+
+
+def cut_in_child(partitioner: str, graph: Undirected, parts: int, folder: Path) -> np.ndarray:
+    """Return each node's part. The files that the two processes exchange lie in `folder`."""
+    import_paths = [str(Path(__file__).parents[3]), *map(os.path.abspath, sys.path)]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(import_paths),
+        "OPENBLAS_NUM_THREADS": "1",  # Each thread's buffer would count against `ulimit -d`.
+    }
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        graph_file, owners_file = Path(scratch, "graph.parhip"), Path(scratch, "owners.npy")
+        _write_parhip(graph, graph_file)
+        arguments = partitioner, parts, graph_file, owners_file, os.getpid()
+        ended = subprocess.run(
+            [sys.executable, "-P", "-m", child.__name__, *map(str, arguments)],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            start_new_session=True,  # A Ctrl-C is for us, and is no failure of the partitioner.
+        )
+        if ended.returncode:
+            raise PartitionerFailed(f"The partitioner {partitioner} failed ({_cause(ended)}).")
+        return np.load(owners_file)
+
+
+def _cause(ended: subprocess.CompletedProcess[str]) -> str:
+    if ended.returncode == -signal.SIGKILL:
+        return "it was killed, as happens when memory runs out"
+    lines = ended.stderr.strip().splitlines()
+    if lines:
+        return lines[-1].strip()
+    if ended.returncode < 0:
+        return signal.Signals(-ended.returncode).name
+    return f"status {ended.returncode}"
+
+
+def _write_parhip(graph: Undirected, path: Path) -> None:
+    """Write a header, the byte at which each node's neighbours start, those, and the weights."""
+    header = np.array([_NODE_WEIGHTS_ONLY, graph.size, len(graph.indices)], np.int64)
+    offsets = 8 * (len(header) + len(graph.indptr) + graph.indptr)
+    require_disk(path, int(offsets[-1]) + 8 * graph.size, "the partitioner's copy of the graph")
+    with path.open("wb") as file:
+        for array in (header, offsets, graph.indices, graph.weights()):
+            file.writelines(array[run].astype(np.int64).data for run in row_chunks(len(array), 1))
