@@ -2,7 +2,7 @@
 
 import resource
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,19 +11,36 @@ from quietgnn.units import format_bytes
 
 OUT_OF_MEMORY = "Out of memory."
 """How every such failure's message starts."""
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 def memory_limit(swap: bool = True) -> int | None:
-    """The machine's memory and swap, or its container's share. None where that cannot be read."""
+    """Return the machine's memory and swap, or the smaller share of this container or Slurm job.
+
+    It is None where nothing can be read.
+    """
     limits = []
     with suppress(OSError, ValueError, KeyError):
         fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
         limits.append(1024 * (int(fields["MemTotal:"]) + swap * int(fields["SwapTotal:"])))
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+    with suppress(OSError):
+        for path in _cgroup_limit_files():
+            with suppress(OSError, ValueError):  # A cgroup with no limit has no file, or "max".
+                limits.append(int(path.read_text()))
     return min(limits, default=None)
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Yield the file with the memory limit of this process's cgroup, and of each ancestor."""
+    for line in _MEMBERSHIPS.read_text().splitlines():
+        _, controllers, name = line.split(":", 2)
+        cgroup = Path(name.lstrip("/"))
+        for level in (cgroup, *cgroup.parents):
+            if not controllers:  # Version 2 has one tree for all controllers.
+                yield _CGROUPS / level / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _CGROUPS / controllers / level / "memory.limit_in_bytes"
 
 
 def private_memory_limit() -> int | None:
