@@ -6,13 +6,14 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import hydra
 
 from quietgnn.config.loader import HYDRA_VERSION, Source
 from quietgnn.config.overrides import parse, quoted
 from quietgnn.errors import QuietGNNError
-from quietgnn.launch.arguments import parse_arguments, to_argv
+from quietgnn.launch.arguments import hydra_parser, parse_arguments, to_argv
 
 
 def train(argv: Sequence[str]) -> int:
@@ -52,8 +53,8 @@ def _leave_out_sweeps(flags: Namespace) -> None:
 
 def _run_hydra(source: Source, flags: Namespace, task: Callable[..., Any]) -> None:
     main = hydra.main(str(source.config_path), source.config_name, HYDRA_VERSION)(task)
-    given, sys.argv = sys.argv, [sys.argv[0], *to_argv(flags)]
-    try:
+    with (
+        mock.patch.object(sys, "argv", [sys.argv[0], *to_argv(flags)]),
+        mock.patch.object(sys.modules["hydra.main"], "get_args_parser", hydra_parser),
+    ):
         main()
-    finally:
-        sys.argv = given

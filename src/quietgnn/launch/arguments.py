@@ -4,10 +4,11 @@ import ast
 import os
 import re
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 from hydra._internal.utils import get_args_parser
 
@@ -20,9 +21,15 @@ _LOCAL_RANK = re.compile(r"--local[-_]rank=\d+")
 _TORCHRUNS = re.compile(r"--(nproc|nnodes|node.rank|master|rdzv|standalone|max.restarts)")
 
 
+def hydra_parser() -> ArgumentParser:
+    """Return Hydra's parser. One of its help texts is no string, which Python 3.14 would refuse."""
+    with mock.patch.object(ArgumentParser, "_check_help", create=True):
+        return get_args_parser()
+
+
 def parse_arguments(argv: Sequence[str]) -> tuple[Namespace, Source]:
     """Flags and overrides may come in any order."""
-    parser = get_args_parser()
+    parser = hydra_parser()
     parser.prog = "quietgnn train"
     words = [own for word in argv if not _LOCAL_RANK.fullmatch(word) for own in _from_agent(word)]
     flags, unknown = parser.parse_known_intermixed_args(words)
