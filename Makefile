@@ -20,7 +20,7 @@ lint: $(DEV_INSTALLED)
 
 # It installs nothing, as a GPU machine may have no network. Without .venv it uses $(PYTHON).
 gpu-check:
-	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
+	PYTHONPATH=src$${PYTHONPATH:+:$$PYTHONPATH} $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 install: $(DEV_INSTALLED)
 

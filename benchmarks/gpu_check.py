@@ -7,15 +7,19 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
+from xml.etree import ElementTree
 
 _ROOT = Path(__file__).parents[1]
 _REPORT = _ROOT / "runs" / "gpu-check.txt"
-_NEEDED = ("torch", "triton", "numba", "hydra", "pytest", "xdist", "hypothesis")
+_NEEDED = ("torch", "numba")
+_NEEDED_ON_A_CARD = ("triton", "hydra", "pytest", "xdist", "hypothesis")
+_UNCHECKED = "The GPU check FAILED, as nothing was checked."
 _TESTS = ("tests/kernels", "tests/tracking/test_timers.py", "tests/training/test_devices.py")
 _MOST_TEST_PROCESSES = 4
 _TEST_PROCESS_BYTES = 10 << 30
@@ -23,21 +27,26 @@ _TEST_PROCESS_BYTES = 10 << 30
 
 
 def main() -> int:
-    if not find_spec("torch"):
-        sys.exit(f"{sys.executable} has no torch. Run make install first.")
+    if missing := [name for name in _NEEDED if not find_spec(name)]:
+        sys.exit(f"{_UNCHECKED} {sys.executable} lacks {', '.join(missing)}. Run make install.")
     import torch
 
+    from quietgnn.comm.cards import unusable_card
+    from quietgnn.kernels.backend import missing_build_tool
+
+    if obstacle := unusable_card():
+        sys.exit(f"{_UNCHECKED} {obstacle}")
     if not torch.cuda.is_available():
-        print(f"There is no GPU that torch {torch.__version__} can use, so nothing was checked.")
-        return 0
-    if missing := [name for name in _NEEDED if not find_spec(name)]:
-        sys.exit(f"{sys.executable} lacks {', '.join(missing)}. Run make install first.")
+        sys.exit(f"{_UNCHECKED} There is no GPU that torch {torch.__version__} can use.")
+    if missing := [name for name in _NEEDED_ON_A_CARD if not find_spec(name)]:
+        sys.exit(f"{_UNCHECKED} {sys.executable} lacks {', '.join(missing)}. Run make install.")
+    if obstacle := missing_build_tool():
+        sys.exit(f"{_UNCHECKED} {obstacle}")
 
     gpus = [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
     versions = (f"{name} {metadata.version(name)}" for name in ("triton", "numba"))
     fitting = torch.cuda.get_device_properties(0).total_memory // _TEST_PROCESS_BYTES
     processes = max(1, min(_MOST_TEST_PROCESSES, (os.cpu_count() or 1) // 4, fitting))
-    tests = "pytest", "-q", "-m", "cuda", "--tb=short", f"-n{processes}", "--dist=load", *_TESTS
     _REPORT.parent.mkdir(exist_ok=True)
     with _REPORT.open("w") as report:
         _say(report, f"GPUs: {', '.join(gpus)}")
@@ -46,10 +55,24 @@ def main() -> int:
         _say(report, ", ".join(versions))
         if len(gpus) == 1:
             _say(report, "One GPU cannot test NCCL between ranks. They share it, over Gloo.")
-        passed = [_run(report, *tests), _run(report, "benchmarks.gpu_step", *sys.argv[1:])]
+        passed = [_test(report, processes), _run(report, "benchmarks.gpu_step", *sys.argv[1:])]
         _say(report, f"\nThe GPU check {'passed' if all(passed) else 'FAILED'}.")
     print(f"The report is {_REPORT}")
     return int(not all(passed))
+
+
+def _test(report: TextIO, processes: int) -> bool:
+    """Run the CUDA tests. Pytest would count it a success if all of them were skipped."""
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "results.xml")
+        options = "-q", "--tb=short", f"-n{processes}", "--dist=load", f"--junitxml={results}"
+        if not _run(report, "pytest", "-m", "cuda", *options, *_TESTS):
+            return False
+        cases = ElementTree.parse(results).iter("testcase")
+        if all(case.find("skipped") is not None for case in cases):
+            _say(report, "Every test was skipped, so none of them checked the card.")
+            return False
+    return True
 
 
 def _run(report: TextIO, *command: str) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -57,12 +58,38 @@ def test_every_kernel_equals_its_reference(device, case):
             compare_with_reference(name, getattr(backend(device), name), device, CASES[case])
 
 
+def full_card():
+    degrees = np.random.default_rng(0).zipf(1.7, 30_000).clip(max=2000) - 1
+    return Case(tuple(degrees.tolist()), 50_000, 4, 16)
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", NAMES)
 def test_a_full_card_shows_no_race(name):
-    degrees = np.random.default_rng(0).zipf(1.7, 30_000).clip(max=2000) - 1
-    case, cuda = Case(tuple(degrees.tolist()), 50_000, 4, 16), torch.device("cuda")
-    compare_with_reference(name, getattr(tuned, name), cuda, case)
+    compare_with_reference(name, getattr(tuned, name), torch.device("cuda"), full_card())
+
+
+def exact_aggregate(out, totals, rows, edges, add):
+    """The true sums, rounded once."""
+    wide_out, wide_totals = out.double(), None if totals is None else totals.double()
+    reference.aggregate(wide_out, wide_totals, rows, edges, add)
+    out.copy_(wide_out)
+    if totals is not None:
+        totals.copy_(wide_totals)
+
+
+@pytest.mark.parametrize("correct", [exact_aggregate, numba.aggregate])
+def test_the_full_cards_oracle_passes_correct_sums_and_fails_one_lost_term(correct):
+    def losing_a_term_of_a_hub(out, totals, rows, edges, add):
+        if add:
+            weights = edges.weights.clone()
+            weights[edges.offsets[edges.offsets.diff().argmax()]] = 0
+            edges = replace(edges, weights=weights)
+        correct(out, totals, rows, edges, add)
+
+    compare_with_reference("aggregate", correct, CPU, full_card())
+    with pytest.raises(AssertionError, match="not close"):
+        compare_with_reference("aggregate", losing_a_term_of_a_hub, CPU, full_card())
 
 
 @pytest.mark.parametrize("fanout", [[3, 2], [-1, 1], [25], [2000, 4]])
@@ -178,3 +205,20 @@ def test_without_triton_auto_warns_and_triton_is_refused(cpu_as_gpu):
             assert Selection().backend(CPU).gather is reference.gather
         with pytest.raises(QuietGNNError, match="pip install triton"):
             Selection("triton")
+
+
+@pytest.mark.parametrize("lacking", ["C compiler", "Python.h"])
+def test_a_missing_build_tool_gets_one_message_for_all_kernels(lacking, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc" if lacking == "C compiler" else "sh")
+    monkeypatch.setattr("sysconfig.get_path", lambda *_: tmp_path)
+    cuda, warnings = torch.device("cuda"), []
+    kernels = Selection("auto", device=cuda, warn=warnings.append).backend(cuda)
+    assert all(getattr(kernels, name) is getattr(reference, name) for name in NAMES)
+    assert len(warnings) == 1 and lacking in warnings[0]
+    with pytest.raises(QuietGNNError, match=lacking):
+        Selection("triton", device=cuda)
+    Selection("triton", device=CPU)  # The interpreter builds nothing.
+
+    monkeypatch.setenv("CC", "sh")
+    (tmp_path / "Python.h").touch()
+    assert Selection("triton", device=cuda).backend(cuda).gather is tuned.gather

@@ -1,9 +1,8 @@
 """What must work where little is installed."""
 
-import subprocess
 import sys
 
-from tests.support.commands import ENVIRONMENT, ROOT, TINY, TRAIN, run
+from tests.support.commands import ENVIRONMENT, ROOT, TINY, TRAIN, Forked, run
 
 WITHOUT = f"""
 import runpy, sys
@@ -19,10 +18,8 @@ def test_a_job_imports_no_package_that_it_does_not_use(tmp_path):
     assert done.returncode == 0 and "numba" in done.stdout, done.stderr
 
 
-def test_the_gpu_check_says_when_there_is_no_gpu():
-    command, environment = (
-        [sys.executable, "-m", "benchmarks.gpu_check"],
-        {**ENVIRONMENT, "CUDA_VISIBLE_DEVICES": ""},
-    )
-    said = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
-    assert "no GPU" in said and "nothing was checked" in said
+def test_the_gpu_check_fails_when_there_is_no_gpu():
+    environment = {**ENVIRONMENT, "CUDA_VISIBLE_DEVICES": ""}
+    done = Forked([sys.executable, "-m", "benchmarks.gpu_check"], ROOT, environment).finish()
+    assert done.returncode == 1
+    assert "no GPU" in done.stderr and "nothing was checked" in done.stderr

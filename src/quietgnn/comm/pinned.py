@@ -5,6 +5,7 @@ be raised again by the next kernel.
 """
 
 import ctypes
+import warnings
 import weakref
 from functools import cache
 
@@ -25,16 +26,30 @@ def device_view(table: Tensor, device: torch.device, writable: bool) -> Tensor |
     with torch.cuda.device(device):
         torch.cuda.synchronize()  # It gives this thread the context that the driver needs.
         flags = _DEVICE_MAP if writable else _DEVICE_MAP | _READ_ONLY
-        if driver.cuMemHostRegister_v2(start, ctypes.c_size_t(table.nbytes), flags):
+        code = driver.cuMemHostRegister_v2(start, ctypes.c_size_t(table.nbytes), flags)
+        if code:
+            _warn_of_refusal(code)
             return None
         mapped = ctypes.c_uint64()
-        if driver.cuMemHostGetDevicePointer_v2(ctypes.byref(mapped), start, 0):
+        code = driver.cuMemHostGetDevicePointer_v2(ctypes.byref(mapped), start, 0)
+        if code:
             driver.cuMemHostUnregister(start)
+            _warn_of_refusal(code)
             return None
         mapping = _Mapping(mapped.value, table)
         weakref.finalize(mapping, _unpin, table.detach(), device).atexit = False
         view = torch.as_tensor(mapping, device=device)
         return view if view.data_ptr() == mapped.value else None  # A copy would go stale.
+
+
+@cache
+def _warn_of_refusal(code: int) -> None:
+    """Warn once, as a system that refuses one mapped file refuses them all."""
+    warnings.warn(
+        f"CUDA refused to pin a table in host memory, with error {code} of its driver (CUresult). "
+        "Such a table's rows are copied to the GPU, which is slower and gives the same results.",
+        stacklevel=1,
+    )
 
 
 class _Mapping:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from quietgnn.comm.bus import Bus
+from quietgnn.comm.cards import unusable_card
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, target
 from quietgnn.config.schema import Config
@@ -72,7 +73,16 @@ def torchs_defaults() -> Iterator[None]:
 
 def select_device(choice: str) -> torch.device:
     """`auto` is a GPU of this rank's own, or else the CPU. With `cuda`, ranks may share one."""
-    gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
+    if choice == "cpu":
+        return torch.device("cpu")
+    obstacle = unusable_card()
+    if obstacle and choice == "cuda":
+        raise QuietGNNError(f"device=cuda cannot run. {obstacle}")
+    if obstacle:
+        first_here = os.environ.get("LOCAL_RANK", "0") == "0"
+        Console(first_here).warn(f"This job runs on the CPU. {obstacle}")
+        return torch.device("cpu")
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     callers = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     number = int(os.environ.get("LOCAL_RANK", callers))
     needed = int(os.environ.get("LOCAL_WORLD_SIZE", number + 1))

@@ -1,10 +1,14 @@
 """The one place that chooses a kernel's body, by `train.kernels` and the device."""
 
+import os
+import shutil
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from warnings import warn
 
@@ -28,13 +32,11 @@ class Backend:
         self._body = _AUTOMATIC.get(device.type, "reference") if choice == "auto" else choice
         self.ran: dict[str, str] = {}
         """The body of each kernel that has been used."""
-        if self._body == "triton" and find_spec("triton") is None:
-            if not self._forgiving:
-                raise QuietGNNError(
-                    "train.kernels=triton needs Triton. Install it with pip install triton, or "
-                    "type train.kernels=auto."
-                )
-            warn("Triton is not installed, so the slower reference kernels run.")
+        obstacle = _triton_obstacle(device) if self._body == "triton" else None
+        if obstacle and not self._forgiving:
+            raise QuietGNNError(f"train.kernels=triton cannot run. {obstacle}")
+        if obstacle:
+            warn(f"The slower reference kernels run. {obstacle}")
             self._body = "reference"
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -117,6 +119,30 @@ def selection() -> Selection:
 
 def backend(device: torch.device) -> Backend:
     return selection().backend(device)
+
+
+def _triton_obstacle(device: torch.device) -> str | None:
+    """Say what keeps all of Triton's kernels from running on the device, and how to mend it."""
+    if find_spec("triton") is None:
+        return "Triton is not installed: run pip install triton."
+    return missing_build_tool() if device.type == "cuda" else None
+
+
+def missing_build_tool() -> str | None:
+    """Say what Triton lacks to build its CUDA launcher, which it does at its first use."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        return (
+            f"Triton needs a C compiler, and there is no {' or '.join(compilers)}: install gcc, "
+            "or set CC to a compiler."
+        )
+    headers = Path(sysconfig.get_path("include", "posix_prefix"))
+    if not (headers / "Python.h").exists():
+        return (
+            f"Triton needs Python.h, and {headers} has none: install this Python's headers, as "
+            f"with apt install python{sysconfig.get_python_version()}-dev."
+        )
+    return None
 
 
 def _triton(name: str) -> Callable[..., Any]:

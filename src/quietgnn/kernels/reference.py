@@ -1,7 +1,8 @@
 """Every kernel in plain PyTorch, for any device. These say what the tuned bodies must compute.
 
 Matrices are float32 and contiguous unless it says otherwise. In attention, node tensors are
-[nodes, heads * size], and edge tensors [edges, heads].
+[nodes, heads * size], and edge tensors [edges, heads]. The kernels that add along edges also take
+float64, in which they are the other bodies' oracle.
 """
 
 import math
@@ -54,10 +55,10 @@ def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add:
             totals.zero_()
     if len(edges.sources) == 0:
         return
-    weights = edges.coefficients()
+    weights = edges.coefficients().to(out.dtype)
     out += functional.embedding_bag(
         edges.sources,
-        _dense(rows),
+        _dense(rows).to(out.dtype),
         edges.offsets,
         mode="sum",
         per_sample_weights=weights,

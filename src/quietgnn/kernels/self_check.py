@@ -12,6 +12,11 @@ from quietgnn.kernels.edges import Edges, Frontier
 from quietgnn.kernels.rows import Rows
 
 _KEY = 0x5DEECE66D1234567
+_SUMS = ("aggregate", "spmm", "scatter", "head_sums", "head_scatter", "attend")
+"""The kernels that add along edges. Their oracle is the reference in float64."""
+_TOLERANCE = 1e-4
+_ROUNDING_A_TERM = 1e-6
+"""What each term may add to the error of a float32 sum, in whatever order it is taken."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,16 @@ def compare_with_reference(
 ) -> None:
     """Raise AssertionError unless both return the same, and leave the same in their arguments."""
     case, host = case or Case(), torch.device("cpu")
-    for ours, theirs in zip(*(examples(name, case, own) for own in (device, host)), strict=True):
+    slack = _TOLERANCE
+    if name in _SUMS:
+        slack = max(slack, _ROUNDING_A_TERM * max(case.degrees, default=0))
+    for ours, theirs in zip(examples(name, case, device), examples(name, case, host), strict=True):
         found = _tensors([function(*ours), *ours])
+        if name in _SUMS:
+            theirs = tuple(map(_in_float64, theirs))
         expected = _tensors([getattr(reference, name)(*theirs), *theirs])
-        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+        expected = [x.float() if x.dtype == torch.float64 else x for x in expected]
+        torch.testing.assert_close(found, expected, rtol=_TOLERANCE, atol=slack)
 
 
 def examples(name: str, case: Case, device: torch.device) -> list[tuple[Any, ...]]:
@@ -117,6 +128,11 @@ class _Maker:
         matrix = 2 * self.floats(self._case.sources, width)
         kinds = torch.float32, torch.float16, torch.int8
         return [self.scattered(matrix.to(kind), matrix) for kind in kinds]
+
+
+def _in_float64(argument: Any) -> Any:
+    is_matrix = isinstance(argument, Tensor) and argument.is_floating_point()
+    return argument.double() if is_matrix else argument
 
 
 def _tensors(value: Any) -> list[Tensor]:
