@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import quietgnn
+from benchmarks.skewed_graphs import star_of_types
 from quietgnn import spill
 from quietgnn.cli import main
 from quietgnn.comm.peers import Peers
@@ -129,6 +130,20 @@ def test_each_needed_node_is_computed_once_and_no_other(train, awkward, monkeypa
     }
     last = {("item", v) for v in seeds}
     assert list(map(sorted, computed)) == [sorted(last | around), sorted(last)]
+
+
+def test_many_node_types_share_their_batches(tmp_path, monkeypatch):
+    """A batch has a cost for every type, so a batch for each type would cost their square."""
+    depths, infer = [], Model.infer
+
+    def noting(model, depth, *rest):
+        depths.append(depth)
+        return infer(model, depth, *rest)
+
+    monkeypatch.setattr(Model, "infer", noting)
+    job = "train.predict=false", "wandb.mode=disabled", f"run_dir={tmp_path / 'run'}"
+    quietgnn.train(star_of_types(12, tmp_path), *SHORT, *job)
+    assert depths in ([0, 1, 1], [0, 1, 0, 1])  # For validation, and for the test.
 
 
 def test_an_edge_in_no_held_out_set_takes_the_cutoff_of_its_period(configure, work_dir):

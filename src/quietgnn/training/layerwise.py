@@ -22,7 +22,7 @@ from quietgnn.models.base import Model
 from quietgnn.models.network import Shape, end_to_end
 from quietgnn.sampling.native import HopSampler
 from quietgnn.sampling.schedule import Schedule, Step, Steps
-from quietgnn.sampling.seeding import NodeSeeding, Query, Seeding
+from quietgnn.sampling.seeding import Query, Seeding
 from quietgnn.store.base import Access, Request
 from quietgnn.store.requests import route
 from quietgnn.store.shards import ShardStore
@@ -42,6 +42,43 @@ def table_bytes(graph: Graph, shape: Shape) -> int:
     seeds = sum(graph.num_nodes[name] for name in graph.target.seed_types)
     cutoffs = 3 if graph.target.edges and graph.target.edges.times is not None else 1
     return 4 * cutoffs * (shape.hidden * hidden + shape.outputs * seeds)
+
+
+@dataclass(frozen=True)
+class _Pending:
+    """The seeding of one layer: the nodes of all types that this rank has yet to compute.
+
+    A seed is a place in the types' lists, laid end to end. Every batch has a cost for each type
+    and relation of the graph, so batches of a single type would cost their square.
+    """
+
+    rows: Mapping[str, np.ndarray]
+    """By type, the pending nodes' places among `members`."""
+    members: Mapping[str, np.ndarray]
+    """By type, all nodes that this rank owns."""
+    cutoff: float | None
+    in_order = True
+
+    @property
+    def key(self) -> list[object]:
+        return []
+
+    def owners(self, of_nodes: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.concatenate([of_nodes[t][self.members[t][rows]] for t, rows in self.rows.items()])
+
+    def rows_of(self, seeds: np.ndarray) -> dict[str, np.ndarray]:
+        """Split ascending seeds by type, and leave out the types that have none."""
+        found, start = {}, 0
+        for name, rows in self.rows.items():
+            first, last = np.searchsorted(seeds, [start, start + len(rows)])
+            if first < last:
+                found[name] = rows[seeds[first:last] - start]
+            start += len(rows)
+        return found
+
+    def query(self, step: Step, rank: int) -> Query:
+        nodes = {t: self.members[t][rows] for t, rows in self.rows_of(step.seeds[rank]).items()}
+        return Query(nodes, cutoff=self.cutoff)
 
 
 class _Layers:
@@ -68,17 +105,18 @@ class _Layers:
         """Up to that layer, for the nodes of these. All ranks have as many."""
         for query in queries:
             self._want(depth, {t: torch.tensor(ids) for t, ids in query.nodes.items()})
-        rank, batches = self._runtime.peers.rank, {}
+        work = {}
         for layer in reversed(range(depth + 1)):
-            batches[layer] = {name: self._batches(layer, name) for name in self._states[layer]}
-            sampler = HopSampler(self._topology, self._hops[layer])
-            for name, steps in batches[layer].items() if layer else ():
+            pending = self._pending(layer)
+            steps = self._batches(layer, pending)
+            work[layer] = pending, steps
+            if layer > 0:
+                sampler = HopSampler(self._topology, self._hops[layer])
                 for step in steps:
-                    query = NodeSeeding(name, self._cutoff).query(step, rank)
+                    query = pending.query(step, self._runtime.peers.rank)
                     self._want(layer - 1, sampler.sample(query, [-1], 0)[0].sources)
         for layer in range(depth + 1):
-            for name, steps in batches[layer].items():
-                self._run(layer, name, steps)
+            self._run(layer, *work[layer])
 
     def _store(self, types: Sequence[str], width: int) -> ShardStore:
         runtime, shapes = self._runtime, {name: (len(self._nodes[name]), width) for name in types}
@@ -94,36 +132,46 @@ class _Layers:
             rows, state = np.append(own.local, own.rows_asked), self._states[layer][name]
             state[rows] = np.maximum(state[rows], _WANTED)
 
-    def _batches(self, layer: int, name: str) -> Steps:
-        """Of the type's nodes that are wanted. A rank with fewer gets empty ones."""
-        state, nodes, hop = self._states[layer][name], self._nodes[name], self._hops[layer]
-        rows = spill.flatnonzero(len(state), lambda run: state[run] == _WANTED)
-        sizes = spill.zeros(len(rows), np.int64)
-        for relation in (own for own in hop.relations if own.target == name):
-            _add_degrees(self._graph.adjacency[relation].indptr, nodes, rows, sizes)
+    def _pending(self, layer: int) -> _Pending:
+        def wanted(state: np.ndarray) -> np.ndarray:
+            return spill.flatnonzero(len(state), lambda run: state[run] == _WANTED)
+
+        rows = {name: wanted(state) for name, state in self._states[layer].items()}
+        return _Pending(rows, self._nodes, self._cutoff)
+
+    def _batches(self, layer: int, pending: _Pending) -> Steps:
+        """Cut the pending nodes into batches. A rank that has fewer gets empty ones."""
+        hop, peers = self._hops[layer], self._runtime.peers
+        ends = np.cumsum([len(rows) for rows in pending.rows.values()])
+        degrees = spill.zeros(int(ends[-1]), np.int64)
+        by_type = dict(zip(pending.rows, np.split(degrees, ends[:-1]), strict=True))
+        for relation in hop.relations:
+            name, indptr = relation.target, self._graph.adjacency[relation].indptr
+            _add_degrees(indptr, self._nodes[name], pending.rows[name], by_type[name])
         widths = self._graph.input_widths(self._model.shape.embedding_dim)
         widest = max(self._model.shape.hidden, *(widths[t] * (not layer) for t in hop.sources))
-        bounds, peers = _cuts(sizes, BATCH_BYTES // (4 * widest)), self._runtime.peers
+        bounds = _cuts(degrees, BATCH_BYTES // (4 * widest))
 
         def step(number: int) -> Step:
             start, stop = (bounds[min(n, len(bounds) - 1)] for n in (number, number + 1))
-            return Step((nodes[rows[start:stop]],) * peers.size, 0)
+            return Step((np.arange(start, stop),) * peers.size, 0)
 
         return Steps(range(max(peers.share(len(bounds) - 1))), step)
 
     @torch.no_grad()
-    def _run(self, layer: int, name: str, steps: Steps) -> None:
-        inputs, seeding = self.hidden[layer - 1] if layer else None, NodeSeeding(name, self._cutoff)
+    def _run(self, layer: int, pending: _Pending, steps: Steps) -> None:
+        inputs = self.hidden[layer - 1] if layer else None
         to_host, title = partial(self._runtime.bus.to_host, purpose=PURPOSE), f"Layer {layer + 1}"
-        with self._loader.one_layer(self._hops[layer], inputs, steps, seeding) as batches:
+        with self._loader.one_layer(self._hops[layer], inputs, steps, pending) as batches:
             for batch in self._runtime.console.track(batches.items, title, batches.length):
                 hidden, terms = self._model.infer(layer, batch.blocks[0], batch.rows, batch.sums)
-                rows = torch.from_numpy(self._partition.positions[name][batch.seeds]).long()
-                if name in hidden:
-                    self.hidden[layer].shards[name].index_copy_(0, rows, to_host(hidden[name]))
-                if name in terms:
-                    self.logits.shards[name].index_add_(0, rows, to_host(terms[name]))
-                self._states[layer][name][rows.numpy()] = _DONE
+                for name, rows in pending.rows_of(batch.seeds).items():
+                    index = torch.from_numpy(rows)
+                    if name in hidden:
+                        self.hidden[layer].shards[name].index_copy_(0, index, to_host(hidden[name]))
+                    if name in terms:
+                        self.logits.shards[name].index_add_(0, index, to_host(terms[name]))
+                    self._states[layer][name][rows] = _DONE
 
 
 @dataclass(frozen=True)
