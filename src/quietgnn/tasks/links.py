@@ -26,7 +26,7 @@ from quietgnn.tasks.heads import DistMult, Dot
 from quietgnn.tasks.metrics import LINK_METRICS, Scores, ranking_scores
 from quietgnn.tasks.outputs import collected, write_table
 from quietgnn.tasks.predictions import TEXT_WEIGHT, write_amounts
-from quietgnn.tasks.ranking import Encoded, Ranker, are_known
+from quietgnn.tasks.ranking import Encoded, Ranker, are_known, within_cap
 
 MOST_CANDIDATES, MOST_SCORES = 1 << 20, 1 << 31
 """Beyond these, a fixed sample of the nodes are candidates, and one of the sources is ranked."""
@@ -149,10 +149,7 @@ class LinkPrediction(Task):
         pairs = np.hstack([pairs, pairs[::-1]]) if self._edges.undirected else pairs
         targets = self._count(self._edges.relation.target)
         pairs = np.stack(np.divmod(np.unique(pairs[0] * targets + pairs[1]), targets))
-        if pairs.shape[1] <= (most := MOST_SCORES // min(targets, MOST_CANDIDATES)):
-            return pairs
-        turns = draw_each(derive_key("ranked"), torch.from_numpy(pairs[0])).numpy()
-        return pairs[:, turns <= np.partition(turns, most - 1)[most - 1]]
+        return within_cap(pairs, targets, MOST_CANDIDATES, MOST_SCORES)
 
     def _candidates(self, pairs: np.ndarray) -> np.ndarray:
         same_type = self._edges.relation.source == self._edges.relation.target
@@ -170,7 +167,7 @@ class LinkPrediction(Task):
         pairs = candidates[draws.reshape(2, count) % len(candidates)]
         if source != target:
             pairs[0] = draws[:count] % self._count(source)
-        return pairs[:, ~are_known(self._edges, pairs, self._count(target))]
+        return pairs[:, ~are_known(self._edges, pairs)]
 
     def _count(self, node_type: str) -> int:
         return self._graph.num_nodes[node_type]
