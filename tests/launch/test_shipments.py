@@ -95,6 +95,29 @@ def test_a_folder_that_does_not_fit_the_job_is_refused(ranks, configure, tmp_pat
             prepare([Job(config, None, "")], machines, tmp_path / "other")
 
 
+def test_a_second_try_goes_on_and_no_other_inputs_are_replaced(configure, tmp_path):
+    def ship(*more):
+        job = Job(configure("parallel=partitioned", *SHORT, *more, dataset="awkward"), None, "")
+        prepare([job], 2, tmp_path)
+
+    notes = tmp_path / "machine-0/inputs/notes.txt"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    with pytest.raises(QuietGNNError, match="inputs is there already"):
+        ship()
+    assert notes.read_text() == "mine"
+
+    shutil.rmtree(notes.parent)
+    ship()
+    manifest = tmp_path / "machine-0/shipment/manifest.json"
+    whole = manifest.read_text()
+    shutil.rmtree(manifest.parent)  # As if it had been killed just before the end.
+    with pytest.raises(QuietGNNError, match="inputs is there already"):
+        ship("reduction.dtype=int8")
+    ship()
+    assert manifest.read_text() == whole
+
+
 def test_two_machines_that_can_read_only_their_own_folder_train_as_one_does(
     namespaces, train, tmp_path
 ):

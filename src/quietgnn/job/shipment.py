@@ -1,6 +1,6 @@
 """A `work_dir` for one machine: the topology, the partition, and only its own ranks' rows."""
 
-import shutil
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,6 +86,11 @@ class Shipper:
         }
         if (old := Shipment.find(folder)) and not manifest.items() <= old.manifest.items():
             raise QuietGNNError(f"{folder} is another job's. Choose another --output.")
+        if not old and (folder / "inputs").exists() and not self._wrote(folder / "inputs"):
+            raise QuietGNNError(
+                f"{folder / 'inputs'} is there already, and is not this job's. Move it away, or "
+                "choose another --output."
+            )
         for shard in (own for rank in ranks for own in self.strategy.shards(setup, rank)):
             save_shard(setup.graph, shard, folder)
         if cut := self.strategy.partitioning(setup.ranks):
@@ -93,10 +98,16 @@ class Shipper:
                 *(partition_folder(setup.graph, *cut, x) for x in (runtime.work_dir, folder))
             )
         disk.copy_without_features(self.prepared, folder / "graphs" / self.prepared.name)
-        if not old:
-            shutil.rmtree(folder / "inputs", ignore_errors=True)
         save_inputs(folder / "inputs", self.raw, setup.graph, runtime)
         build_once(folder / "shipment", FORMAT, lambda _: manifest | {"reduction": self.reduction})
+
+    def _wrote(self, inputs: Path) -> bool:
+        """Tell whether these inputs were left by a try of this job that did not finish."""
+        with tempfile.TemporaryDirectory() as scratch:
+            wanted = Path(scratch, "inputs")
+            save_inputs(wanted, self.raw, self.setup.graph, self.setup.runtime)
+            found = inputs / "manifest.json"
+            return found.is_file() and found.read_bytes() == (wanted / found.name).read_bytes()
 
 
 def _settings(config: Config, ranks: int) -> dict[str, Any]:

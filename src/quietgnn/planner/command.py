@@ -18,6 +18,7 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.build import select_device
 from quietgnn.job.folders import new_folder
+from quietgnn.job.output_record import publishing, require_replaceable
 from quietgnn.planner.advice import Planned, checked, commands, ranked
 from quietgnn.planner.candidates import candidates
 from quietgnn.planner.forecast import Cluster
@@ -28,6 +29,9 @@ from quietgnn.tracking.console import Console
 from quietgnn.units import format_bytes, format_rate, parse_rate
 
 _DEFAULT_RATE, _COMPARED_RANKS = "10gbit", 4
+_SCALING = "predicted_scaling"
+_SCALING_FILES = [f"{_SCALING}.{suffix}" for suffix in ("png", "pdf", "csv", "md", "tex")]
+_ELSEWHERE = "choose another run_dir"
 
 Ranking = dict[str, list[Planned]]
 """By family, the best first."""
@@ -118,6 +122,11 @@ def _compare(
     request: Request, config: Config, cluster: Cluster, device: torch.device, console: Console
 ) -> dict[str, Any]:
     ranking, too_large = rank_candidates(request, console)
+    folder = Path(config.run_dir).expanduser() if config.run_dir else None
+    if request.scaling and folder:
+        require_replaceable(
+            folder, _SCALING_FILES, _identity(request), _ELSEWHERE
+        )  # Before trials.
     console.say(_assumptions(cluster, device.type))
     result: dict[str, Any] = {}
     safe = [
@@ -156,11 +165,17 @@ def _compare(
         fitting = [own.candidate for family in ranking.values() for own in family]
         pool = [own for own in fitting if not own.risky] or fitting
         chosen = {own.config.parallel.name: own for own in reversed(pool)}
-        folder = Path(config.run_dir).expanduser() if config.run_dir else new_folder()
-        console.say(
-            f"Drew {draw_scaling(list(chosen.values())[::-1], cluster, device, folder, console)}"
-        )
+        folder = folder or new_folder()
+        with publishing(folder, _identity(request), _ELSEWHERE) as draft:
+            draw_scaling(list(chosen.values())[::-1], cluster, device, draft / _SCALING, console)
+        console.say(f"Drew {folder / _SCALING}.png")
     return {**next(iter(result.values()))[0], "families": result}
+
+
+def _identity(request: Request) -> dict[str, Any]:
+    """Return all that was typed and bears on the scaling figure."""
+    overrides = sorted(word for word in request.overrides if not word.startswith("run_dir="))
+    return {"plan": [*overrides, request.machines, request.latency_ms, request.memory]}
 
 
 def _print_family(name: str, family: Sequence[Planned], console: Console) -> None:

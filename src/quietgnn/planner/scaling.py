@@ -27,10 +27,13 @@ def draw_scaling(
     chosen: Sequence[Candidate],
     cluster: Cluster,
     device: torch.device,
-    folder: Path,
+    stem: Path,
     console: Console,
-) -> Path:
-    """A rank count that a setting cannot run on is left out."""
+) -> None:
+    """Write the figure and its table, as `stem` with each suffix.
+
+    A rank count that a setting cannot run on is left out.
+    """
     rows, work = [], [(candidate, ranks) for candidate in chosen for ranks in RANKS]
     for candidate, ranks in console.track(work, "Predicting scaling", len(work)):
         with suppress(QuietGNNError):
@@ -40,7 +43,7 @@ def draw_scaling(
                 [candidate.setting, ranks, plan.seconds["epoch"], plan.load.total("peer") / 1e6, ""]
             )
     table = pd.DataFrame(rows, columns=["arm", "ranks", *_VALUES, "status"])
-    write_table(table.drop(columns="status"), folder / "predicted_scaling")
+    write_table(table.drop(columns="status"), stem)
     use_style()
     figure = lines(table, "ranks", _VALUES, by=[], log="xy")
     figure.suptitle(
@@ -48,6 +51,5 @@ def draw_scaling(
         f"{format_rate(cluster.bits_per_second)} and {1000 * cluster.latency_seconds:g} ms",
         size="medium",
     )
-    figure.savefig(path := folder / "predicted_scaling.png", dpi=200)
-    figure.savefig(path.with_suffix(".pdf"))
-    return path
+    figure.savefig(stem.with_suffix(".png"), dpi=200)
+    figure.savefig(stem.with_suffix(".pdf"))

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.reports.claims import Claim
+from quietgnn.reports.destination import drafting, output_folder
 from quietgnn.reports.logs import SERVER, Logs, NoRunsError
 from quietgnn.reports.names import titled
 from quietgnn.reports.style import use_style
@@ -100,12 +101,6 @@ def write_artifact(
     return Artifact(name, title, caption, setting, table, claims, image)
 
 
-def output_folder(source: str, output: Path | None) -> Path:
-    if output is None and source.startswith(SERVER):
-        raise QuietGNNError("With a W&B project, give the folder to write to: --output DIR.")
-    return output or Path(source).expanduser()
-
-
 def plot_command(script: str) -> None:
     """A script's own command line."""
     parser = argparse.ArgumentParser(description="Draw one figure or table from W&B logs.")
@@ -114,9 +109,11 @@ def plot_command(script: str) -> None:
     options = parser.parse_args()
     try:
         folder = output_folder(options.source, options.output)
-        artifact = make_artifact(Path(script), Logs.read(options.source), folder)
+        logs = Logs.read(options.source)
+        with drafting(options.source, folder) as draft:
+            artifact = make_artifact(Path(script), logs, draft)
     except (QuietGNNError, OSError) as error:
         sys.exit(f"Error: {error}")
     print(f"Wrote {folder / 'tables' / artifact.name}.csv, .md and .tex")
     if artifact.image:
-        print(f"Wrote {artifact.image}, .pdf, and its caption in .txt")
+        print(f"Wrote {folder / 'figures' / artifact.image.name}, .pdf, and its caption in .txt")

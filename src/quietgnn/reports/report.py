@@ -14,10 +14,10 @@ from quietgnn.reports.artifacts import (
     Artifact,
     artifact_names,
     make_artifact,
-    output_folder,
     write_artifact,
 )
 from quietgnn.reports.claims import KINDS
+from quietgnn.reports.destination import PAGE, TITLE, drafting, output_folder
 from quietgnn.reports.logs import Logs, NoRunsError
 from quietgnn.reports.names import counted
 from quietgnn.reports.sweeps import Sweep
@@ -51,16 +51,31 @@ def write_report(
     if ys and not x:
         raise QuietGNNError("--y needs a config key to be drawn against, as in --x train.lr.")
     folder, logs = output_folder(source, output), Logs.read(source)
+    sweep = Sweep(logs, x, ys) if x else None
+    with drafting(source, folder) as draft:
+        artifacts = _write_artifacts(logs, sweep, draft, console)
+        _write_page(logs, artifacts, draft, console)
+    if sweep:
+        console.say(f"Wrote {folder / 'figures' / sweep.name}.png")
+    made = counted([len(artifacts)], "artifact")
+    console.say(f"Wrote {folder / PAGE}, and {made} in figures/ and tables/")
+
+
+def _write_artifacts(
+    logs: Logs, sweep: Sweep | None, folder: Path, console: Console
+) -> list[Artifact]:
     names, artifacts = artifact_names(), []
-    if x:
-        sweep = Sweep(logs, x, ys)
+    if sweep:
         artifacts.append(
             write_artifact(sweep.name, sweep.caption, sweep.tabulate(), sweep.draw, folder)
         )
-        console.say(f"Wrote {artifacts[0].image}")
     for name in console.track(names, "Drawing", len(names)):
         with suppress(NoRunsError):
             artifacts.append(make_artifact(shipped("plots") / f"{name}.py", logs, folder))
+    return artifacts
+
+
+def _write_page(logs: Logs, artifacts: Sequence[Artifact], folder: Path, console: Console) -> None:
     body = ["<h1>QuietGNN report</h1>", f"<p>{escape(_overview(logs.raw))}</p>"]
     if len(claims := _claims(artifacts)):
         write_table(claims, folder / "tables" / "claims")
@@ -75,12 +90,9 @@ def write_report(
             body.append(f"<h2>{(heading := paper)}</h2>")
         body += _section(artifact)
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-    head += f"<title>QuietGNN report</title><style>{_STYLE}</style>"
+    head += f"{TITLE}<style>{_STYLE}</style>"
     page = f'<!doctype html><html lang="en">{head}'
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.html").write_text("\n".join([page, *body, "</html>"]), "utf-8")
-    made = counted([len(artifacts)], "artifact")
-    console.say(f"Wrote {folder / 'report.html'}, and {made} in figures/ and tables/")
+    (folder / PAGE).write_text("\n".join([page, *body, "</html>"]), "utf-8")
 
 
 def _paper(artifact: Artifact) -> str:

@@ -16,6 +16,7 @@ from quietgnn.config.schema import Config
 from quietgnn.config.study import COUNTING
 from quietgnn.datasets.base import MissingFilesError, Published
 from quietgnn.errors import QuietGNNError
+from quietgnn.graph.artifacts import replacing
 from quietgnn.job.folders import new_folder
 from quietgnn.job.run import run_name
 from quietgnn.launch.task import sweep_group
@@ -61,13 +62,22 @@ def reproduce(name: str, arguments: Sequence[str], dry_run: bool) -> int:
 def _claim(folder: Path, settings: list[str]) -> None:
     """Runs with other settings would be averaged with these."""
     path = folder / "reproduce.json"
-    if path.exists() and (earlier := json.loads(path.read_text())["settings"]) != settings:
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_text(json.dumps({"format": 1, "settings": settings}))
+        return
+    try:
+        earlier = list(map(str, json.loads(path.read_text())["settings"]))
+    except (ValueError, LookupError, TypeError) as error:
+        raise QuietGNNError(
+            f"{path} was not written by quietgnn reproduce. Choose another run_dir."
+        ) from error
+    if earlier != settings:
         raise QuietGNNError(
             f"{folder} holds runs with {' '.join(earlier) or 'the default settings'}. "
             "Give the same settings, or choose another run_dir."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"format": 1, "settings": settings}))
 
 
 def _run(jobs: Mapping[str, Config], root: Path) -> int:
