@@ -3,13 +3,17 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: train test lint gpu-check install
+.PHONY: train test test-all lint gpu-check install
 
 # Further overrides go in ARGS: make train ARGS="ranks=2 dataset=cora"
 train: $(INSTALLED)
 	$(BIN)/python src/train.py cache=miss_penalty $(ARGS)
 
 test: $(DEV_INSTALLED)
+	$(BIN)/python -m pytest -m "not exhaustive" $(ARGS)
+
+# The quick tests and the exhaustive ones. For the latter alone: make test-all ARGS="-m exhaustive"
+test-all: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(DEV_INSTALLED)

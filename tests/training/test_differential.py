@@ -1,7 +1,7 @@
 """Options compose, or refuse: any job learns what it would with every lossless option off.
 
 Every new option joins `AXES` or `TRAINING`. One that must not change the result also joins `EXACT`
-or `ROUNDING`.
+or `ROUNDING`. The quick suite has the few cases that between them reach every option.
 """
 
 import random
@@ -12,6 +12,7 @@ import pytest
 
 from quietgnn.errors import QuietGNNError
 from tests.support.graphs import TASKS
+from tests.support.partitioners import is_installed
 
 SAMPLED = ["data", "partitioned", "coded"]
 LAYOUTS = {
@@ -60,6 +61,7 @@ MEETING = [
 ]
 """These all decide where a row lies, so every mix of them is tried, with prefetching."""
 LOSSY = ("int8", "int4")
+LOSSY_TOLERANCE = 2e-2
 
 
 def refused(case):
@@ -140,7 +142,7 @@ def task_goals(case):
 def deal(rng, cases):
     for case, (partitioner, inference) in zip(cases, cycle(product(PARTITIONERS, INFERENCE))):
         if case["parallel"] in ("partitioned", "coded") or case["parallel.sparse"]:
-            case["parallel.partitioner"] = partitioner
+            case["parallel.partitioner"] = partitioner if is_installed(partitioner) else "auto"
         case["train.inference"] = "sampled" if case["model"] == "pyg" else inference
         case |= {key: rng.choice(values) for key, values in TRAINING.items()}
         if case["wire"] not in LOSSY:  # Those are compared to rounding, which it would amplify.
@@ -150,7 +152,25 @@ def deal(rng, cases):
     return cases
 
 
+def options_reached(case):
+    """List the case's options, without those that have no effect on such a job."""
+    idle = set()
+    if case["ranks"] == 1:
+        idle |= {"wire", "wire.dense", "parallel.partitioner", "parallel.pushdown"}
+        idle |= {"parallel.sparse"}
+    if case["ranks"] == 1 and LAYOUTS.get(case["parallel"]) != [1]:
+        idle |= {"parallel"}
+    if case["parallel"] in LAYOUTS:
+        idle |= {"train.sampler", "train.prefetch", "train.inference", "model", "cache"}
+    if case["cache"] == "none":
+        idle |= {"cache.budget"}
+    if case["model"] != "rgat":
+        idle |= {"model.self_term"}
+    return {(key, value) for key, value in case.items() if key not in idle}
+
+
 CASES = chosen_cases()
+QUICK_CASES = list(covering(CASES, options_reached))
 SHORT = "train.epochs=2", "train.steps_per_epoch=4", "model.hidden=8", "train.predict=false"
 
 
@@ -173,7 +193,32 @@ def test_the_draws_have_every_value_and_the_options_that_meet():
         assert set(product(TASKS, [key], AXES[key])) <= tasks
 
 
-@pytest.mark.parametrize("case", CASES, ids=name)
+def test_the_quick_cases_reach_every_option():
+    partitioners = list(filter(is_installed, PARTITIONERS))
+    dealt = {"parallel.partitioner": partitioners, "train.inference": INFERENCE, "task": TASKS}
+    options = {
+        (key, value) for key, values in (AXES | TRAINING | dealt).items() for value in values
+    }
+    assert options <= set().union(*map(options_reached, QUICK_CASES))
+    assert len(QUICK_CASES) <= 20
+
+
+def by_other_means(case):
+    """Return the job with the other kernels and no codec, and a full-graph one as a mini-batch."""
+    kernels = "auto" if case["train.kernels"] == "reference" else "reference"
+    other = case | ROUNDING | {"wire": "none", "wire.dense": "float32", "train.kernels": kernels}
+    if case["parallel"] in LAYOUTS:
+        other.pop("parallel.partitioner", None)
+        other |= {"parallel": "data", "ranks": 1, "train.sampler": "native"}
+        other |= {"train.fanout": "[-1,-1]", "train.batch_size": 1000}
+    return other
+
+
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, marks=() if c in QUICK_CASES else pytest.mark.exhaustive) for c in CASES],
+    ids=name,
+)
 def test_a_job_learns_what_it_would_with_the_lossless_options_off(train, case):
     found = outcome(train, case)
     # Push-down sums around what the cache holds, so with it a cache too changes the rounding.
@@ -184,14 +229,19 @@ def test_a_job_learns_what_it_would_with_the_lossless_options_off(train, case):
         exact["parallel.coding"] = False
     if exact != case:
         assert found == outcome(train, exact)
-    if case["wire"] in LOSSY:  # Another order of sums draws other roundings.
-        return
-    plain = exact | EXACT | ROUNDING
-    if case["parallel"] in LAYOUTS:
-        plain["parallel"] = "cagnet_1d"
+
+    plain, tolerance = exact, 1e-4 if case["train.precision"] == "float32" else 1e-2
+    if case["wire"] not in LOSSY:  # With those, another order of sums draws other roundings.
+        plain = exact | EXACT | ROUNDING
+        if case["parallel"] in LAYOUTS:
+            plain["parallel"] = "cagnet_1d"
     if plain != exact:
-        tolerance = 1e-4 if case["train.precision"] == "float32" else 1e-2
         assert found[0] == pytest.approx(outcome(train, plain)[0], rel=tolerance)
+
+    if case == exact == plain:  # It has no lossless option to turn off.
+        if case["wire"] in LOSSY and case["ranks"] > 1:
+            tolerance = LOSSY_TOLERANCE
+        assert found[0] == pytest.approx(outcome(train, by_other_means(case))[0], rel=tolerance)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
