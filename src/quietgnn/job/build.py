@@ -158,13 +158,14 @@ def with_partitioner(config: Config, graph: Graph, ranks: int, runtime: Runtime)
     cut = build(config.parallel).partitioning(ranks)
     if cut is None:
         return config
+    parts, asked = cut
     if shipment := Shipment.find(runtime.work_dir):
         name = shipment.manifest["settings"]["parallel.partitioner"]
     else:
-        name = make_partition(graph, *cut, runtime.work_dir, runtime.peers, runtime.console)
-        if cut[1] == "auto":
+        name = make_partition(graph, parts, asked, runtime.work_dir, runtime.peers, runtime.console)
+        if asked == "auto":
             runtime.console.say(f"parallel.partitioner={name} is the best that fits in memory")
-    return naming_partitioner(config, name) if cut[1] == "auto" else config
+    return naming_partitioner(config, name) if asked == "auto" else config
 
 
 def naming_partitioner(config: Config, name: str) -> Config:
