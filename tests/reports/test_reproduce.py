@@ -312,6 +312,20 @@ def test_a_second_run_skips_what_is_finished_and_other_settings_are_refused(
     assert [name for name, time in written().items() if time != before[name]] == names[:1]
 
 
+def test_one_artifact_has_its_runs_losses_and_is_drawn_again_without_training(
+    tmp_path, work_dir, capsys, monkeypatch
+):
+    monkeypatch.setattr("quietgnn.reports.report.artifact_names", lambda: ["cagnet_loss"])
+    options = "scale=tiny", "ranks=[1]", "device=cpu", f"work_dir={work_dir}", f"run_dir={tmp_path}"
+    for finished in (0, 1):
+        assert main(["reproduce", "cagnet_loss", *options]) == 0
+        assert f"of which {finished} are finished" in capsys.readouterr().out
+    (summary,) = tmp_path.glob("jobs/*/summary.json")
+    losses = [epoch["loss"] for epoch in json.loads(summary.read_text())["epochs"]]
+    table = pd.read_csv(tmp_path / "tables/cagnet_loss.csv")
+    assert table["loss"][table["arm"] == "Serial"].tolist() == pytest.approx(losses)
+
+
 def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, capsys):
     options = "scale=tiny", "ranks=[1]", "model.hidden=100000000000", f"work_dir={work_dir}"
     assert main(["reproduce", "cagnet_loss", *options, f"run_dir={tmp_path}"]) == 1
