@@ -37,7 +37,7 @@ from quietgnn.job.build import (
     torchs_defaults,
 )
 from quietgnn.job.inputs import Inputs
-from quietgnn.job.outputs import Request
+from quietgnn.job.outputs import Outputs
 from quietgnn.job.representations import depth_of, first_layers, paths_in, write_ids
 from quietgnn.job.shipment import Shipment
 from quietgnn.job.trained import best_checkpoint, load_rows, load_weights, open_inputs
@@ -128,16 +128,16 @@ def predict(
         files = _files(config, inputs, settings, predicts, pairs, top)
         if represents:
             files |= {path.name: settings for path in paths_in(Path(), node_type)}
-        request = Request(run, files)
+        outputs = Outputs(run, files, peers)
         if isinstance(pairs, Path):
             defaults = [run / "predicted" / pairs.name]
         else:
             defaults = [run / "predicted" / graph.key]
             defaults = [run, *defaults] if beside_run else defaults
-        output = request.choose_folder(output, defaults, peers)
+        output = outputs.choose_folder(output, defaults)
 
         trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment))
-        with request.writing(output, peers):
+        with outputs.writing(output):
             if top:
                 trained.recommend(trained.aimed(graph, whole=True), top, output)
             if predicts:

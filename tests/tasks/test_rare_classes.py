@@ -1,0 +1,81 @@
+"""Probabilities under a weighted loss, and the metric that picks the epoch of uneven classes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score, roc_auc_score
+
+from quietgnn.cli import main
+from quietgnn.errors import QuietGNNError
+
+NODES = 2000
+CONVERGED = "train.fanout=[1]", "train.epochs=25", "train.lr=0.1", "train.batch_size=400"
+"""One layer, which is a logistic regression."""
+
+
+def graph_of(workshop, labels, features=None):
+    """Its one edge says nothing."""
+    features = np.zeros((NODES, 1)) if features is None else features
+    return workshop.from_arrays(np.array([[0], [1]]), features, labels)
+
+
+@pytest.mark.parametrize("weights", ["auto", "none", "[1,40]"])
+def test_probabilities_are_those_that_the_labels_were_drawn_with(workshop, weights):
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=(NODES, 1))
+    true = 1 / (1 + np.exp(3.2 - risk[:, 0]))
+    labels = (rng.random(NODES) < true).astype(int)
+    options = *CONVERGED, f"train.class_weights={weights}", "train.metric=macro_f1"
+    run = workshop.train(graph_of(workshop, labels, risk), *options)
+    found, said = run.probabilities(), run.predictions()
+    assert np.abs(found["1"] - true).mean() < 0.035
+    assert found["1"].mean() == pytest.approx(true.mean(), rel=0.4)
+
+    # The decisions still follow the weights, and a score is the probability of its class.
+    ratio = np.divide(*run.summary["class_weights"] or [1, 1])
+    assert (said["prediction"] == "1").tolist() == (found["1"] > ratio * found["0"]).tolist()
+    scores = np.where(said["prediction"] == "1", found["1"], found["0"])
+    assert said["score"].to_numpy() == pytest.approx(scores, abs=1e-5)
+    test = (found["split"] == "test").to_numpy()
+    f1 = f1_score(labels[test], said["prediction"][test].astype(int), average="macro")
+    assert run.metrics["test_macro_f1"] == pytest.approx(f1)
+
+    assert main(["predict", str(run.folder), "--output", str(workshop.folder / "again")]) == 0
+    again = pd.read_csv(workshop.folder / "again/probabilities.csv")
+    assert again["1"].to_numpy() == pytest.approx(found["1"].to_numpy(), abs=1e-6)
+
+
+def test_several_labels_of_a_node_keep_their_rates_under_balanced_weights(workshop):
+    rates = np.array([0.05, 0.3])
+    labels = (np.random.default_rng(0).random((NODES, 2)) < rates).astype(int)
+    run = workshop.train(graph_of(workshop, labels), *CONVERGED, "train.class_weights=balanced")
+    assert run.probabilities().iloc[:, 2:].mean().tolist() == pytest.approx(rates, rel=0.25)
+
+
+def test_the_roc_auc_of_several_weighted_classes_is_that_of_their_probabilities(workshop):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(3, NODES, p=[0.92, 0.06, 0.02])
+    run = workshop.train(graph_of(workshop, labels, rng.normal(labels, 1)[:, None]), *CONVERGED)
+    test = run.probabilities().query("split == 'test'")
+    area = roc_auc_score(labels[test.index], test[["0", "1", "2"]], multi_class="ovr")
+    assert run.metrics["test_roc_auc"] == pytest.approx(area, abs=1e-3)
+
+
+@pytest.mark.parametrize("shares", [[0.85, 0.15], [0.7, 0.2, 0.1]])
+def test_a_ranking_picks_the_epoch_where_accuracy_is_the_majoritys(workshop, shares):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(len(shares), NODES, p=shares)
+    features = rng.normal(size=(NODES, 8)) + 0.15 * labels[:, None]
+    summary = workshop.train(graph_of(workshop, labels, features), "train.epochs=5").summary
+    areas = [epoch["val_pr_auc"] for epoch in summary["epochs"]]
+    assert len(set(areas)) == 5 and summary["best_epoch"] == np.argmax(areas)
+    assert summary["metric"] == "pr_auc"
+
+
+def test_balanced_weights_are_not_advised_twice_and_cannot_change_on_resuming(workshop, capsys):
+    graph = graph_of(workshop, np.arange(NODES) % 2)
+    run = workshop.train(graph, "train.epochs=1", "train.class_weights=balanced")
+    warning = capsys.readouterr().err
+    assert "no better than" in warning and "class_weights" not in warning
+    with pytest.raises(QuietGNNError, match="class_weights"):
+        workshop.train(graph, "train.class_weights=[1,2]", "resume=true", run_dir=run.folder)
