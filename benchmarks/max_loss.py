@@ -1,4 +1,4 @@
-"""What `reduction.max_loss` picks on each real graph, and what that costs in training.
+"""What `reduction=auto` picks on each real graph, and what that costs in training.
 
 python -m benchmarks.max_loss [overrides]
 """
@@ -11,7 +11,7 @@ from benchmarks.sweep import run_each
 from quietgnn.tracking.console import Console
 
 GRAPHS = "cora", "citeseer", "pubmed", "amazon_photo", "hgb_acm", "hgb_dblp", "hgb_imdb", "wordnet"
-_BOUNDED = "reduction=auto", "reduction.dtype=int8", "reduction.max_loss=0.5"
+_BOUNDED = "reduction=auto", "reduction.dtype=int8"
 _COMMON, _SEEDS = ("train.predict=false", "train.checkpoint_every=0"), 5
 
 

@@ -50,7 +50,8 @@ def test_all_ranks_skip_a_step_that_overflows_on_one_and_the_scale_is_divided_ou
 def test_training_and_loading_leave_the_callers_process_as_it_was(workshop, monkeypatch):
     def state():
         return {
-            "environment": dict(os.environ),
+            # W&B names its own service there, and starts that once for the process.
+            **{name: value for name, value in os.environ.items() if name != "WANDB_SERVICE"},
             "logging": (logging.raiseExceptions, logging.root.level, logging.root.handlers[:]),
             "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
             "torch": (torch.get_num_threads(), torch.random.get_rng_state().tolist()),

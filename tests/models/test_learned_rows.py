@@ -97,7 +97,8 @@ def test_rows_follow_the_users_ids_into_a_reordered_copy(workshop):
     edges = pd.DataFrame(rng.choice(nodes["id"], (80, 2)), columns=["source", "target"])
     graph = workshop.from_pandas(nodes, edges)
     run = workshop.train(graph, "model.learned_rows=all", "train.epochs=3")
-    found = run.probabilities(workshop.from_pandas(nodes[::-1], edges, like=run))["a"]
-    assert found[::-1].tolist() == pytest.approx(run.probabilities()["a"].tolist(), abs=1e-5)
+    found = run.probabilities(workshop.from_pandas(nodes[::-1], edges, like=run))
+    saved = run.probabilities().set_index("id")["a"][found["id"]]
+    assert found["a"].tolist() == pytest.approx(saved.tolist(), abs=1e-5)
     with pytest.raises(QuietGNNError, match="learned_rows"):
         workshop.train(graph, "model.learned_rows=featureless", "resume=true", run_dir=run.folder)

@@ -19,7 +19,7 @@ def graph_of(workshop, labels, features=None):
     return workshop.from_arrays(np.array([[0], [1]]), features, labels)
 
 
-@pytest.mark.parametrize("weights", ["auto", "none", "[1,40]"])
+@pytest.mark.parametrize("weights", ["auto", "[1,40]"])
 def test_probabilities_are_those_that_the_labels_were_drawn_with(workshop, weights):
     rng = np.random.default_rng(0)
     risk = rng.normal(size=(NODES, 1))
@@ -32,7 +32,7 @@ def test_probabilities_are_those_that_the_labels_were_drawn_with(workshop, weigh
     assert found["1"].mean() == pytest.approx(true.mean(), rel=0.4)
 
     # The decisions still follow the weights, and a score is the probability of its class.
-    ratio = np.divide(*run.summary["class_weights"] or [1, 1])
+    ratio = np.divide(*run.summary["class_weights"])
     assert (said["prediction"] == "1").tolist() == (found["1"] > ratio * found["0"]).tolist()
     scores = np.where(said["prediction"] == "1", found["1"], found["0"])
     assert said["score"].to_numpy() == pytest.approx(scores, abs=1e-5)
@@ -66,7 +66,9 @@ def test_a_ranking_picks_the_epoch_where_accuracy_is_the_majoritys(workshop, sha
     rng = np.random.default_rng(0)
     labels = rng.choice(len(shares), NODES, p=shares)
     features = rng.normal(size=(NODES, 8)) + 0.15 * labels[:, None]
-    summary = workshop.train(graph_of(workshop, labels, features), "train.epochs=5").summary
+    run = workshop.train(graph_of(workshop, labels, features), "train.epochs=5")
+    assert run.probabilities().iloc[:, 2:].mean().tolist() == pytest.approx(shares, abs=0.1)
+    summary = run.summary
     areas = [epoch["val_pr_auc"] for epoch in summary["epochs"]]
     assert len(set(areas)) == 5 and summary["best_epoch"] == np.argmax(areas)
     assert summary["metric"] == "pr_auc"

@@ -270,7 +270,7 @@ def make_model(config: Config, setup: Setup) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed % 2**63)
         model: Network = build(config.model, setup.graph, setup.shape)
-        model.head = setup.task.make_head()
+        setup.task.attach(model)
     return model
 
 

@@ -126,8 +126,8 @@ class Model(Network):
         self.maps = nn.ModuleList(nn.Linear(widths[t], shape.hidden) for t in self.mapped_types)
         for name, affine in zip(self.mapped_types, self.maps, strict=True):
             if name in graph.also_learned:  # Its features count only as far as training finds.
-                nn.init.zeros_(affine.weight)
-                nn.init.zeros_(affine.bias)
+                for parameter in affine.parameters():
+                    nn.init.zeros_(parameter)
         first = shape.hidden if mapping else widths[graph.target.node_type]
         last = classes if self.linear else shape.hidden
         sizes = [first, *[shape.hidden] * (shape.layers - 1), last]
@@ -142,6 +142,10 @@ class Model(Network):
     @classmethod
     def is_layerwise(cls) -> bool:
         return cls.outputs is Model.outputs
+
+    def start_at(self, logits: Tensor) -> None:
+        last = self.classifier or self.layers[-1]
+        last.get_parameter("bias").data += logits
 
     @abstractmethod
     def make_layer(self, hop: Hop, inputs: int, outputs: int) -> nn.Module:

@@ -76,6 +76,9 @@ class Network(nn.Module, ABC):
         """Whether its layers can be run one at a time, as `Model.infer` does."""
         return False
 
+    def start_at(self, logits: Tensor) -> None:
+        """Shift an untrained model's outputs by these, if it knows its last bias."""
+
     def running_statistics(self) -> list[Tensor]:
         """Return the buffers that training changes, and that each rank would have its own of."""
         return []

@@ -13,7 +13,7 @@ from torch import Tensor
 from quietgnn import spill
 from quietgnn.datasets.targets import Reading
 from quietgnn.graph.graph import Graph
-from quietgnn.models.network import Head
+from quietgnn.models.network import Head, Network
 from quietgnn.runtime import Runtime
 from quietgnn.sampling.seeding import EdgeSeeding, NodeSeeding, Seeding
 from quietgnn.tasks.heads import EdgeHead
@@ -55,6 +55,10 @@ class Task(ABC):
         """The values that it needs for each seed."""
         self.outputs = hidden if graph.target.edges else width
         """Those that the model gives each node."""
+
+    def attach(self, model: Network) -> None:
+        """Give an untrained model this task's head."""
+        model.head = self.make_head()
 
     def make_head(self) -> Head:
         if (edges := self.target.edges) is None:

@@ -14,8 +14,10 @@ from quietgnn import spill
 from quietgnn.bounds import NOT_NEGATIVE
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
+from quietgnn.models.network import Network
 from quietgnn.runtime import Runtime
 from quietgnn.tasks.base import Answers, Predictor, Task
+from quietgnn.tasks.heads import EdgeHead
 from quietgnn.tasks.metrics import (
     LOPSIDED,
     METRICS,
@@ -68,6 +70,18 @@ class Classification(Task):
         if len(self.counts) == 2 and not self.target.multi_label:
             return np.array([int(self.counts[1] <= self.counts[0])])
         return np.arange(len(self.counts))
+
+    def attach(self, model: Network) -> None:
+        """Start uneven classes at their rates, as a ranking may pick an early epoch."""
+        super().attach(model)
+        if self.majority < UNEVEN:
+            return
+        mass = np.maximum(self.counts * (1 if self.weights is None else self.weights), 1)
+        logits = torch.from_numpy(np.log(mass / mass.max())).float()
+        if isinstance(model.head, EdgeHead):
+            model.head.direct.bias.data += logits
+        else:
+            model.start_at(logits)
 
     def choose_metric(self, choice: str) -> str:
         if self.majority < UNEVEN:
