@@ -24,6 +24,7 @@ def test_each_loop_over_the_same_batches_takes_the_next_epoch(arguments):
         assert [seeds(batches), seeds(batches)] == epochs[:2]
         assert seeds([next(iter(batches))]) == epochs[2][:1]
         assert seeds([next(batches), *batches]) == epochs[3]
+        assert [len(part) for part in next(iter(batches))] == [4]  # Lightning finds its size so.
         assert seeds(held_out) == seeds(held_out) and len(seeds(held_out)) == len(held_out) > 0
 
 

@@ -17,6 +17,7 @@ from quietgnn.models.rgat import RGAT
 from quietgnn.models.rgcn import RGCN
 from quietgnn.sampling.native import NativeSampler
 from tests.support.graphs import TASKS
+from tests.support.marks import exhaustive
 from tests.support.oracles import for_model
 from tests.support.ratings import LINKS, generate
 
@@ -60,8 +61,8 @@ def test_useless_columns_leave_a_recommender_as_good_as_it_was(workshop):
 @pytest.mark.parametrize(
     "options",
     [
-        "cache=heta",
-        "cache=miss_penalty",
+        exhaustive("cache=heta"),
+        exhaustive("cache=miss_penalty"),
         "parallel=partitioned cache=lookahead parallel.pushdown=true reduction.dtype=int8",
     ],
 )

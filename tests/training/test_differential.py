@@ -49,6 +49,7 @@ TRAINING = {
 }
 """These know nothing of where rows lie, so they are dealt out among the cases, and add none."""
 PARTITIONERS, INFERENCE = ["auto", "kaminpar", "stream"], ["layerwise", "layerwise", "sampled"]
+LEARNED_ROWS, EDGE_WEIGHTS = ["auto", "all", "auto", "featureless", "auto"], [True] * 3 + [False]
 """So are these, where they apply."""
 EXACT = {"cache": "none", "train.prefetch": 0}
 """How to turn off those that change no bit. So do coding and `wire=lossless`."""
@@ -149,6 +150,11 @@ def deal(rng, cases):
             case["wire.dense"] = "float32"
         if case["model"] == "pyg" or case["parallel"] in ("cagnet_2d", "cagnet_3d"):
             case["model.norm"] = "none"
+    for case, rows, weights in zip(cases, cycle(LEARNED_ROWS), cycle(EDGE_WEIGHTS)):
+        if case["parallel"] in SAMPLED:
+            case["model.learned_rows"] = rows
+        if case["dataset"] == "rated":  # PyG's GraphSAGE takes no weights.
+            case["model.edge_weights"] = weights and case["model"] != "pyg"
     return cases
 
 
@@ -196,6 +202,7 @@ def test_the_draws_have_every_value_and_the_options_that_meet():
 def test_the_quick_cases_reach_every_option():
     partitioners = list(filter(is_installed, PARTITIONERS))
     dealt = {"parallel.partitioner": partitioners, "train.inference": INFERENCE, "task": TASKS}
+    dealt |= {"model.learned_rows": LEARNED_ROWS, "model.edge_weights": EDGE_WEIGHTS}
     options = {
         (key, value) for key, values in (AXES | TRAINING | dealt).items() for value in values
     }

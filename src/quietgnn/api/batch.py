@@ -1,5 +1,6 @@
 """What `quietgnn.Loader` yields."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +36,10 @@ class Batch:
             self.pairs = torch.stack([sources, targets - start]).long()
             self.negatives = (negatives - start).long()
             self.seeds = torch.stack([self.seeds[self.pairs[0]], nodes[types[-1]][self.pairs[1]]])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        """Yield the labels. Lightning takes a batch's size from the tensors that it finds so."""
+        yield self.labels
 
     @cached_property
     def labels(self) -> Tensor:
