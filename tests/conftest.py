@@ -17,6 +17,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.job.run import run_job
 from quietgnn.kernels.backend import Selection
 from tests.support.graphs import Awkward
+from tests.support.in_memory import Workshop
 from tests.support.ranks import Ranks
 from tests.support.stand_in import stand_in_device
 
@@ -136,6 +137,11 @@ def device(request):
         pytest.importorskip("triton")
     with Selection(kernels, device=torch.device(name)).active():
         yield torch.device(name)
+
+
+@pytest.fixture
+def workshop(tmp_path):
+    return Workshop(tmp_path)
 
 
 @pytest.fixture

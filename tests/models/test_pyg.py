@@ -89,3 +89,11 @@ def test_a_users_module_resumes_exactly_and_predicts(train, tmp_path):
 def test_what_needs_our_layers_or_cannot_run_is_refused_with_the_reason(train, options, reason):
     with pytest.raises(QuietGNNError, match=reason):
         train("model=pyg", *options.split())
+
+
+def test_batch_norm_on_several_ranks_is_the_model_that_its_checkpoint_has(train, tmp_path):
+    options = "model=pyg", "model.module.norm=batch_norm", "parallel=partitioned"
+    run = train(*options, "dataset.scale=200", "train.fanout=[-1,-1]", size=2, dataset="directed")
+    assert main(["predict", str(run["folder"]), "--output", str(tmp_path)]) == 0
+    saved, again = (pd.read_csv(place / "probabilities.csv") for place in (run["folder"], tmp_path))
+    pd.testing.assert_frame_equal(saved, again, atol=1e-5)

@@ -53,7 +53,7 @@ def test_neighborhoods_are_powers_of_the_mean_with_the_node_itself(made):
 def test_a_reduction_that_loses_the_signal_is_warned_of(reduce, capsys):
     assert reduce("reduction=pca", "reduction.level=[16,16]")["estimated_cost"] < 1
     assert "costs about" not in "".join(capsys.readouterr())
-    assert reduce("reduction=auto")["estimated_cost"] > 30
+    assert reduce("reduction=auto", "reduction.ratio=32")["estimated_cost"] > 30
     assert "costs about" in "".join(capsys.readouterr())
 
 
@@ -62,6 +62,22 @@ def test_max_loss_takes_the_largest_ratio_that_keeps_it(reduce):
     assert reduce("reduction=auto", "reduction.max_loss=0.5", "reduction.ratio=3")["ratio"] == 2
     with pytest.raises(quietgnn.QuietGNNError, match="needs a task on nodes"):
         reduce("reduction=auto", "reduction.max_loss=0.5", "train.evaluate=false")
+
+
+def test_auto_bounds_its_cost_and_narrows_nothing_that_it_cannot_judge(reduce):
+    assert reduce("reduction=auto")["ratio"] == 4
+    assert reduce("reduction=auto", "task=link_prediction", "train.epochs=1")["ratio"] == 1
+
+
+def test_auto_leaves_a_type_that_is_further_away_than_the_probe_looks(workshop):
+    rng, steps = np.random.default_rng(0), np.tile(np.arange(300), (2, 1))
+    labels = rng.integers(2, size=300)
+    edges = {(source, "to", target): steps for source, target in ("ba", "cb", "dc")}
+    features = {"a": rng.normal(5 * labels, 1, (16, 300)).T, "d": rng.normal(size=(300, 16))}
+    graph = workshop.from_arrays(edges, features, {"a": labels}, reverse=False)
+    run = workshop.train(graph, "reduction=auto", "train.fanout=[1,1,1]", "train.epochs=1")
+    types = run.summary["reduction"]["types"]
+    assert types["a"]["width"] < types["d"]["width"] == 16
 
 
 def _reduction_of(train, work_dir, rows, labels, *options):

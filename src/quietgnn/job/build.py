@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from quietgnn.comm.bus import Bus
+from quietgnn.comm.cards import unusable_card
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, target
 from quietgnn.config.schema import Config
@@ -20,7 +21,7 @@ from quietgnn.datasets.targets import Goal
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.graph import Graph
-from quietgnn.graph.partition import made_or_blocks, usable_partitioners
+from quietgnn.graph.partition import made_or_blocks, make_partition
 from quietgnn.job.preflight import check_capacity
 from quietgnn.job.shipment import Shipment
 from quietgnn.kernels.backend import Selection
@@ -73,7 +74,16 @@ def torchs_defaults() -> Iterator[None]:
 
 def select_device(choice: str) -> torch.device:
     """`auto` is a GPU of this rank's own, or else the CPU. With `cuda`, ranks may share one."""
-    gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
+    if choice == "cpu":
+        return torch.device("cpu")
+    obstacle = unusable_card()
+    if obstacle and choice == "cuda":
+        raise QuietGNNError(f"device=cuda cannot run. {obstacle}")
+    if obstacle:
+        first_here = os.environ.get("LOCAL_RANK", "0") == "0"
+        Console(first_here).warn(f"This job runs on the CPU. {obstacle}")
+        return torch.device("cpu")
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     callers = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     number = int(os.environ.get("LOCAL_RANK", callers))
     needed = int(os.environ.get("LOCAL_WORLD_SIZE", number + 1))
@@ -157,16 +167,18 @@ def make_request(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> 
 
 
 def with_partitioner(config: Config, graph: Graph, ranks: int, runtime: Runtime) -> Config:
-    """With `auto` replaced by the best that fits on every machine. Collective."""
+    """Make the job's partition, and replace `auto` by the partitioner that made it. Collective."""
     cut = build(config.parallel).partitioning(ranks)
-    if cut is None or cut[1] != "auto":
+    if cut is None:
         return config
+    parts, asked = cut
     if shipment := Shipment.find(runtime.work_dir):
-        return naming_partitioner(config, shipment.manifest["settings"]["parallel.partitioner"])
-    usable = runtime.peers.share(usable_partitioners(graph, cut[0], runtime.work_dir))
-    name = next(own for own in usable[0] if all(own in others for others in usable))
-    runtime.console.say(f"parallel.partitioner={name} is the best that fits in memory")
-    return naming_partitioner(config, name)
+        name = shipment.manifest["settings"]["parallel.partitioner"]
+    else:
+        name = make_partition(graph, parts, asked, runtime.work_dir, runtime.peers, runtime.console)
+        if asked == "auto":
+            runtime.console.say(f"parallel.partitioner={name} is the best that fits in memory")
+    return naming_partitioner(config, name) if asked == "auto" else config
 
 
 def naming_partitioner(config: Config, name: str) -> Config:
@@ -258,7 +270,7 @@ def make_model(config: Config, setup: Setup) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed % 2**63)
         model: Network = build(config.model, setup.graph, setup.shape)
-        model.head = setup.task.make_head()
+        setup.task.attach(model)
     return model
 
 

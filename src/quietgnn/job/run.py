@@ -15,7 +15,7 @@ from quietgnn.comm.peers import Peers
 from quietgnn.config.keys import to_tree
 from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
-from quietgnn.errors import Interrupted
+from quietgnn.errors import Interrupted, QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.graph.locks import patience_seconds
 from quietgnn.job.agreement import agree_on_data
@@ -36,6 +36,7 @@ from quietgnn.job.resume import (
     cache_settings,
     clear_failed_start,
     earlier_widths,
+    has_checkpoint,
     identity,
     schedule,
     with_saved_choices,
@@ -116,6 +117,8 @@ def run_job(
         config = warm.config if warm else config
         encoding, cuts = saved_reading(folder, peers) if config.resume else ({}, None)
         raw = warm.graph() if warm else make_graph(config, runtime, encoding, cuts)
+        if train.evaluate and not (config.resume and any(peers.share(has_checkpoint(folder)))):
+            _require_all_sets(raw)
         runtime.console.say(describe(config.dataset.name, raw))
         runtime.console.say(f"{_choices(config)}, on {peers.size} {device.type} rank(s)")
         if peers.size > 1 and device.type == "cuda" and not peers.nccl:
@@ -187,6 +190,20 @@ def run_job(
     print_closing_table(summary, runtime.console)
     runtime.console.say(f"Saved in {folder}")
     return summary
+
+
+def _require_all_sets(graph: Graph) -> None:
+    """Refuse a random split of nodes that has left a set empty."""
+    target = graph.target
+    if (
+        target.split_name.startswith("random")
+        and not target.edges
+        and not all(map(len, graph.split))
+    ):
+        raise QuietGNNError(
+            f"{len(target.labelled())} labelled nodes are too few for a training, a validation and "
+            "a test set. Label more, give a split of your own, or type train.evaluate=false."
+        )
 
 
 def run_name(config: Config) -> str:
