@@ -130,6 +130,7 @@ def deflate64():
         (pickle.dumps(LINKS), "is a pickle"),
         (tarred(EDGES.encode()), "is a tar archive"),
         (zipped({"a.csv": EDGES, "b.csv": EDGES}), "zip of 2 files"),
+        (gzip.compress(LINKS.to_parquet()), "parquet file in an archive"),
         (deflate64(), "compressed with Deflate64"),
         (np.random.default_rng(0).bytes(4000), "is a binary file"),
         (b'<?xml version="1.0"?><graphml/>', "is XML"),
@@ -164,6 +165,11 @@ def test_control_characters_leave_a_file_text(tmp_path, separator):
     files = {"n": NODES.replace(",", separator), "e": EDGES.replace(",", separator) + "\x1a"}
     graph = read(tmp_path / "g", files | {"meta.yaml": meta + "edge_data: [{file_name: e}]"})
     assert graph.num_edges == 2 and not graph.warnings
+
+
+def test_a_file_is_read_in_the_very_code_page_that_is_named(tmp_path):
+    files = {"nodes.csv": "id,label\n東京~,a\n0,b\n1,a\n".encode("shift_jis"), "edges.csv": EDGES}
+    assert "東京~" in read(tmp_path / "g", files, encoding="shift_jis").ids("node")
 
 
 def test_the_named_encoding_is_that_of_the_meta_file_and_of_json_too(tmp_path):

@@ -41,13 +41,15 @@ _OTHERS = {
 def format_of(path: Path) -> Format:
     """Return the format of the table in `path`. A file that is something else is refused."""
     with path.open("rb") as file:
-        is_zip = file.read(len(ZIP)) == ZIP
-    if is_zip and _WORKBOOK_MEMBERS & set(members_of(path)):
+        stored_head = file.read(_HEAD_BYTES)
+    if stored_head.startswith(ZIP) and _WORKBOOK_MEMBERS & set(members_of(path)):
         return "workbook"
     with open_bytes(path) as file:
         head = file.read(_HEAD_BYTES)
     for signature, table_format in _TABLES.items():
         if re.match(signature, head):
+            if head != stored_head:
+                raise QuietGNNError(f"{path} is a {table_format} file in an archive. Unpack it.")
             return table_format
     for signature, description in _OTHERS.items():
         if re.match(signature, head):

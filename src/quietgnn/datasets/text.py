@@ -1,4 +1,4 @@
-"""Turns a file's bytes into text, for every reader. chardet finds the encoding."""
+"""Turns a file's bytes into text, for every reader. chardet says which Unicode it is, if any."""
 
 import codecs
 import io
@@ -44,8 +44,8 @@ def text_file(path: Path, code_page: str | None = None) -> TextFile:
         detected = chardet.detect(
             file.read(MOST_EXAMINED_BYTES),
             max_bytes=MOST_EXAMINED_BYTES,
-            include_encodings=[*_UNICODE, code_page],
-            no_match_encoding=code_page,
+            include_encodings=_UNICODE,
+            no_match_encoding=None,
             compat_names=False,
         )
     return TextFile(str(path), detected["encoding"] or code_page, partial(open_bytes, path))
