@@ -79,7 +79,7 @@ def test_each_usual_format_gives_the_graph_of_the_csv(tmp_path, suffix):
 
 def test_json_lines_may_mix_numbers_and_text_and_hold_nan(tmp_path):
     rows = [{"id": 7, "label": "a", "x": float("nan")}, {"id": "007", "label": "b"}]
-    files = {"nodes.jsonl": "\n".join(map(json.dumps, rows)), "edges.csv": "u,v\n7,007\n"}
+    files = {"nodes.jsonl": "\r".join(map(json.dumps, rows)), "edges.csv": "u,v\n7,007\n"}
     assert named_labels(read(tmp_path / "g", files)) == {"7": "a", "007": "b"}
 
 

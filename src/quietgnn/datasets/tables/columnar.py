@@ -1,5 +1,6 @@
 """Tables whose columns have types: Parquet, Feather, ORC, JSON Lines and DataFrames."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -73,7 +74,7 @@ def json_sheet(file: TextFile, is_array: bool) -> Sheet:
     """Read an object for each row: one a line, or all in one array. Text stays text."""
     with parsing(f"The JSON in {file.name}"), file.open() as text:
         frame = pd.read_json(
-            text,
+            io.StringIO(text.read(), newline=None),  # Which takes any line ending.
             lines=not is_array,
             dtype=False,
             convert_axes=False,
