@@ -108,7 +108,12 @@ def counting(work: Work) -> Iterator[None]:
 
     work.operations.clear()
     work.waits.clear()
-    with mock.patch.object(launch, "_interpret", counted), _Reads(work), _Operations(work):
+    with (
+        mock.patch.object(launch, "_interpret", counted),
+        mock.patch("quietgnn.kernels.matmul.library", return_value="torch"),  # As on a GPU.
+        _Reads(work),
+        _Operations(work),
+    ):
         yield
 
 

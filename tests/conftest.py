@@ -16,6 +16,7 @@ from quietgnn.dgl_adapter import import_dgl
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.run import run_job
 from quietgnn.kernels.backend import Selection
+from tests.support.compiling import compile_in_turn
 from tests.support.graphs import Awkward
 from tests.support.in_memory import Workshop
 from tests.support.ranks import Ranks
@@ -27,6 +28,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 torch.set_num_threads(1)  # Two test processes share the cores.
+compile_in_turn()
 
 DATASETS = {
     "small": ["dataset.scale=0.05", "train.batch_size=48", "train.fanout=[4,4]"],

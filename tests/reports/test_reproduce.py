@@ -317,13 +317,13 @@ def test_one_artifact_has_its_runs_losses_and_is_drawn_again_without_training(
 ):
     monkeypatch.setattr("quietgnn.reports.report.artifact_names", lambda: ["cagnet_loss"])
     options = "scale=tiny", "ranks=[1]", "device=cpu", f"work_dir={work_dir}", f"run_dir={tmp_path}"
-    for finished in (0, 1):
+    for finished in (0, 2):
         assert main(["reproduce", "cagnet_loss", *options]) == 0
         assert f"of which {finished} are finished" in capsys.readouterr().out
-    (summary,) = tmp_path.glob("jobs/*/summary.json")
-    losses = [epoch["loss"] for epoch in json.loads(summary.read_text())["epochs"]]
+    summaries = [json.loads(path.read_text()) for path in tmp_path.glob("jobs/*/summary.json")]
+    trained = sorted(epoch["loss"] for summary in summaries for epoch in summary["epochs"])
     table = pd.read_csv(tmp_path / "tables/cagnet_loss.csv")
-    assert table["loss"][table["arm"] == "Serial"].tolist() == pytest.approx(losses)
+    assert sorted(table["loss"].dropna()) == pytest.approx(trained)
 
 
 def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, capsys):

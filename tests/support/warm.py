@@ -9,8 +9,10 @@ import torch
 from quietgnn.comm.peers import Peers
 from quietgnn.config.compose import compose_jobs
 from quietgnn.job.build import make_graph, make_runtime, make_trainer
+from tests.support.compiling import compile_in_turn
 
 torch.set_num_threads(1)
+compile_in_turn()
 with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
     for options in ("cache=miss_penalty", "parallel=partitioned model=rgat", "parallel=cagnet_1d"):
         common = "dataset.scale=0.001", "train.prefetch=0", f"work_dir={folder}"
