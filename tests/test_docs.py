@@ -90,6 +90,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("page", [own for own in PAGES if blocks(own)], ids=lambda own: own.stem)
 def test_a_reader_can_run_the_page_from_top_to_bottom(page, folder):
     for name, language, text in blocks(page):

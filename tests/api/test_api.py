@@ -10,6 +10,7 @@ import quietgnn
 from quietgnn.cli import main
 from quietgnn.graph.disk import open_graph
 from tests.support.commands import ROOT, TINY
+from tests.support.marks import exhaustive
 
 QUIET = "wandb.mode=disabled", "device=cpu"
 make_tables = runpy.run_path(str(ROOT / "examples/own_graph.py"))["make_tables"]
@@ -94,8 +95,8 @@ def test_a_policy_from_outside_the_package_runs(train):
             "awkward",
             2,
         ),
-        ("parallel=partitioned model=rgat", "small", 3),
-        ("parallel=cagnet_2d parallel.normalize=false", "directed", 4),
+        exhaustive("parallel=partitioned model=rgat", "small", 3),
+        exhaustive("parallel=cagnet_2d parallel.normalize=false", "directed", 4),
     ],
 )
 def test_predict_repeats_the_runs_own_predictions(train, options, dataset, size):

@@ -11,6 +11,7 @@ from quietgnn.comm.ledger import Ledger
 from quietgnn.comm.peers import Message
 from tests.support.commands import ROOT, Forked
 from tests.support.graphs import TASKS
+from tests.support.marks import exhaustive
 
 
 def _exchange(peers):
@@ -68,6 +69,7 @@ JOBS = {
 }
 
 
+@pytest.mark.exhaustive
 def test_the_ledger_agrees_with_the_kernel(namespaces, work_dir, tmp_path):
     common = f"train.epochs=3 train.predict=false wandb.mode=disabled work_dir={work_dir}"
     script = [sys.executable, "-m", "tests.support.kernel_counts", tmp_path / "counts"]
@@ -92,7 +94,7 @@ def _small_collectives(peers):
     return found
 
 
-@pytest.mark.parametrize("size", [2, 3, 4, 8])
+@pytest.mark.parametrize("size", [exhaustive(2), 3, 4, exhaustive(8)])
 def test_barriers_and_gathers_take_few_messages(ranks, size):
     barriers, shares, gathers = zip(*ranks(size, _small_collectives), strict=True)
     steps = math.ceil(math.log2(size))

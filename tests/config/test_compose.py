@@ -4,6 +4,7 @@ import pytest
 
 from quietgnn.config.compose import compose_jobs, group_options
 from quietgnn.errors import QuietGNNError
+from tests.support.marks import exhaustive
 
 OPTIONS = [f"{group}={name}" for group, names in group_options().items() for name in names]
 
@@ -13,7 +14,9 @@ def one(*arguments):
     return job.config
 
 
-@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.parametrize(
+    "option", [exhaustive(x) if x.startswith(("experiment=", "dataset=")) else x for x in OPTIONS]
+)
 def test_every_option_composes_alone(option):
     group, name = option.split("=")
     jobs = compose_jobs([option, "scale=tiny"])

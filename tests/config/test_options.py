@@ -104,6 +104,7 @@ def test_a_glob_has_the_users_options_too(jobs):
     }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("group", SHARED_KEYS)
 def test_some_option_takes_each_key_that_was_released(group):
     configs = (compose_jobs([f"{group}={name}"])[0].config for name in group_options()[group])

@@ -67,6 +67,7 @@ def test_a_dgl_class_trains_by_name(dgl, train):
         train("dataset=dgl", "dataset.name=KarateDataset", dataset="as typed")
 
 
+@pytest.mark.exhaustive
 def test_a_multi_label_graph_reports_micro_f1(dgl, train, tmp_path):
     import pandas as pd
     from sklearn.metrics import f1_score

@@ -97,6 +97,7 @@ def columns(draw, rows):
     return draw(st.lists(st.sampled_from(pool), min_size=rows, max_size=rows))
 
 
+@pytest.mark.exhaustive
 @many
 @given(st.lists(TITLES, min_size=1, max_size=2), st.data(), st.sampled_from(",;\t"))
 def test_any_cells_give_a_graph_or_a_message_and_so_does_a_later_copy(titles, data, separator):
@@ -122,6 +123,7 @@ SOUND = {
 }
 
 
+@pytest.mark.exhaustive
 @many
 @given(
     st.sampled_from(list(SOUND)),

@@ -11,6 +11,7 @@ from quietgnn.datasets.base import load_graph
 from quietgnn.datasets.hgb import HGB
 from quietgnn.datasets.planetoid import Planetoid
 from quietgnn.errors import QuietGNNError
+from tests.support.marks import exhaustive
 
 # Nodes, directed edges, classes, featureless types, and the sizes of the split.
 FACTS = {
@@ -33,7 +34,9 @@ def load(configure, data_root, work_dir):
     return load
 
 
-@pytest.mark.parametrize("name", FACTS)
+@pytest.mark.parametrize(
+    "name", [x if x in ("cora", "amazon_photo", "hgb_acm") else exhaustive(x) for x in FACTS]
+)
 def test_counts_are_the_published_ones(load, name):
     graph = load(name)
     nodes, classes = sum(graph.num_nodes.values()), len(graph.target.class_names)
@@ -63,6 +66,7 @@ def test_data_without_a_split_refuses_the_standard_one(load):
         load("amazon_photo", "standard")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("name", "published", "overrides"),
     [

@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 
 from quietgnn.datasets import synthetic
 from quietgnn.datasets.base import load_graph
+from tests.support.marks import exhaustive
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,11 @@ def test_the_default_run_is_far_above_a_model_that_ignores_edges(small, train):
 
 @pytest.mark.parametrize(
     ("name", "types", "relations", "featureless"),
-    [("synthetic_mag", 4, 7, 3), ("synthetic_igbh", 6, 11, 0), ("synthetic_social", 1, 1, 0)],
+    [
+        exhaustive("synthetic_mag", 4, 7, 3),
+        exhaustive("synthetic_igbh", 6, 11, 0),
+        ("synthetic_social", 1, 1, 0),
+    ],
 )
 def test_each_generator_trains_at_a_tiny_scale(
     configure, train, work_dir, name, types, relations, featureless

@@ -183,6 +183,7 @@ edge_data:
     assert ours.split.train.tolist() == users["train_mask"].nonzero()[:, 0].tolist()
 
 
+@pytest.mark.exhaustive
 def test_twitch_trains_from_its_files_as_they_are(data_root, train, tmp_path, work_dir):
     for path in (*(data_root / "twitch_csv").glob("*.csv"), ROOT / "examples/twitch/meta.yaml"):
         shutil.copy(path, tmp_path)

@@ -44,6 +44,7 @@ def test_a_line_that_is_cut_short_is_refused(tmp_path):
         load(tmp_path, {**FILES, "adv": FILES["adv"][:20]})
 
 
+@pytest.mark.exhaustive
 def test_the_published_files_give_the_published_counts(data_root, work_dir):
     graph = load_graph(WordNet(name="wordnet", path=str(data_root / "wordnet")), work_dir)
     assert graph.num_nodes == {"synset": 117_659, "lemma": 147_306, "word": 33_522}

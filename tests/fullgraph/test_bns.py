@@ -23,6 +23,7 @@ def _products(peers, config):
     return exact, torch.stack(sampled), torch.tensor(dots)
 
 
+@pytest.mark.exhaustive
 def test_a_steps_product_is_unbiased_and_its_backward_is_its_transpose(ranks, configure):
     config = configure("parallel=bns", "parallel.rate=0.5", dataset="directed")
     exact, sampled, dots = zip(*ranks(3, _products, config), strict=True)
@@ -32,6 +33,7 @@ def test_a_steps_product_is_unbiased_and_its_backward_is_its_transpose(ranks, co
     assert_close(*sum(dots).T)
 
 
+@pytest.mark.exhaustive
 def test_training_sends_that_share_of_the_boundary(train):
     job = "dataset=synthetic_social", "dataset.scale=0.002", "train.epochs=6"
     ways = ["parallel=bns"], ["parallel=cagnet_1d", "parallel.sparse=true"]

@@ -13,9 +13,12 @@ from quietgnn.cli import main
 from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.build import make_graph, make_reduced, make_runtime, make_trainer
+from tests.support.marks import exhaustive
 
-LAYOUTS = [("1d", 1), ("1d", 3), ("1d", 4), ("15d", 4), ("15d", 6), ("15d", 8)]
-LAYOUTS += [("2d", 2), ("2d", 4), ("2d", 6), ("2d", 8), ("2d", 9), ("3d", 8)]
+LAYOUTS = [("1d", 3), ("15d", 4), ("2d", 4), ("3d", 8)]
+LAYOUTS += [exhaustive("1d", size) for size in (1, 4)]
+LAYOUTS += [exhaustive("15d", size) for size in (6, 8)]
+LAYOUTS += [exhaustive("2d", size) for size in (2, 6, 8, 9)]
 
 
 def total(run, purpose):
@@ -92,12 +95,15 @@ def _groups_in_flight(peers, config):
     return most
 
 
+@pytest.mark.exhaustive
 def test_summa_never_uses_two_groups_at_once(ranks, configure):
     config = configure("parallel=cagnet_2d", "parallel.order=published", dataset="directed")
     assert ranks(4, _groups_in_flight, config) == [1] * 4
 
 
-@pytest.mark.parametrize(("layout", "size"), [("1d", 3), ("15d", 4), ("2d", 6), ("3d", 8)])
+@pytest.mark.parametrize(
+    ("layout", "size"), [exhaustive("1d", 3), ("15d", 4), exhaustive("2d", 6), exhaustive("3d", 8)]
+)
 def test_with_dropout_any_layout_learns_what_a_whole_mini_batch_does(train, layout, size):
     common = ("train.weight_decay=0.01", "model.layers=3", "train.fanout=[-1]")
     whole = train(*common, dataset="directed")
@@ -121,7 +127,9 @@ def received_words(layout, p, n, z, f, g):
     return np.array([activations, adjacency, 2 * (f + 1) * g * (group - 1) / group])
 
 
-@pytest.mark.parametrize(("layout", "size"), [("1d", 4), ("15d", 8), ("2d", 9), ("3d", 8)])
+@pytest.mark.parametrize(
+    ("layout", "size"), [("1d", 4), exhaustive("15d", 8), exhaustive("2d", 9), exhaustive("3d", 8)]
+)
 def test_the_published_order_moves_the_closed_form(train, layout, size):
     shape = "dataset.scale=72", "dataset.features=12", "model.hidden=6", "dataset.classes=6"
     options = (*shape, f"parallel=cagnet_{layout}", "train.evaluate=false", "train.epochs=2")
@@ -140,6 +148,7 @@ def test_the_published_order_moves_the_closed_form(train, layout, size):
     assert total(cheapest, "adjacency") == 0
 
 
+@pytest.mark.exhaustive
 def test_sparsity_awareness_saves_twelve_times_on_pubmed(train, data_root):
     options = "dataset=pubmed", "parallel=cagnet_1d", "parallel.partitioner=metis", "train.epochs=2"
     plain, sparse = (
@@ -149,6 +158,7 @@ def test_sparsity_awareness_saves_twelve_times_on_pubmed(train, data_root):
     assert total(plain, "activations") > 12 * total(sparse, "activations")
 
 
+@pytest.mark.exhaustive
 def test_cora_reaches_80_percent(train, data_root):
     assert train("dataset=cora", "parallel=cagnet_1d", dataset="as typed")["test_accuracy"] > 0.8
 

@@ -15,6 +15,7 @@ from quietgnn.graph.partitioners import undirected
 from quietgnn.graph.shards import Shard, load_shard
 from quietgnn.tracking.console import Console
 from tests.support.graphs import edge_lists
+from tests.support.marks import exhaustive
 from tests.support.partitioners import skip_without
 
 
@@ -24,7 +25,7 @@ def small(work_dir):
 
 
 @pytest.mark.parametrize("partitioner", get_args(Partitioner))
-@pytest.mark.parametrize("parts", [1, 3, 30, 100])
+@pytest.mark.parametrize("parts", [1, 3, exhaustive(30), 100])
 def test_every_node_and_row_is_in_exactly_one_part(awkward, tmp_path, partitioner, parts):
     skip_without(partitioner)
     partition = load_partition(awkward, parts, partitioner, tmp_path, Console(False))
@@ -41,7 +42,7 @@ def test_every_node_and_row_is_in_exactly_one_part(awkward, tmp_path, partitione
 
 
 @pytest.mark.parametrize("partitioner", ["metis", "kaminpar", "stream", "random"])
-@pytest.mark.parametrize("parts", [2, 7])
+@pytest.mark.parametrize("parts", [2, exhaustive(7)])
 def test_each_type_and_the_training_nodes_are_balanced(small, work_dir, partitioner, parts):
     skip_without(partitioner)
     owners = load_partition(small, parts, partitioner, work_dir, Console(False)).owners
@@ -89,6 +90,7 @@ def test_the_default_is_the_best_that_fits_and_one_that_cannot_is_refused(
     assert len(list(tmp_path.glob("partitions/*/"))) == 3
 
 
+@pytest.mark.exhaustive
 def test_a_resumed_run_keeps_its_partition(train, tmp_path):
     skip_without("metis")
     whole = train("parallel=partitioned", "parallel.partitioner=stream", size=2)

@@ -12,6 +12,7 @@ from quietgnn.graph.locks import patience_seconds
 from quietgnn.graph.partition import load_partition, make_partition, partition_folder
 from quietgnn.tracking.console import Console
 from tests.support.commands import fork, survivors
+from tests.support.marks import exhaustive
 
 QUIET = Console(False)
 ABORTING = """
@@ -42,7 +43,8 @@ def libraries(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("failure", "cause"), [(ABORTING, "bad_alloc"), (RAISING, "bad_alloc"), (KILLED, "killed")]
+    ("failure", "cause"),
+    [(ABORTING, "bad_alloc"), exhaustive(RAISING, "bad_alloc"), exhaustive(KILLED, "killed")],
 )
 def test_auto_goes_on_after_a_failure_and_does_not_repeat_it(
     awkward, tmp_path, libraries, capsys, failure, cause

@@ -7,6 +7,7 @@ import scipy.sparse
 import quietgnn
 from quietgnn.graph.disk import open_graph
 from quietgnn.graph.sparse import SparseRows
+from tests.support.marks import exhaustive
 
 MATRIX = scipy.sparse.random_array((300, 1000), density=0.01, rng=0, dtype="f4")
 
@@ -38,9 +39,9 @@ def test_they_take_the_room_of_their_entries(graphs):
     ("options", "size"),
     [
         ("cache=degree cache.budget=20%", 1),
-        ("reduction=pca reduction.level=[8,8] reduction.dtype=int8", 1),
-        ("parallel=partitioned cache=lookahead parallel.pushdown=true", 2),
-        ("parallel=cagnet_1d", 2),
+        exhaustive("reduction=pca reduction.level=[8,8] reduction.dtype=int8", 1),
+        exhaustive("parallel=partitioned cache=lookahead parallel.pushdown=true", 2),
+        exhaustive("parallel=cagnet_1d", 2),
     ],
 )
 def test_training_has_the_same_losses_and_bytes(graphs, train, options, size):

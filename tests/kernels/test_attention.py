@@ -6,6 +6,7 @@ from quietgnn.kernels import attention
 from quietgnn.kernels.project import Projection, project
 from tests.kernels.test_rows import CPU, random_edges, scattered
 from tests.support import plain
+from tests.support.marks import exhaustive
 
 
 def run_attention(module, targets, size, spread=1, device=CPU):
@@ -21,7 +22,7 @@ def run_attention(module, targets, size, spread=1, device=CPU):
 
 
 @pytest.mark.parametrize("targets", [0, 20])
-@pytest.mark.parametrize("size", [1, 8, 21])
+@pytest.mark.parametrize("size", [1, exhaustive(8), 21])
 def test_attention_equals_plain_pytorch_with_gradients(device, targets, size):
     ours, expected = (run_attention(m, targets, size, device=device) for m in (attention, plain))
     assert_close(ours, expected, atol=1e-4, rtol=1e-4)
@@ -48,7 +49,7 @@ def test_threads_change_no_bit_of_attention(threads):
     assert_close(*results, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("picked", [0, 7, 5000])
+@pytest.mark.parametrize("picked", [0, 7, exhaustive(5000)])
 def test_project_equals_plain_pytorch_with_gradients(device, picked):
     def run(function):
         torch.manual_seed(0)

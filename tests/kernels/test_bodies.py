@@ -20,6 +20,7 @@ from quietgnn.kernels.backend import Selection, backend
 from quietgnn.kernels.rows import Rows
 from quietgnn.kernels.self_check import Case, compare_with_reference, examples
 from quietgnn.sampling.native import NativeSampler, SubgraphSampler
+from tests.support.marks import exhaustive
 
 triton = pytest.importorskip("triton")
 tuned = pytest.importorskip("quietgnn.kernels.triton")
@@ -50,7 +51,9 @@ def test_every_body_has_every_kernel_with_the_references_signature():
 
 
 @pytest.mark.parametrize("device", TUNED, indirect=True)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [x if "isolated" in x or "empty" in x else exhaustive(x) for x in CASES]
+)
 def test_every_kernel_equals_its_reference(device, case):
     # Small tiles, so that the interpreter too has several programs.
     with mock.patch.dict(launch.TILE_ELEMENTS, cpu=1 << 13):
@@ -78,7 +81,7 @@ def exact_aggregate(out, totals, rows, edges, add):
         totals.copy_(wide_totals)
 
 
-@pytest.mark.parametrize("correct", [exact_aggregate, numba.aggregate])
+@pytest.mark.parametrize("correct", [exact_aggregate, exhaustive(numba.aggregate)])
 def test_the_full_cards_oracle_passes_correct_sums_and_fails_one_lost_term(correct):
     def losing_a_term_of_a_hub(out, totals, rows, edges, add):
         if add:
@@ -92,8 +95,10 @@ def test_the_full_cards_oracle_passes_correct_sums_and_fails_one_lost_term(corre
         compare_with_reference("aggregate", losing_a_term_of_a_hub, CPU, full_card())
 
 
-@pytest.mark.parametrize("fanout", [[3, 2], [-1, 1], [25], [2000, 4]])
-@pytest.mark.parametrize("seeds", [0, 14])
+@pytest.mark.parametrize(
+    "fanout", [[3, 2], exhaustive([-1, 1]), exhaustive([25]), exhaustive([2000, 4])]
+)
+@pytest.mark.parametrize("seeds", [exhaustive(0), 14])
 @pytest.mark.parametrize("kind", [NativeSampler, SubgraphSampler])
 def test_every_sampler_gives_the_very_blocks_of_the_cpu(awkward, device, kind, fanout, seeds):
     def listed(blocks):
@@ -141,6 +146,7 @@ def compiled_variants(capability):
     return found.values()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("capability", [80, 90])
 def test_every_kernel_compiles_for_a_gpu_with_no_spills(capability, tmp_path):
     compiled = compiled_variants(capability)

@@ -11,6 +11,7 @@ from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
 from tests.support import plain
+from tests.support.marks import exhaustive
 
 CPU = torch.device("cpu")
 
@@ -36,7 +37,7 @@ def random_edges(targets, sources, weighted=False, most=6, device=CPU):
     return edges.moved(lambda tensor: tensor.to(device))
 
 
-@pytest.mark.parametrize("width", [1, 3, 128, 768])
+@pytest.mark.parametrize("width", [exhaustive(1), 3, 128, exhaustive(768)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_sums_do_not_depend_on_where_rows_lie(device, width, weighted):
     matrix, edges = torch.randn(30, width).to(device), random_edges(20, 30, weighted, 6, device)

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.support.commands import ENVIRONMENT, ROOT, TINY, TRAIN, Forked, run
 
 WITHOUT = f"""
@@ -12,6 +14,7 @@ runpy.run_path({TRAIN!r}, run_name="__main__")
 """
 
 
+@pytest.mark.exhaustive
 def test_a_job_imports_no_package_that_it_does_not_use(tmp_path):
     options = "wandb.mode=disabled", "parallel=partitioned", "parallel.partitioner=block"
     done = run([sys.executable, "-c", WITHOUT, *TINY, *options], tmp_path)

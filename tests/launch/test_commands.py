@@ -5,6 +5,8 @@ import os
 import pty
 import select
 
+import pytest
+
 from quietgnn.cli import main
 from tests.support.commands import ENVIRONMENT, PYTHON, TINY, Forked, run, torchrun, under_torchrun
 
@@ -13,6 +15,7 @@ def losses(folder):
     return [epoch["loss"] for epoch in json.loads((folder / "summary.json").read_text())["epochs"]]
 
 
+@pytest.mark.exhaustive
 def test_a_late_rank_shares_the_one_folder_and_each_job_equals_its_solo_run(tmp_path, train):
     done = under_torchrun(2, tmp_path, "time.sleep(2 * rank)", "-m", *TINY, "model=rgcn,gcn,sage")
     assert done.returncode == 0, done.stderr
@@ -54,12 +57,14 @@ def test_jobs_that_fail_on_one_rank_or_on_all_do_not_stop_the_others(tmp_path):
     assert [path.parent.name for path in tmp_path.glob("out/*/summary.json")] == ["2"]
 
 
+@pytest.mark.exhaustive
 def test_a_misspelt_option_refuses_the_whole_sweep_once(tmp_path):
     done = run([*torchrun(2), "-m", "cache=none,miss_penality"], tmp_path)
     assert done.returncode != 0 and done.stderr.count("Did you mean miss_penalty?") == 1
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.exhaustive
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     reader, terminal = pty.openpty()
     environment = {**ENVIRONMENT, "TERM": "xterm"}

@@ -14,6 +14,7 @@ import pytest
 from quietgnn.cli import main
 from quietgnn.tracking.wandb_reader import read_epochs
 from tests.support.commands import ENVIRONMENT, PYTHON, TINY, survivors, under_torchrun
+from tests.support.marks import exhaustive
 
 ENDLESS = [*TINY, "train.epochs=100000", "train.prefetch=4", "run_dir=out"]
 
@@ -59,7 +60,7 @@ def resumed_losses(train, folder, size):
     return resumed["losses"], train(*options, size=size, dataset="as typed")["losses"]
 
 
-@pytest.mark.parametrize(("size", "number"), [(1, signal.SIGTERM), (2, signal.SIGINT)])
+@pytest.mark.parametrize(("size", "number"), [(1, signal.SIGTERM), exhaustive(2, signal.SIGINT)])
 def test_a_signal_while_prefetching_leaves_a_checkpoint_and_nothing_else(
     train, tmp_path, size, number
 ):
@@ -72,6 +73,7 @@ def test_a_signal_while_prefetching_leaves_a_checkpoint_and_nothing_else(
     assert resumed == whole
 
 
+@pytest.mark.exhaustive
 def test_after_sigkill_no_worker_is_left_and_the_epochs_can_be_plotted(train, tmp_path, capsys):
     with training([*PYTHON, *ENDLESS, "ranks=2"], tmp_path, epochs=2) as process:
         assert main(["train", *TINY, f"run_dir={tmp_path / 'out'}", "resume=true"]) == 1
@@ -88,6 +90,7 @@ def test_after_sigkill_no_worker_is_left_and_the_epochs_can_be_plotted(train, tm
     assert resumed == whole
 
 
+@pytest.mark.exhaustive
 def test_a_killed_and_a_stuck_rank_are_named_first_and_fail_only_their_jobs(tmp_path):
     sweep = ["-m", *ENDLESS, "ranks=2", "train.timeout_seconds=10", "seed=0,1,2"]
     with training([*PYTHON, *sweep, "wandb.mode=disabled"], tmp_path) as process:
@@ -117,6 +120,7 @@ Trainer.step = dying
 """
 
 
+@pytest.mark.exhaustive
 def test_under_max_restarts_the_job_resumes_by_itself(train, tmp_path):
     done = under_torchrun(2, tmp_path, DIE_ONCE, *TINY, options=["--max-restarts=1"])
     assert done.returncode == 0, done.stderr
@@ -137,6 +141,7 @@ sweep.run_job, sweep._NCCL_GRACE_SECONDS = run_job, 0.5
 """
 
 
+@pytest.mark.exhaustive
 def test_under_nccl_a_failed_rank_gives_its_cause_and_does_not_wait_for_the_stuck(tmp_path):
     done = under_torchrun(2, tmp_path, STUCK_IN_NCCL, *TINY)
     errors = [line for line in done.stderr.splitlines() if line.startswith("Error")]

@@ -10,6 +10,7 @@ import quietgnn
 from quietgnn.cli import main
 from tests.support.commands import PYTHON, ROOT, Forked, run, under_torchrun
 from tests.support.commands import TINY as SMALL
+from tests.support.marks import exhaustive
 
 TINY = [*SMALL, "train.steps_per_epoch=2", "train.predict=false"]
 QUIET = [*TINY, "wandb.mode=disabled"]
@@ -51,10 +52,10 @@ def test_help_lists_the_groups_without_importing_torch(tmp_path):
     ("flag", "status", "said"),
     [
         ("--help", 0, "optimizer: adam,"),
-        ("--hydra-help", 0, "hydra/launcher"),
-        ("--info=defaults", 0, "optimizer/adam"),
-        ("--cfg=hydra", 0, "sweeper:"),
-        ("--cfg=all", 1, "type --cfg job"),
+        exhaustive("--hydra-help", 0, "hydra/launcher"),
+        exhaustive("--info=defaults", 0, "optimizer/adam"),
+        exhaustive("--cfg=hydra", 0, "sweeper:"),
+        exhaustive("--cfg=all", 1, "type --cfg job"),
     ],
 )
 def test_hydras_flags_can_follow_a_sweep(flag, status, said, tmp_path):
@@ -63,6 +64,7 @@ def test_hydras_flags_can_follow_a_sweep(flag, status, said, tmp_path):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.exhaustive
 def test_flags_show_the_config(train_here, tmp_path):
     shown = yaml.safe_load(train_here("dataset=cora", "data_root=x", "-c", "job", "-p", "dataset"))
     assert shown["path"] == "${data_root}/${dataset.name}"
@@ -87,6 +89,7 @@ def test_keys_are_added_and_deleted_and_a_saved_config_runs_again(train_here, tm
     assert losses(tmp_path / "again") == losses(tmp_path / "out")
 
 
+@pytest.mark.exhaustive
 def test_a_users_own_primary_config(train_here, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/paper.yaml").write_text(
@@ -97,6 +100,7 @@ def test_a_users_own_primary_config(train_here, tmp_path):
         assert saved(tmp_path / f"s{seed}")["model"]["name"] == "sage"
 
 
+@pytest.mark.exhaustive
 def test_under_torchrun_hydras_keys_name_the_folders(tmp_path):
     folders = "hydra.sweep.dir=out/${now:%S.%f}", "hydra.sweep.subdir=${cache.name}"
     done = under_torchrun(
@@ -110,6 +114,7 @@ def test_under_torchrun_hydras_keys_name_the_folders(tmp_path):
     }
 
 
+@pytest.mark.exhaustive
 def test_under_torchrun_a_sweeper_that_chooses_is_refused(tmp_path):
     pytest.importorskip("optuna")
     search = "-m", "hydra/sweeper=optuna", "train.lr=interval(0.001,0.1)"
@@ -117,6 +122,7 @@ def test_under_torchrun_a_sweeper_that_chooses_is_refused(tmp_path):
     assert done.returncode and done.stderr.count("Start with python, and type ranks=2") == 1
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "launcher",
     [
@@ -144,6 +150,7 @@ def test_every_launcher_gives_the_same_losses(tmp_path, train, launcher):
     assert "Job 1 failed" in done.stderr and "1 of 2 jobs finished" in done.stdout
 
 
+@pytest.mark.exhaustive
 def test_optuna_follows_the_validation_metric_and_names_its_best_trial(tmp_path):
     pytest.importorskip("optuna")
     search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0"
@@ -178,6 +185,7 @@ def test_a_sweep_agents_arguments_and_variables(train_here, monkeypatch):
     assert "mode: offline" in train_here(*shown, "wandb.mode=offline")
 
 
+@pytest.mark.exhaustive
 def test_each_job_is_a_run_and_each_sweep_a_group_though_an_id_is_set(train_here, monkeypatch):
     monkeypatch.setenv("WANDB_RUN_ID", "given")
     train_here(*TINY, "run_dir=out/alone")

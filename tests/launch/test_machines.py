@@ -22,6 +22,7 @@ from tests.support.graphs import Awkward
 from tests.support.machines import on_two_machines
 
 
+@pytest.mark.exhaustive
 def test_two_machines_without_shared_files_train_and_resume_as_one_does(
     namespaces, train, tmp_path
 ):
@@ -66,6 +67,7 @@ def test_srun_starts_one_job_over_its_tasks(tmp_path):
     assert json.loads((tmp_path / "out/summary.json").read_text())["ranks"] == 2
 
 
+@pytest.mark.exhaustive
 def test_ranks_with_different_configs_are_stopped_with_the_difference(tmp_path):
     (errors, first), (_, second) = under_srun(tmp_path, ["train.lr=0.1"], ["train.lr=0.2"])
     assert first == second == 1 and "train.lr is 0.1 on rank 0, but 0.2 on rank 1" in errors

@@ -18,6 +18,7 @@ from quietgnn.job.run import run_job
 from tests.support.commands import TINY
 from tests.support.graphs import TASKS
 from tests.support.machines import on_two_machines
+from tests.support.marks import exhaustive
 
 SHORT = "train.epochs=2", "model.hidden=8", "ranks=4"
 
@@ -46,11 +47,11 @@ def assert_ships(ranks, configure, train, root, *job, dataset, between=lambda: N
 @pytest.mark.parametrize(
     ("dataset", "options"),
     [
-        ("small", "parallel=partitioned parallel.partitioner=stream cache=miss_penalty"),
-        ("awkward", "parallel=coded reduction=auto reduction.dtype=int8 wire=lossless"),
+        exhaustive("small", "parallel=partitioned parallel.partitioner=stream cache=miss_penalty"),
+        exhaustive("awkward", "parallel=coded reduction=auto reduction.dtype=int8 wire=lossless"),
         ("directed", "parallel=cagnet_2d"),
-        ("directed", "parallel=bns reduction.dtype=float16"),
-        ("rated", f"parallel=partitioned cache=rapid {TASKS['links']}"),
+        exhaustive("directed", "parallel=bns reduction.dtype=float16"),
+        exhaustive("rated", f"parallel=partitioned cache=rapid {TASKS['links']}"),
     ],
 )
 def test_any_job_that_partitions_trains_and_predicts_alike_from_them(
@@ -59,6 +60,7 @@ def test_any_job_that_partitions_trains_and_predicts_alike_from_them(
     assert_ships(ranks, configure, train, tmp_path, *options.split(), dataset=dataset)
 
 
+@pytest.mark.exhaustive
 def test_sparse_rows_stay_sparse_and_the_tables_are_not_needed(ranks, configure, train, tmp_path):
     rng, data = np.random.default_rng(0), tmp_path / "tables"
     data.mkdir()
@@ -118,6 +120,7 @@ def test_a_second_try_goes_on_and_no_other_inputs_are_replaced(configure, tmp_pa
     assert manifest.read_text() == whole
 
 
+@pytest.mark.exhaustive
 def test_two_machines_that_can_read_only_their_own_folder_train_as_one_does(
     namespaces, train, tmp_path
 ):

@@ -74,6 +74,7 @@ def program(tmp_path_factory):
     return folder, done.stdout, seen
 
 
+@pytest.mark.exhaustive
 def test_a_script_needs_no_guard_and_each_job_follows_its_folder_and_output(program):
     folder, said, _ = program
     assert said.count("Started") == said.count("Saved in") == 1
@@ -81,6 +82,7 @@ def test_a_script_needs_no_guard_and_each_job_follows_its_folder_and_output(prog
     assert len(list(folder.glob("*/out/summary.json"))) == 3
 
 
+@pytest.mark.exhaustive
 def test_jobs_share_one_server_until_a_variable_changes_and_none_is_left(program):
     first, second, third = ({own["server"] for own in job} for job in program[2])
     assert first == second != third and len(first) == len(third) == 1
@@ -89,11 +91,13 @@ def test_jobs_share_one_server_until_a_variable_changes_and_none_is_left(program
     assert not survivors([own for own in psutil.process_iter() if own.pid in first | third], 2)
 
 
+@pytest.mark.exhaustive
 def test_workers_share_the_cores_and_start_with_imports_made_but_cuda_untouched(program):
     for seen in program[2][0]:
         assert (seen["OMP_NUM_THREADS"], seen["dynamo"], seen["cuda_asked"]) == ("2", True, False)
 
 
+@pytest.mark.exhaustive
 def test_a_server_that_is_still_importing_ends_with_its_launcher(tmp_path):
     (tmp_path / "torch.py").write_text(
         "import os, time\nos.symlink(str(os.getpid()), 'importing')\ntime.sleep(60)"

@@ -23,6 +23,7 @@ from quietgnn.config import compose
 from quietgnn.store.shards import ShardStore
 from tests.loader.test_formats import TypedSAGE
 from tests.support.commands import FORK_RANKS, ROOT, Forked, run, torchrun
+from tests.support.marks import exhaustive
 
 EXAMPLE = ROOT / "examples/own_model.py"
 
@@ -55,7 +56,8 @@ def _trained(peers, arguments):
 
 
 @pytest.mark.parametrize(
-    ("options", "batch"), [("cache=miss_penalty", 4), ("parallel=partitioned cache=lookahead", 9)]
+    ("options", "batch"),
+    [("cache=miss_penalty", 4), exhaustive("parallel=partitioned cache=lookahead", 9)],
 )
 def test_two_ranks_equal_one_at_the_same_global_batch(ranks, arguments, options, batch):
     common = "train.fanout=[2,2]", "parallel.partitioner=block"
@@ -105,11 +107,11 @@ def _erratic(peers, arguments, late):
     ("options", "size", "late"),
     [
         ("cache=lookahead reduction=meta_32_8", 1, False),
-        ("cache=heta reduction.dtype=float16 train.prefetch=0", 2, False),
-        ("parallel=partitioned cache=lookahead reduction.dtype=int8", 2, False),
-        ("parallel=partitioned cache=lookahead train.prefetch=3", 2, True),
-        ("parallel=partitioned cache=rapid", 2, True),
-        ("parallel=coded cache=rapid", 3, False),
+        exhaustive("cache=heta reduction.dtype=float16 train.prefetch=0", 2, False),
+        exhaustive("parallel=partitioned cache=lookahead reduction.dtype=int8", 2, False),
+        exhaustive("parallel=partitioned cache=lookahead train.prefetch=3", 2, True),
+        exhaustive("parallel=partitioned cache=rapid", 2, True),
+        exhaustive("parallel=coded cache=rapid", 3, False),
     ],
 )
 def test_no_order_of_asking_gives_a_wrong_row(ranks, arguments, options, size, late):
@@ -177,9 +179,9 @@ def _surroundings(peers, arguments):
 @pytest.mark.parametrize(
     ("options", "size"),
     [
-        ("cache=miss_penalty reduction=meta reduction.dtype=int8", 1),
+        exhaustive("cache=miss_penalty reduction=meta reduction.dtype=int8", 1),
         ("cache=heta", 2),
-        ("parallel=partitioned cache=lookahead", 2),
+        exhaustive("parallel=partitioned cache=lookahead", 2),
     ],
 )
 def test_it_leaves_the_callers_group_generators_dtype_and_hydra_alone(
@@ -226,6 +228,7 @@ def test_a_misuse_is_named_and_changes_nothing(arguments):
             misuse()
 
 
+@pytest.mark.exhaustive
 def test_loaders_share_the_group_that_one_made_and_need_no_closing(arguments, tmp_path):
     (script := tmp_path / "script.py").write_text(_OVERLAPPING)
     options = arguments("parallel=partitioned", "cache=lookahead")
@@ -263,6 +266,7 @@ def _example(peers, options):
     return output.getvalue()
 
 
+@pytest.mark.exhaustive
 def test_the_example_reaches_86_percent_and_a_cache_changes_only_its_bytes(
     ranks, data_root, work_dir
 ):
@@ -279,6 +283,7 @@ def test_the_example_reaches_86_percent_and_a_cache_changes_only_its_bytes(
     assert min(cached[1], alone[1]) >= 86
 
 
+@pytest.mark.exhaustive
 @pytest.mark.filterwarnings("ignore:The type")  # PyG dislikes the hyphens in its names.
 def test_a_stock_model_reaches_90_percent_on_dblp_with_learned_venues(data_root, work_dir):
     options = f"work_dir={work_dir}", "device=cpu", "train.fanout=[10,10]"

@@ -38,6 +38,7 @@ def test_rgat_equals_dgls_gatconv_for_each_relation(dgl, graph, shape, self_term
     assert_equals_oracle(RGAT(graph, shape, self_term=self_term), graph, oracle)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("self_term", "low", "high"), [("true", 0.9, 1), ("false", 0, 0.65)])
 def test_rgat_needs_its_self_term_on_a_one_way_bipartite_graph(tmp_path, self_term, low, high):
     """A user's class shows only in that user's features, and no edge leads to a user."""
@@ -101,6 +102,7 @@ def test_no_tensor_of_edges_times_width_is_kept(social, kind):
     assert 0 < max(sizes) < social.num_edges * 64 / 4
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("model", ["rgat", "hgt"])
 def test_attention_reaches_88_percent_on_acm(train, data_root, model):
     run = train(

@@ -4,6 +4,7 @@ import pytest
 from benchmarks.coded import SETTING
 from quietgnn.cli import main
 from quietgnn.launch.workers import Workers
+from tests.support.marks import exhaustive
 from tests.training.test_lossless import outcome
 
 CODED = "parallel=coded", "parallel.partitioner=random"
@@ -17,8 +18,8 @@ def features(run, link):
     ("size", "dataset", "options"),
     [
         (3, "awkward", "cache=rapid"),
-        (4, "small", "cache=lookahead cache.budget=1% reduction.dtype=int8"),
-        (5, "awkward", "model=rgat"),
+        exhaustive(4, "small", "cache=lookahead cache.budget=1% reduction.dtype=int8"),
+        exhaustive(5, "awkward", "model=rgat"),
     ],
 )
 def test_no_scheme_changes_a_bit_of_the_result(train, size, dataset, options):
@@ -33,12 +34,14 @@ def test_no_scheme_changes_a_bit_of_the_result(train, size, dataset, options):
     assert designed["coded"]["copies"] == size - 2 and "multicast" not in plain["bytes"]
 
 
+@pytest.mark.exhaustive
 def test_a_cap_bounds_the_halo(train):
     assert train(*CODED, "parallel.halo_cap=0.5", size=4)["coded"]["copies"] == pytest.approx(
         1.5, abs=0.01
     )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("scheme", "saving"), [("halo", 0.33), ("designed", 0.44)])
 def test_the_saving_and_the_model_on_cora(train, data_root, scheme, saving):
     options = (*SETTING, *CODED, "dataset=cora", f"parallel.scheme={scheme}")
@@ -67,6 +70,7 @@ def test_what_cannot_be_coded_is_refused_before_any_work(
     assert advice in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+@pytest.mark.exhaustive
 def test_typed_alone_it_starts_four_workers(tmp_path, monkeypatch):
     started = []
     monkeypatch.chdir(tmp_path)

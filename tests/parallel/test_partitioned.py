@@ -12,6 +12,7 @@ from quietgnn.job.build import make_graph, make_runtime, make_trainer
 from quietgnn.kernels.aggregate import gather
 from quietgnn.store.cache import fixed
 from quietgnn.training.loop import Hooks
+from tests.support.marks import exhaustive
 from tests.training.test_lossless import outcome
 
 PARTS = "parallel=partitioned"
@@ -21,6 +22,7 @@ def moved(run, purpose):
     return sum(epoch["bytes"]["peer"][purpose] for epoch in run["epochs"])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("dataset", "size"), [("small", 2), ("awkward", 3)])
 def test_every_cache_and_prefetch_depth_gives_identical_results(train, dataset, size):
     plain = train(PARTS, "train.prefetch=0", size=size, dataset=dataset)
@@ -47,6 +49,7 @@ def test_every_cache_and_prefetch_depth_gives_identical_results(train, dataset, 
             assert (moved(run, "features") < moved(plain, "features")) == (budget != "0")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("cache", ["rapid", "lookahead"])
 def test_scheduled_caches_front_the_host_too(train, cache):
     plain, cached = train(size=2), train(f"cache={cache}", size=2)
@@ -58,8 +61,8 @@ def test_scheduled_caches_front_the_host_too(train, cache):
     "options",
     [
         "model=rgcn",
-        "model=gcn cache=lookahead cache.budget=2%",
-        "model=sage reduction.dtype=int8 cache=rapid",
+        exhaustive("model=gcn cache=lookahead cache.budget=2%"),
+        exhaustive("model=sage reduction.dtype=int8 cache=rapid"),
     ],
 )
 def test_pushdown_moves_less_and_differs_by_rounding_only(train, options):
@@ -74,8 +77,8 @@ def test_pushdown_moves_less_and_differs_by_rounding_only(train, options):
     "options",
     [
         "parallel.partitioner=metis model=hgt",
-        "parallel.partitioner=random parallel.pushdown=true model=gcn",
-        "parallel.partitioner=block parallel.pushdown=true",
+        exhaustive("parallel.partitioner=random parallel.pushdown=true model=gcn"),
+        exhaustive("parallel.partitioner=block parallel.pushdown=true"),
     ],
 )
 def test_one_whole_batch_equals_one_process_and_predicts_under_the_original_ids(train, options):
@@ -100,7 +103,7 @@ def _embedding_gradients(peers, config):
     return {t: 10 * own.state[:, :64].numpy() for t, own in trainer.loader.owned().items()}
 
 
-@pytest.mark.parametrize("model", ["rgcn", "gcn"])
+@pytest.mark.parametrize("model", ["rgcn", exhaustive("gcn")])
 def test_pushed_down_embedding_gradients_equal_the_plain_ones(ranks, configure, model):
     common = (PARTS, f"model={model}", "train.prefetch=0")
     plain, pushed = (
@@ -126,7 +129,7 @@ def _read_epochs(peers, config):
 
 
 @pytest.mark.parametrize(("cache", "buffers"), [("lookahead", 1), ("rapid", 2), ("degree", 1)])
-@pytest.mark.parametrize("budget", [60, 9_000, 10**6])
+@pytest.mark.parametrize("budget", [exhaustive(60), 9_000, exhaustive(10**6)])
 def test_reads_of_three_widths_are_exact_within_the_budget(
     ranks, configure, cache, buffers, budget
 ):
@@ -146,6 +149,7 @@ def _tensors_by_epoch(peers, config):
     return counts
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("cache", ["rapid", "lookahead"])
 def test_nothing_piles_up_over_epochs(ranks, configure, cache):
     config = configure(PARTS, f"cache={cache}", "train.epochs=8", "parallel.pushdown=true")
@@ -168,6 +172,7 @@ def test_the_cost_model_predicts_peer_bytes_over_shards(train):
     assert 3 * epoch + fill == pytest.approx(moved(run, "features"), rel=0.01)
 
 
+@pytest.mark.exhaustive
 def test_lookahead_and_pushdown_save_five_times_on_pubmed(train, data_root):
     plain, best = (
         train(*SETTING, "dataset=pubmed", *options, size=4, dataset="as typed")

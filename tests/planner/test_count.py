@@ -12,6 +12,7 @@ from quietgnn.datasets.base import load_graph
 from quietgnn.planner.count import count_job
 from quietgnn.reproduce import runners
 from quietgnn.tracking.console import Console
+from tests.support.marks import exhaustive
 
 SOCIAL = "dataset=synthetic_social dataset.scale=0.001 parallel.partitioner=block"
 
@@ -19,10 +20,10 @@ SOCIAL = "dataset=synthetic_social dataset.scale=0.001 parallel.partitioner=bloc
 @pytest.mark.parametrize(
     "options",
     [
-        "cache=none",
-        "cache=heta cache.budget=20%",
+        exhaustive("cache=none"),
+        exhaustive("cache=heta cache.budget=20%"),
         "cache=miss_penalty cache.costs=published cache.write_gb_per_second=2 reduction=meta_32_8",
-        f"parallel=partitioned cache=rapid {SOCIAL}",
+        exhaustive(f"parallel=partitioned cache=rapid {SOCIAL}"),
         f"parallel=cagnet_1d parallel.order=published {SOCIAL} model=gcn",
     ],
 )

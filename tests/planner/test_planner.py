@@ -19,6 +19,7 @@ from quietgnn.store.shards import ShardStore
 from quietgnn.tracking.console import Console
 from tests.support.commands import ROOT
 from tests.support.graphs import TASKS
+from tests.support.marks import exhaustive
 
 SOCIAL = "dataset=synthetic_social dataset.scale=0.002 model=gcn"
 
@@ -38,23 +39,27 @@ def moved(run, link):
     ("options", "size"),
     [
         ("cache=miss_penalty", 2),
-        ("cache=rapid", 3),
-        ("cache=heta model=rgat", 2),
-        ("parallel=partitioned cache=lookahead model=pyg", 2),
-        ("parallel=partitioned cache=degree reduction.dtype=int8", 3),
+        exhaustive("cache=rapid", 3),
+        exhaustive("cache=heta model=rgat", 2),
+        exhaustive("parallel=partitioned cache=lookahead model=pyg", 2),
+        exhaustive("parallel=partitioned cache=degree reduction.dtype=int8", 3),
         ("parallel=partitioned cache=rapid parallel.pushdown=true", 3),
-        (f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
-        ("parallel=coded cache=rapid", 3),
-        ("parallel=partitioned cache=lru wire=int4 train.sampler=labor train.sampler_period=8", 3),
-        ("cache=vip wire=lossless wire.dense=powersgd", 2),
-        (f"{SOCIAL} parallel=bns parallel.rate=0.5 wire=int8 wire.dense=bfloat16", 3),
-        (f"{RATED} {TASKS['links']} cache=miss_penalty", 2),
-        (f"{RATED} {TASKS['edge amounts']} parallel=partitioned cache=lookahead", 3),
-        (f"{SOCIAL} parallel=coded parallel.scheme=designed", 4),
-        (f"{SOCIAL} parallel=cagnet_1d parallel.sparse=true reduction.dtype=float16", 3),
-        (f"{SOCIAL} parallel=cagnet_15d parallel.order=published parallel.sparse=true", 4),
+        exhaustive(f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
+        exhaustive("parallel=coded cache=rapid", 3),
+        exhaustive(
+            "parallel=partitioned cache=lru wire=int4 train.sampler=labor train.sampler_period=8", 3
+        ),
+        exhaustive("cache=vip wire=lossless wire.dense=powersgd", 2),
+        exhaustive(f"{SOCIAL} parallel=bns parallel.rate=0.5 wire=int8 wire.dense=bfloat16", 3),
+        exhaustive(f"{RATED} {TASKS['links']} cache=miss_penalty", 2),
+        exhaustive(f"{RATED} {TASKS['edge amounts']} parallel=partitioned cache=lookahead", 3),
+        exhaustive(f"{SOCIAL} parallel=coded parallel.scheme=designed", 4),
+        exhaustive(f"{SOCIAL} parallel=cagnet_1d parallel.sparse=true reduction.dtype=float16", 3),
+        exhaustive(
+            f"{SOCIAL} parallel=cagnet_15d parallel.order=published parallel.sparse=true", 4
+        ),
         (f"{SOCIAL} parallel=cagnet_2d parallel.order=published", 4),
-        (f"{SOCIAL} parallel=cagnet_3d model.layers=3 train.fanout=[1,1,1]", 8),
+        exhaustive(f"{SOCIAL} parallel=cagnet_3d model.layers=3 train.fanout=[1,1,1]", 8),
     ],
 )
 def test_predicted_bytes_are_within_one_percent_between_ranks_and_two_elsewhere(
@@ -68,6 +73,7 @@ def test_predicted_bytes_are_within_one_percent_between_ranks_and_two_elsewhere(
         ), link
 
 
+@pytest.mark.exhaustive
 def test_a_sample_of_the_steps_is_nearly_as_good_as_all(configure, monkeypatch):
     config = configure("parallel=partitioned", "train.batch_size=4")
     whole = forecast(config, 3).load
@@ -90,6 +96,7 @@ def _on_two_machines(peers, config, folder):
         return run_job(config, folder, peers, torch.device("cpu"))
 
 
+@pytest.mark.exhaustive
 def test_a_second_machine_costs_what_it_does_in_training(ranks, configure, tmp_path):
     config = configure("cache=miss_penalty", "cache.budget=2%", "train.evaluate=false")
     run = ranks(4, _on_two_machines, config, tmp_path)[0]
@@ -139,6 +146,7 @@ def test_json_is_one_line_and_nothing_is_trained(tmp_path, monkeypatch, capsys):
     assert json.loads(line)["peer_bytes_per_epoch"] > 0 and not (tmp_path / "runs").exists()
 
 
+@pytest.mark.exhaustive
 def test_compare_keeps_families_apart_and_within_the_memory_limit(
     tmp_path, work_dir, capsys, monkeypatch
 ):

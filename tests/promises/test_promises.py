@@ -177,6 +177,7 @@ def test_a_reproduction_finds_the_jobs_that_are_finished(rgat):
         assert sorted(Selection.parse(name, ["scale=tiny"]).jobs()) == folders
 
 
+@pytest.mark.exhaustive
 def test_the_papers_rgat_has_no_self_term():
     jobs = Selection.parse("mecache", []).jobs().values()
     assert {job.model.self_term for job in jobs if job.model.name == "rgat"} == {False}

@@ -16,6 +16,7 @@ import pytest
 
 import quietgnn
 from quietgnn.cli import main
+from tests.support.marks import exhaustive
 
 RELEASE = Path(__file__).parent / "release_63291c0"
 EXPECTED = json.loads((RELEASE / "expected.json").read_text())
@@ -52,6 +53,7 @@ def test_a_run_predicts_the_same(name):
     pd.testing.assert_frame_equal(first, again, atol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_run_resumes_to_the_losses_of_an_unbroken_one(train, copy, name):
     folder, expected = copy / "runs" / name, EXPECTED[name]
@@ -68,6 +70,7 @@ def test_the_report_has_every_runs_losses(copy):
     assert reported_losses(copy / "runs") == list(map(pytest.approx, expected))
 
 
+@pytest.mark.exhaustive
 def test_the_graph_example_runs(capsys):
     runpy.run_path("examples/own_graph.py", run_name="__main__")
     said = capsys.readouterr().out
@@ -91,6 +94,7 @@ def own_option(group, text):
     return f"{group}=own"
 
 
+@pytest.mark.exhaustive
 def test_the_policy_example_runs():
     cached = new_job("data", "cache=most_read", config_dir="examples/own_policy")
     assert [e["loss"] for e in cached] == [e["loss"] for e in new_job("data", "cache=none")]
@@ -101,11 +105,13 @@ def test_the_policy_example_runs():
     ("name", "group", "target", "more"),
     [
         ("data", "cache", "cache.miss_penalty.MissPenalty", ""),
-        ("rapid", "cache", "cache.rapid.Rapid", ""),
-        ("lookahead", "cache", "cache.lookahead.Lookahead", ""),
-        ("data", "parallel", "parallel.minibatch.data.DataParallel", ""),
-        ("rapid", "parallel", "parallel.minibatch.partitioned.Partitioned", "partitioner: metis"),
-        ("cagnet", "parallel", "parallel.fullgraph.cagnet.OneD", ""),
+        exhaustive("rapid", "cache", "cache.rapid.Rapid", ""),
+        exhaustive("lookahead", "cache", "cache.lookahead.Lookahead", ""),
+        exhaustive("data", "parallel", "parallel.minibatch.data.DataParallel", ""),
+        exhaustive(
+            "rapid", "parallel", "parallel.minibatch.partitioned.Partitioned", "partitioner: metis"
+        ),
+        exhaustive("cagnet", "parallel", "parallel.fullgraph.cagnet.OneD", ""),
     ],
 )
 def test_an_option_file_may_name_a_released_class(name, group, target, more):
@@ -125,6 +131,7 @@ class FeaturesOnly(MissPenalty):
 """
 
 
+@pytest.mark.exhaustive
 def test_a_policy_may_subclass_a_released_one_in_a_worker_too():
     option = own_option("cache", "_target_: features_only.FeaturesOnly\nname: own")
     Path("own/features_only.py").write_text(SUBCLASS)

@@ -20,6 +20,7 @@ from quietgnn.reduction.usage import Usage, measure_usage
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.tracking.console import Console
 from tests.support.commands import TINY
+from tests.support.marks import exhaustive
 from tests.support.oracles import for_model
 
 
@@ -80,7 +81,9 @@ def test_features_beyond_float16_are_refused_by_type_and_nothing_is_kept(reduce,
     assert not [path for path in tmp_path.glob("reductions/*") if path.is_dir()]
 
 
-@pytest.mark.parametrize(("dtype", "ratio"), [("float32", 3), ("float32", 20), ("int8", 80)])
+@pytest.mark.parametrize(
+    ("dtype", "ratio"), [exhaustive("float32", 3), ("float32", 20), exhaustive("int8", 80)]
+)
 def test_auto_meets_its_ratio_in_bytes_stored_and_in_bytes_read(awkward, reduce, dtype, ratio):
     graph, details = reduce(Auto(ratio), dtype)
     usage = measure_usage(awkward, [2, 3], 4)

@@ -187,6 +187,7 @@ def test_every_artifact_has_an_experiment_a_script_and_a_check():
     assert set(CHECKS) == set(ARTIFACTS) == set(group_options()["experiment"]) - others
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", CHECKS)
 def test_the_plotted_numbers_are_the_runs(folder, jobs, name):
     study, arm, column, expected = CHECKS[name]
@@ -207,6 +208,7 @@ def test_the_plotted_numbers_are_the_runs(folder, jobs, name):
     assert all((folder / kind).stat().st_size for kind in kinds)
 
 
+@pytest.mark.exhaustive
 def test_figures_embed_truetype_fonts_and_are_a_column_or_a_page_wide(folder):
     figures = [path.read_bytes() for path in folder.glob("figures/*.pdf")]
     assert figures and all(b"/FontFile2" in own and b"/Type3" not in own for own in figures)
@@ -214,6 +216,7 @@ def test_figures_embed_truetype_fonts_and_are_a_column_or_a_page_wide(folder):
     assert points == {244.8, 504}
 
 
+@pytest.mark.exhaustive
 def test_a_sweeps_count_at_the_trained_setting_is_the_trained_runs(folder):
     trained, counted = (
         pd.read_csv(folder / f"tables/rapidgnn_fetches{own}.csv") for own in ("", "_sweep")
@@ -224,6 +227,7 @@ def test_a_sweeps_count_at_the_trained_setting_is_the_trained_runs(folder):
         assert both[f"{value}_y"].tolist() == pytest.approx(both[f"{value}_x"].tolist(), rel=1e-3)
 
 
+@pytest.mark.exhaustive
 def test_stock_dgl_trains_the_same_seeds_and_reads_about_as_many_rows(jobs):
     if not can_run("dgl"):
         pytest.skip("needs DGL, and namespaces")
@@ -235,6 +239,7 @@ def test_stock_dgl_trains_the_same_seeds_and_reads_about_as_many_rows(jobs):
         assert rows(theirs) == pytest.approx(rows(ours), rel=0.1)
 
 
+@pytest.mark.exhaustive
 def test_distdgl_trains_the_same_seeds(jobs):
     if not can_run("distdgl"):
         pytest.skip("needs DGL, and namespaces with a bridge")
@@ -242,6 +247,7 @@ def test_distdgl_trains_the_same_seeds(jobs):
     assert mean(arms["DistDGL"], "seeds") == mean(arms["On demand"], "seeds")
 
 
+@pytest.mark.exhaustive
 def test_a_baseline_that_does_not_end_is_stopped(configure, tmp_path):
     if not can_run("dgl"):
         pytest.skip("needs DGL, and namespaces")
@@ -250,6 +256,7 @@ def test_a_baseline_that_does_not_end_is_stopped(configure, tmp_path):
         run_baseline(config, tmp_path)
 
 
+@pytest.mark.exhaustive
 def test_the_logs_alone_give_the_same_tables_and_a_lost_run_is_a_gap(folder, tmp_path):
     for path in folder.glob("jobs/*/wandb/offline-run-*/*.wandb"):
         tag = yaml.safe_load((path.parents[2] / "config.yaml").read_text())["tag"]
@@ -270,6 +277,7 @@ def test_the_logs_alone_give_the_same_tables_and_a_lost_run_is_a_gap(folder, tmp
     assert gap["status"] == "missing" and np.isnan(gap["multicast MB an epoch"])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", CHECKS)
 def test_no_absent_arm_crashes_a_figure_or_is_missing_where_nobody_asked(logs, name):
     script, study = runpy.run_path(str(ROOT / f"plots/{name}.py")), CHECKS[name][0]
@@ -286,6 +294,7 @@ def test_no_absent_arm_crashes_a_figure_or_is_missing_where_nobody_asked(logs, n
                     script.get("draw", id)(shown)
 
 
+@pytest.mark.exhaustive
 def test_a_second_run_skips_what_is_finished_and_other_settings_are_refused(
     folder, work_dir, tmp_path, capsys
 ):
@@ -326,6 +335,7 @@ def test_one_artifact_has_its_runs_losses_and_is_drawn_again_without_training(
     assert sorted(table["loss"].dropna()) == pytest.approx(trained)
 
 
+@pytest.mark.exhaustive
 def test_a_job_that_runs_out_of_memory_is_drawn_as_that(tmp_path, work_dir, capsys):
     options = "scale=tiny", "ranks=[1]", "model.hidden=100000000000", f"work_dir={work_dir}"
     assert main(["reproduce", "cagnet_loss", *options, f"run_dir={tmp_path}"]) == 1
@@ -341,6 +351,7 @@ def test_a_dry_run_lists_a_part_of_the_papers_jobs(tmp_path, capsys, monkeypatch
     assert said.startswith("2 jobs") and "to download from" in said and not list(tmp_path.iterdir())
 
 
+@pytest.mark.exhaustive
 def test_the_report_is_self_contained_and_verdicts_follow_the_figures(folder):
     page = (folder / "report.html").read_text()
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"} and "needs GPUs" in page

@@ -7,6 +7,7 @@ from quietgnn.sampling.labor import LaborSampler
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.sampling.seeding import Query
+from tests.support.marks import exhaustive
 
 NODES, DEGREE, FANOUT, SEEDS = 400, 40, 5, np.arange(30)
 
@@ -34,7 +35,7 @@ def neighbors(sampler, steps, period=1):
     return np.array(found)
 
 
-@pytest.mark.parametrize("period", [1, 3])
+@pytest.mark.parametrize("period", [1, exhaustive(3)])
 def test_the_mean_has_no_bias_and_the_variance_of_plain_sampling(graph, period):
     ((_, indices),), values = graph.adjacency.values(), graph.features["node"][:, 0]
     whole = values[indices.reshape(NODES, DEGREE)[SEEDS]]

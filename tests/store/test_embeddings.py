@@ -13,6 +13,7 @@ from quietgnn.parallel.partitioned import sharded_embeddings
 from quietgnn.store.base import Access, Request
 from quietgnn.store.cache.policy import EmbeddingLayout, RowClass, Table
 from tests.support.graphs import cpu_runtime
+from tests.support.marks import exhaustive
 from tests.support.plain import dense
 
 COUNTS, WIDTH, STEPS = {"a": 11, "b": 4}, 6, 6
@@ -81,7 +82,7 @@ def _train(peers, home):
     return [*history, read_all()]
 
 
-@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("size", [exhaustive(1), 2, exhaustive(3)])
 @pytest.mark.parametrize(
     "home", ["host", "cached", "two machines", "cached on two machines", "sharded"]
 )

@@ -10,6 +10,7 @@ import torch
 from quietgnn.job.build import make_graph, make_runtime, make_trainer
 from quietgnn.kernels.aggregate import gather
 from quietgnn.store.base import Access
+from tests.support.marks import exhaustive
 
 
 def _loader(peers, config):
@@ -37,17 +38,19 @@ def _planned_and_moved(peers, config, machines):
     ("options", "machines"),
     [
         ("cache=miss_penalty", 1),
-        ("cache=miss_penalty", 2),
+        exhaustive("cache=miss_penalty", 2),
         ("cache=heta reduction.dtype=int8", 2),
-        ("cache=lookahead", 1),
+        exhaustive("cache=lookahead", 1),
         ("parallel=partitioned cache=lookahead parallel.pushdown=true model=gcn", 1),
-        ("parallel=partitioned cache=rapid parallel.pushdown=true reduction.dtype=float16", 1),
-        ("parallel=coded cache=degree", 1),
+        exhaustive(
+            "parallel=partitioned cache=rapid parallel.pushdown=true reduction.dtype=float16", 1
+        ),
+        exhaustive("parallel=coded cache=degree", 1),
         ("cache=vip wire=int4", 2),
-        ("parallel=partitioned cache=lru parallel.pushdown=true wire=int4", 1),
-        ("parallel=partitioned parallel.pushdown=true model=gcn wire=lossless", 1),
+        exhaustive("parallel=partitioned cache=lru parallel.pushdown=true wire=int4", 1),
+        exhaustive("parallel=partitioned parallel.pushdown=true model=gcn wire=lossless", 1),
         ("parallel=coded wire=int8 reduction.dtype=float16", 1),
-        ("parallel=coded parallel.scheme=designed", 1),
+        exhaustive("parallel=coded parallel.scheme=designed", 1),
     ],
 )
 def test_the_plans_add_up_to_the_ledger_to_the_byte(ranks, configure, options, machines):

@@ -9,6 +9,7 @@ import quietgnn
 from quietgnn.cli import main
 from quietgnn.errors import QuietGNNError
 from tests.support.graphs import TASKS
+from tests.support.marks import exhaustive
 from tests.support.ratings import LINKS, fit, generate, save_ratings
 
 ENDS = {"user": "source", "movie": "target"}
@@ -104,7 +105,7 @@ def test_given_pairs_are_scored_in_their_order(run, tmp_path):
         run.predictions(pairs=pairs.assign(userId="nobody"))
 
 
-@pytest.mark.parametrize("task", ["links", "later links", "edge amounts"])
+@pytest.mark.parametrize("task", ["links", exhaustive("later links"), exhaustive("edge amounts")])
 def test_two_ranks_learn_and_score_as_one_does_at_twice_the_batch(train, task):
     one, two = (
         train(*TASKS[task].split(), f"train.batch_size={32 // size}", size=size, dataset="rated")
@@ -130,6 +131,7 @@ def test_what_makes_no_sense_is_refused(train, options, message):
         train(*options.split(), dataset="directed")
 
 
+@pytest.mark.exhaustive
 def test_links_of_cora_are_told_from_non_edges(train, data_root):
     run = train(
         "dataset=cora", f"data_root={data_root}", LINKS, "train.epochs=8", dataset="as typed"

@@ -47,6 +47,7 @@ def test_nodes_amounts_are_learned_and_reported_in_their_own_unit(tmp_path):
     assert shown.tolist() == pytest.approx([run.metrics["test_rmse"]], rel=1e-3)
 
 
+@pytest.mark.exhaustive
 def test_a_full_graph_job_learns_the_amounts_that_all_neighbours_give(tmp_path):
     folder, _ = houses(tmp_path)
     common = REGRESSION, "model=gcn", "train.epochs=4", "train.fanout=[-1,-1]", "model.dropout=0"
@@ -54,6 +55,7 @@ def test_a_full_graph_job_learns_the_amounts_that_all_neighbours_give(tmp_path):
     assert runs[1].metrics == pytest.approx(runs[0].metrics, rel=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_the_defaults_beat_two_biases_on_ratings(tmp_path):
     ratings = generate(users=300, movies=150, count=12_000)
     run = fit(save_ratings(tmp_path, ratings, label_field="rating"), REGRESSION)

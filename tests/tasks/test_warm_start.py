@@ -6,6 +6,7 @@ import pytest
 
 from quietgnn.cli import main
 from quietgnn.errors import QuietGNNError
+from tests.support.marks import exhaustive
 from tests.support.ratings import LINKS, fit, generate, save_ratings
 from tests.support.tables import save
 
@@ -19,7 +20,7 @@ def grown():
     return table.assign(userId=1000 - table["userId"], timestamp=np.arange(len(table)))
 
 
-@pytest.mark.parametrize("split", ["random", "time"])
+@pytest.mark.parametrize("split", [exhaustive("random"), "time"])
 def test_old_edges_keep_their_set_and_old_nodes_their_rows(tmp_path, grown, split):
     job, old = ("task=regression", "train.fanout=[-1]"), grown[:1200]
     fields = {"label_field": "rating", "time_field": "timestamp"}

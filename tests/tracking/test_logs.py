@@ -51,6 +51,7 @@ def test_a_folder_without_logs_is_named(tmp_path):
         read_epochs(tmp_path)
 
 
+@pytest.mark.exhaustive
 def test_the_plot_shows_the_runs_numbers_from_the_logs_alone(runs, tmp_path):
     for number, job in enumerate(runs):
         shutil.copytree(

@@ -16,6 +16,7 @@ from quietgnn.training import checkpoint_files
 from quietgnn.training.checkpoints import Checkpoints
 from quietgnn.training.loop import Trainer
 from tests.support.graphs import TASKS
+from tests.support.marks import exhaustive
 
 CPU = torch.device("cpu")
 EACH_EPOCH = "train.checkpoint_every=1"
@@ -44,30 +45,32 @@ def _cut_short(peers, config, folder, steps, crash):
     ("options", "dataset", "size", "steps", "crash"),
     [
         ("cache=miss_penalty", "small", 2, 9, True),
-        ("cache=lookahead", "small", 2, 5, False),
-        ("parallel=partitioned cache=lookahead parallel.pushdown=true", "small", 3, 4, False),
-        (
+        exhaustive("cache=lookahead", "small", 2, 5, False),
+        exhaustive(
+            "parallel=partitioned cache=lookahead parallel.pushdown=true", "small", 3, 4, False
+        ),
+        exhaustive(
             "parallel=partitioned cache=lookahead parallel.pushdown=true cache.window=2",
             "small",
             3,
             7,
             True,
         ),
-        (
+        exhaustive(
             "parallel=partitioned cache=rapid parallel.pushdown=true cache.budget=5%",
             "small",
             3,
             4,
             False,
         ),
-        (
+        exhaustive(
             "optimizer=sgd scheduler=cosine train.clip_norm=0.5 model.norm=layer",
             "small",
             2,
             9,
             False,
         ),
-        (
+        exhaustive(
             "optimizer=adamw scheduler=plateau scheduler.patience=0 scheduler.threshold=9 "
             "train.epochs=4",
             "small",
@@ -75,16 +78,24 @@ def _cut_short(peers, config, folder, steps, crash):
             25,
             True,
         ),
-        ("parallel=coded", "small", 3, 4, False),
-        ("parallel=partitioned cache=lru parallel.pushdown=true wire=int4", "small", 3, 7, False),
-        ("wire.dense=powersgd train.sampler=labor train.sampler_period=4", "small", 2, 9, False),
-        ("parallel=bns parallel.rate=0.5 wire=int8 wire.dense=bfloat16", "directed", 3, 2, True),
-        (f"{TASKS['links']} cache=lookahead", "rated", 2, 17, False),
-        (f"{TASKS['edge amounts']} parallel=partitioned cache=rapid", "rated", 2, 17, False),
-        ("parallel=cagnet_1d", "directed", 3, 2, True),
-        ("parallel=cagnet_15d", "directed", 4, 1, False),
+        exhaustive("parallel=coded", "small", 3, 4, False),
+        exhaustive(
+            "parallel=partitioned cache=lru parallel.pushdown=true wire=int4", "small", 3, 7, False
+        ),
+        exhaustive(
+            "wire.dense=powersgd train.sampler=labor train.sampler_period=4", "small", 2, 9, False
+        ),
+        exhaustive(
+            "parallel=bns parallel.rate=0.5 wire=int8 wire.dense=bfloat16", "directed", 3, 2, True
+        ),
+        exhaustive(f"{TASKS['links']} cache=lookahead", "rated", 2, 17, False),
+        exhaustive(
+            f"{TASKS['edge amounts']} parallel=partitioned cache=rapid", "rated", 2, 17, False
+        ),
+        exhaustive("parallel=cagnet_1d", "directed", 3, 2, True),
+        exhaustive("parallel=cagnet_15d", "directed", 4, 1, False),
         ("parallel=cagnet_2d", "directed", 4, 2, True),
-        ("parallel=cagnet_3d", "directed", 8, 2, True),
+        exhaustive("parallel=cagnet_3d", "directed", 8, 2, True),
     ],
 )
 def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
@@ -104,6 +115,7 @@ def test_a_resumed_run_equals_the_uninterrupted_one_bit_for_bit(
     assert len({(run["folder"] / "predictions.csv").read_bytes() for run in (whole, resumed)}) == 1
 
 
+@pytest.mark.exhaustive
 def test_residuals_of_another_group_of_ranks_are_dropped(train, tmp_path):
     job, place = ["parallel=cagnet_15d", "wire=int8"], {"dataset": "directed", "folder": tmp_path}
     first = train(*job, "train.epochs=1", size=4, **place)
@@ -111,6 +123,7 @@ def test_residuals_of_another_group_of_ranks_are_dropped(train, tmp_path):
     assert resumed["losses"][:1] == first["losses"] and len(resumed["losses"]) == 3
 
 
+@pytest.mark.exhaustive
 def test_the_best_model_so_far_survives_and_the_log_has_each_epoch_once(train, tmp_path):
     whole = train("train.epochs=12", size=2, dataset="awkward")
     assert whole["best_epoch"] < 9
@@ -142,7 +155,7 @@ def _state(peers, config, root, save):
     return {**{key: x.clone().numpy() for key, x in dense.items()}, **rows}
 
 
-@pytest.mark.parametrize("other", ["cache=heta", "parallel=partitioned"])
+@pytest.mark.parametrize("other", [exhaustive("cache=heta"), "parallel=partitioned"])
 def test_dirty_rows_saved_on_two_ranks_load_equal_on_three(ranks, configure, tmp_path, other):
     def merged(size, save, *options):
         parts = ranks(size, _state, configure(*options, dataset="awkward"), tmp_path, save)
@@ -158,7 +171,10 @@ def finished(train):
     return train(EACH_EPOCH)
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "dense-0.safetensors", "rows-0-1-0.safetensors"])
+@pytest.mark.parametrize(
+    "name",
+    [exhaustive("manifest.json"), exhaustive("dense-0.safetensors"), "rows-0-1-0.safetensors"],
+)
 def test_a_damaged_checkpoint_is_named_and_the_one_before_used(
     train, finished, tmp_path, capsys, name
 ):
@@ -181,7 +197,7 @@ def test_with_none_intact_the_run_is_left_alone(train, finished, tmp_path):
     assert len(list(tmp_path.glob("checkpoints/*/manifest.json"))) == 2
 
 
-@pytest.mark.parametrize("where", ["write_rows", "write_manifest"])
+@pytest.mark.parametrize("where", ["write_rows", exhaustive("write_manifest")])
 def test_after_a_full_disk_the_previous_checkpoint_loads(train, finished, tmp_path, where):
     train("train.epochs=2", folder=tmp_path)
     full = OSError(errno.ENOSPC, "No space left on device")
@@ -194,8 +210,8 @@ def test_after_a_full_disk_the_previous_checkpoint_loads(train, finished, tmp_pa
     ("change", "named"),
     [
         ("model.hidden=32", "model.hidden is 64 in the checkpoint, but 32 now"),
-        ("dataset.scale=0.04", "'paper' nodes is 500 in the checkpoint, but 400 now"),
-        ("dataset.split=random", "dataset.split"),
+        exhaustive("dataset.scale=0.04", "'paper' nodes is 500 in the checkpoint, but 400 now"),
+        exhaustive("dataset.split=random", "dataset.split"),
     ],
 )
 def test_a_changed_model_or_dataset_is_refused_with_the_difference(train, finished, change, named):

@@ -14,6 +14,7 @@ import torch
 from quietgnn.comm.bus import Bus
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.run import run_job
+from tests.support.marks import exhaustive
 from tests.support.stand_in import StandIn, stand_in_device
 
 DEVICES = ["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -71,20 +72,22 @@ def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
 @pytest.mark.parametrize(
     ("options", "size"),
     [
-        ("model=rgcn", 1),
+        exhaustive("model=rgcn", 1),
         (f"model=rgcn {CACHED}", 2),
-        (f"model=gcn reduction.dtype=float16 {CACHED}", 1),
-        ("model=sage cache=heta cache.host_gb_per_second=6", 2),
-        (f"model=rgat reduction=meta reduction.dtype=int8 {CACHED}", 2),
-        ("model=hgt train.sampler=subgraph", 2),
-        ("cache=lookahead reduction.dtype=int8", 1),
-        ("parallel=partitioned parallel.pushdown=true cache=lookahead model=gcn", 2),
-        ("parallel=partitioned parallel.pushdown=true cache=rapid reduction.dtype=int8", 2),
-        ("parallel=coded cache=lookahead reduction.dtype=float16", 4),
+        exhaustive(f"model=gcn reduction.dtype=float16 {CACHED}", 1),
+        exhaustive("model=sage cache=heta cache.host_gb_per_second=6", 2),
+        exhaustive(f"model=rgat reduction=meta reduction.dtype=int8 {CACHED}", 2),
+        exhaustive("model=hgt train.sampler=subgraph", 2),
+        exhaustive("cache=lookahead reduction.dtype=int8", 1),
+        exhaustive("parallel=partitioned parallel.pushdown=true cache=lookahead model=gcn", 2),
+        exhaustive(
+            "parallel=partitioned parallel.pushdown=true cache=rapid reduction.dtype=int8", 2
+        ),
+        exhaustive("parallel=coded cache=lookahead reduction.dtype=float16", 4),
         ("parallel=cagnet_1d parallel.sparse=true reduction.dtype=int8", 2),
-        ("parallel=cagnet_15d", 4),
-        ("parallel=cagnet_2d parallel.order=published", 4),
-        ("parallel=cagnet_3d", 8),
+        exhaustive("parallel=cagnet_15d", 4),
+        exhaustive("parallel=cagnet_2d parallel.order=published", 4),
+        exhaustive("parallel=cagnet_3d", 8),
     ],
 )
 def test_a_device_learns_and_moves_what_the_cpu_does(train, device, options, size):
@@ -118,6 +121,7 @@ def _as_by_nccl(peers, config, folder, room):
         return run_job(config, folder, peers, stand_in_device()), seen
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("cache", "room"), [("lookahead", True), ("rapid", False)])
 def test_with_nccl_rows_go_between_devices_on_one_thread(
     train, ranks, configure, tmp_path, cache, room
@@ -141,6 +145,7 @@ def _sampled_from_pinned_edges(peers, config, folder):
         return _pinning_on_the_stand_in(peers, config, folder)
 
 
+@pytest.mark.exhaustive
 def test_a_device_samples_from_its_own_edges_or_pinned_ones(train, ranks, configure, tmp_path):
     options = "train.epochs=1", "train.evaluate=false", "train.fanout=[8,8]"
     pinned = ranks(1, _sampled_from_pinned_edges, configure(*options), tmp_path, device="stand-in")[
@@ -158,6 +163,7 @@ def _pinning_on_the_stand_in(peers, config, folder):
         return run_job(config, folder, peers, stand_in_device())
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "options", [CACHED, "cache=heta cache.host_gb_per_second=6", "parallel=coded cache=lookahead"]
 )
@@ -244,6 +250,7 @@ def test_a_fault_of_nccls_own_keeps_its_cause(ranks):
         assert "Duplicate GPU" in message and "Lost contact" not in message
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("device", DEVICES)
 def test_link_speeds_are_measured_on_a_device_only(train, device):
     host, there = (run["cache"] for run in on_both(train, device, "cache=miss_penalty", 2))

@@ -12,6 +12,7 @@ import pytest
 
 from quietgnn.errors import QuietGNNError
 from tests.support.graphs import TASKS
+from tests.support.marks import exhaustive
 from tests.support.partitioners import is_installed
 
 SAMPLED = ["data", "partitioned", "coded"]
@@ -251,6 +252,7 @@ def test_a_job_learns_what_it_would_with_the_lossless_options_off(train, case):
         assert found[0] == pytest.approx(outcome(train, by_other_means(case))[0], rel=tolerance)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 def test_prefetching_reads_no_slot_before_an_earlier_step_has_filled_it(train, dtype):
     job = (
@@ -267,13 +269,13 @@ def test_prefetching_reads_no_slot_before_an_earlier_step_has_filled_it(train, d
     ("options", "dataset"),
     [
         ("model=rgcn cache=miss_penalty reduction.dtype=float16", "awkward"),
-        ("model=rgat", "directed"),
-        ("model=hgt", "directed"),
-        (
+        exhaustive("model=rgat", "directed"),
+        exhaustive("model=hgt", "directed"),
+        exhaustive(
             "parallel=partitioned parallel.pushdown=true reduction.dtype=int8",
             "directed",
         ),
-        ("parallel=cagnet_2d", "directed"),
+        exhaustive("parallel=cagnet_2d", "directed"),
     ],
 )
 def test_a_job_on_tritons_kernels_learns_what_it_does_on_numbas(train, options, dataset):
@@ -283,6 +285,7 @@ def test_a_job_on_tritons_kernels_learns_what_it_does_on_numbas(train, options, 
     assert [set(run["kernels"]["cpu"].values()) for run in runs] == [{"numba"}, {"triton"}]
 
 
+@pytest.mark.exhaustive
 def test_a_pair_of_options_that_cannot_train_is_refused_with_what_to_type(train):
     keys = ("dataset", "parallel", "ranks", "model", "cache")
     cases = [dict(zip(keys, own, strict=True)) for own in product(*(AXES[key] for key in keys))]

@@ -12,6 +12,7 @@ GUESSING = math.log(8)
 """The loss of one who knows only that there are 8 classes."""
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("model", ["model=rgcn", "model=rgat"])
 def test_ours_and_pygs_arm_both_learn(configure, model):
     pytest.importorskip("torch_geometric")

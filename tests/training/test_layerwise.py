@@ -22,19 +22,20 @@ from quietgnn.models.base import Model
 from quietgnn.tasks import outputs
 from quietgnn.training import layerwise
 from tests.support.graphs import TASKS, cpu_runtime
+from tests.support.marks import exhaustive
 
 WHOLE = "train.inference=sampled", "train.eval_fanout=[-1]"
 SHORT = "train.epochs=1", "model.hidden=8"
 JOBS = [
     ("awkward", "model=rgcn train.fanout=[2,2,2]"),
-    ("awkward", "model=rgat parallel=coded cache=lookahead"),
+    exhaustive("awkward", "model=rgat parallel=coded cache=lookahead"),
     ("awkward", "model=hgt parallel=partitioned model.norm=layer"),
     ("awkward", "model=gcn parallel=partitioned parallel.pushdown=true reduction.dtype=int8"),
-    ("small", "model=sage cache=miss_penalty train.fanout=[3] train.sampler=labor"),
-    ("directed", "model=gcn model.norm=l2 train.sampler=subgraph"),
+    exhaustive("small", "model=sage cache=miss_penalty train.fanout=[3] train.sampler=labor"),
+    exhaustive("directed", "model=gcn model.norm=l2 train.sampler=subgraph"),
     *(("rated", f"{task} parallel=partitioned") for task in TASKS.values()),
     ("rated", f"{TASKS['links']} model=rgat"),
-    ("rated", f"{TASKS['edge amounts']} model=gcn"),
+    exhaustive("rated", f"{TASKS['edge amounts']} model=gcn"),
 ]
 
 
@@ -54,7 +55,7 @@ def _in_tiny_batches(peers, config, folder):
         return run_job(config, folder, peers, torch.device("cpu"))
 
 
-@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("size", [1, exhaustive(4)])
 @pytest.mark.parametrize(("dataset", "options"), JOBS)
 def test_it_equals_sampling_all_neighbours(
     ranks, configure, train, tmp_path, dataset, options, size
@@ -74,12 +75,12 @@ def test_it_equals_sampling_all_neighbours(
 @pytest.mark.parametrize(
     ("dataset", "options", "wanted"),
     [
-        ("awkward", "reduction=pca reduction.level=[2,2]", {"representations": True}),
-        ("awkward", "model=rgat", {"node_type": "user"}),
-        ("awkward", "train.fanout=[2]", {"node_type": "user"}),
+        exhaustive("awkward", "reduction=pca reduction.level=[2,2]", {"representations": True}),
+        exhaustive("awkward", "model=rgat", {"node_type": "user"}),
+        exhaustive("awkward", "train.fanout=[2]", {"node_type": "user"}),
         ("rated", TASKS["links"], {"top": 3, "representations": True}),
-        ("small", "task=link_prediction dataset.target=cites", {"node_type": "author"}),
-        ("directed", "parallel=cagnet_1d", {"representations": True}),
+        exhaustive("small", "task=link_prediction dataset.target=cites", {"node_type": "author"}),
+        exhaustive("directed", "parallel=cagnet_1d", {"representations": True}),
     ],
 )
 def test_predict_on_four_ranks_equals_one_with_all_neighbours(
@@ -111,7 +112,7 @@ def test_an_unrelated_node_changes_no_prediction(tmp_path):
     assert changes("layerwise") == 0 < changes("sampled")
 
 
-@pytest.mark.parametrize("writes", [False, True])
+@pytest.mark.parametrize("writes", [exhaustive(False), True])
 def test_each_needed_node_is_computed_once_and_no_other(train, awkward, monkeypatch, writes):
     computed, infer = [[], []], Model.infer
 
@@ -177,7 +178,9 @@ def test_it_is_the_default_unless_the_model_or_a_typed_fan_out_needs_sampling(co
         configure("model=pyg", "train.inference=layerwise")
 
 
-@pytest.mark.parametrize(("dataset", "options"), [("awkward", ""), ("rated", TASKS["links"])])
+@pytest.mark.parametrize(
+    ("dataset", "options"), [("awkward", ""), exhaustive("rated", TASKS["links"])]
+)
 def test_parquet_parts_hold_what_the_csv_does(train, monkeypatch, dataset, options):
     run, top = train(*options.split(), *SHORT, dataset=dataset)["folder"], 2 if options else None
     tables = (
@@ -195,6 +198,7 @@ def test_parquet_parts_hold_what_the_csv_does(train, monkeypatch, dataset, optio
         pd.testing.assert_frame_equal(found, wanted, atol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_the_command_starts_its_own_ranks(train, tmp_path):
     run = train(*SHORT, dataset="awkward")["folder"]
     assert main(["predict", str(run), "ranks=2", "--output", str(tmp_path)]) == 0

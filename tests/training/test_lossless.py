@@ -3,6 +3,7 @@
 import pytest
 
 from quietgnn.errors import QuietGNNError
+from tests.support.marks import exhaustive
 
 
 def outcome(run):
@@ -14,8 +15,8 @@ def host_bytes(run):
     return sum(sum(epoch["bytes"]["host"].values()) for epoch in run["epochs"][1:])
 
 
-@pytest.mark.parametrize("size", [1, 2, 3])
-@pytest.mark.parametrize("dataset", ["small", "awkward"])
+@pytest.mark.parametrize("size", [1, exhaustive(2), exhaustive(3)])
+@pytest.mark.parametrize("dataset", [exhaustive("small"), "awkward"])
 def test_cached_training_matches_uncached_at_any_budget(train, size, dataset):
     plain = train(size=size, dataset=dataset)
     moved = []
@@ -29,7 +30,9 @@ def test_cached_training_matches_uncached_at_any_budget(train, size, dataset):
     assert last["features"] == last["embeddings"] == last["optimizer"] == 0
 
 
-@pytest.mark.parametrize("model", ["rgcn", "sage", "gcn", "rgat", "hgt"])
+@pytest.mark.parametrize(
+    "model", ["rgcn", exhaustive("sage"), exhaustive("gcn"), exhaustive("rgat"), exhaustive("hgt")]
+)
 def test_three_ranks_match_one_at_three_times_the_batch(train, model):
     common = (f"model={model}", "train.evaluate=false")
     spread = train(*common, "train.batch_size=32", size=3)
@@ -39,7 +42,7 @@ def test_three_ranks_match_one_at_three_times_the_batch(train, model):
     assert spread["losses"] == pytest.approx(alone["losses"], rel=1e-3 if model == "rgat" else 1e-4)
 
 
-@pytest.mark.parametrize(("size", "batch"), [(2, 4), (3, 1), (3, 2)])
+@pytest.mark.parametrize(("size", "batch"), [exhaustive(2, 4), (3, 1), exhaustive(3, 2)])
 def test_nine_seeds_count_once_though_ranks_lack_seeds_types_and_relations(train, size, batch):
     spread = train(f"train.batch_size={batch}", size=size, dataset="awkward")
     alone = train(f"train.batch_size={size * batch}", dataset="awkward")
@@ -48,6 +51,7 @@ def test_nine_seeds_count_once_though_ranks_lack_seeds_types_and_relations(train
     assert {(e["seeds"], e["steps"]) for e in spread["epochs"]} == {(9, -(-9 // (size * batch)))}
 
 
+@pytest.mark.exhaustive
 def test_200_tiny_epochs_are_equal_at_any_prefetch_depth(train):
     common = (
         "train.epochs=200",
@@ -66,7 +70,7 @@ def test_seed_zero_is_a_seed(train):
     assert train("seed=0")["losses"] == train("seed=0")["losses"] != train("seed=1")["losses"]
 
 
-@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("size", [1, exhaustive(2)])
 def test_dgls_sampler_trains_and_composes_with_the_cache(dgl, train, size):
     plain = train("train.sampler=dgl", size=size)
     assert plain["losses"][-1] < plain["losses"][0] / 2

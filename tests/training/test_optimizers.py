@@ -11,6 +11,7 @@ from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.build import make_graph, make_runtime, make_trainer
 from tests.support.graphs import edge_lists
+from tests.support.marks import exhaustive
 
 JOB = "train.epochs=5", "model.dropout=0", "train.fanout=[-1,-1]", "train.weight_decay=0.1"
 SHARED = {"lr": 0.01, "weight_decay": 0.1}
@@ -62,8 +63,8 @@ def dense_losses(graph, model, optimizer, norm):
         ("adam", "l2", "data", 1),
         ("adamw", "layer", "partitioned", 2),
         ("sgd", "none", "data", 2),
-        ("adam", "layer", "cagnet_1d", 3),
-        ("sgd", "layer", "cagnet_15d", 4),
+        exhaustive("adam", "layer", "cagnet_1d", 3),
+        exhaustive("sgd", "layer", "cagnet_15d", 4),
     ],
 )
 def test_training_equals_a_plain_loop(train, configure, optimizer, norm, parallel, size):

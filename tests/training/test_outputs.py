@@ -7,6 +7,7 @@ import yaml
 
 from quietgnn.sampling.native import NativeSampler
 from quietgnn.sampling.schedule import Schedule
+from tests.support.marks import exhaustive
 
 
 def test_the_summary_has_the_documented_shape(train):
@@ -51,7 +52,7 @@ def test_predictions_use_the_users_ids_and_names_and_stay_text(train, awkward):
     assert run["test_accuracy"] == pytest.approx(np.mean(right))
 
 
-@pytest.mark.parametrize("cache", ["none", "miss_penalty"])
+@pytest.mark.parametrize("cache", [exhaustive("none"), "miss_penalty"])
 def test_results_come_from_the_best_validation_epoch(train, cache):
     # The labels are random, so validation accuracy wanders and peaks early.
     job = {"size": 2, "dataset": "awkward"}

@@ -5,6 +5,7 @@ import torch
 from benchmarks.kernel_bytes import compare
 from quietgnn.comm.peers import Message
 from quietgnn.wire.codecs import Codec, Quantized
+from tests.support.marks import exhaustive
 
 
 def round_trip(rows, bits):
@@ -80,7 +81,12 @@ def test_lossless_rows_keep_their_bits_and_are_never_larger(ranks):
 
 
 @pytest.mark.parametrize(
-    ("layout", "size"), [("cagnet_1d", 3), ("cagnet_2d", 4), ("cagnet_15d parallel.sparse=true", 4)]
+    ("layout", "size"),
+    [
+        ("cagnet_1d", 3),
+        exhaustive("cagnet_2d", 4),
+        exhaustive("cagnet_15d parallel.sparse=true", 4),
+    ],
 )
 def test_a_full_graph_job_learns_alike_from_fewer_bytes(train, layout, size):
     job = f"dataset=synthetic_social dataset.scale=0.001 parallel={layout} train.epochs=8".split()
@@ -92,6 +98,7 @@ def test_a_full_graph_job_learns_alike_from_fewer_bytes(train, layout, size):
     assert rounded["bytes"]["peer"] < 0.8 * plain["bytes"]["peer"]
 
 
+@pytest.mark.exhaustive
 def test_a_sharded_job_learns_alike_from_a_fifth_of_the_bytes(train):
     job = "parallel=partitioned", "parallel.pushdown=true", "train.predict=false"
     plain, rounded = (train(*job, f"wire={own}", size=3) for own in ("none", "int4"))
@@ -101,6 +108,7 @@ def test_a_sharded_job_learns_alike_from_a_fifth_of_the_bytes(train):
         assert 0 < ours < share * theirs
 
 
+@pytest.mark.exhaustive
 def test_the_kernel_carries_what_the_ledger_says(namespaces, work_dir):
     job = "ranks=2 parallel=partitioned wire=int8 train.epochs=4 dataset.scale=0.5 device=cpu"
     found = compare([*job.split(), "wandb.mode=disabled", f"work_dir={work_dir}"])

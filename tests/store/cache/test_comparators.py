@@ -83,6 +83,7 @@ def test_published_gains_are_the_artifacts_formulas(problem):
     assert Table(RowClass.OWNED_EMBEDDINGS, "topic") not in MissPenalty("published").choose(problem)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("size", "budget"), [(1, "5%"), (3, "25%")])
 def test_all_policies_are_lossless_predictable_and_no_better_than_the_cost_model(
     train, size, budget

@@ -112,6 +112,7 @@ def _bytes_really_held(peers, config):
     return held() - before, trainer.algorithm.details["cache"]["used_bytes"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("budget", [17, 4_000, 30_000])
 def test_what_each_rank_really_holds_is_within_the_budget(ranks, configure, budget):
     config = configure("cache=miss_penalty", f"cache.budget={budget}", dataset="awkward")
