@@ -22,6 +22,21 @@ _LAST_TENTH = 0.9
 Cuts = Sequence[Cut]
 
 
+def possible_kinds(edges: EdgeList) -> list[str]:
+    """List the kinds of split that these edges allow, the default first."""
+    needs = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
+    return [kind for kind, column in needs.items() if column is not None]
+
+
+def as_split(edges: EdgeList, kind: str) -> EdgeList:
+    """Return the edges without their times, unless that kind of split follows them."""
+    if edges.times is None or kind == "time":
+        return edges
+    if kind == "standard" and edges.sets is not None and _follows(edges.sets, edges.times):
+        return edges
+    return edges._replace(times=None)
+
+
 def divide(
     kind: str, edges: EdgeList, hashes: np.ndarray, counted: np.ndarray, earlier: Cuts | None
 ) -> tuple[np.ndarray, Cuts]:
@@ -139,7 +154,7 @@ def _starts(values: np.ndarray) -> tuple[float, float] | None:
     return float(distinct[min(validation, test - 1)]), float(distinct[test])
 
 
-def follows(sets: np.ndarray, times: np.ndarray) -> bool:
+def _follows(sets: np.ndarray, times: np.ndarray) -> bool:
     """Whether no edge of a set is later than any of the next."""
     spans = [(own.min(), own.max()) for n in range(3) if len(own := times[sets == n])]
     return bool((np.diff(np.ravel(spans)) >= 0).all())

@@ -146,26 +146,20 @@ class Holdout:
         if self.whole:
             timed = self.kind == "time" and edges.times is not None
             return (edges, "time", []) if timed else (edges._replace(times=None), "random", [])
-        needs = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
-        usable = [name for name, column in needs.items() if column is not None]
+        usable = edge_splits.possible_kinds(edges)
         if (kind := self.kind or usable[0]) not in usable:
             raise QuietGNNError(
                 f"{self.relation} cannot have dataset.split={kind}. Type {' or '.join(usable)}, "
                 "or give its table a split_field or a time_field in the meta.yaml."
             )
-        if edges.times is None or kind == "time":
-            return edges, kind, []
-        if (
-            kind == "standard"
-            and edges.sets is not None
-            and edge_splits.follows(edges.sets, edges.times)
-        ):
+        split_edges = edge_splits.as_split(edges, kind)
+        if split_edges.times is edges.times:
             return edges, kind, []
         warning = (
             f"The {kind} split does not follow the times of {self.relation}, so they are not used, "
             "and the model sees later edges. To forecast, type dataset.split=time."
         )
-        return edges._replace(times=None), kind, [warning]
+        return split_edges, kind, [warning]
 
     def _links(
         self,

@@ -26,19 +26,10 @@ def training_edges(
     hashes = edge_splits.pair_hashes(only_ids, relation, edges.pairs)
     labelled = np.zeros(len(hashes), bool)
     labelled[target.labelled()] = True
-    needs = {"standard": edges.sets, "time": edges.times, "random": edges.pairs}
-    usable = [name for name, column in needs.items() if column is not None]
+    usable = edge_splits.possible_kinds(edges)
     for candidate in [kind] if kind in usable else usable:
         with suppress(QuietGNNError):  # A job is told why, and may then type the next kind.
-            sets, _ = edge_splits.divide(
-                candidate, _as_split(edges, candidate), hashes, labelled, None
-            )
+            split_edges = edge_splits.as_split(edges, candidate)
+            sets, _ = edge_splits.divide(candidate, split_edges, hashes, labelled, None)
             return np.flatnonzero(sets == 0)
     return target.labelled()
-
-
-def _as_split(edges: EdgeList, kind: str) -> EdgeList:
-    """A standard split heeds the times only if it follows them."""
-    if kind != "standard" or edges.sets is None or edges.times is None:
-        return edges
-    return edges if edge_splits.follows(edges.sets, edges.times) else edges._replace(times=None)
