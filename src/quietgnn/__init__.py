@@ -7,7 +7,6 @@ Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from quietgnn import compat
 from quietgnn.errors import QuietGNNError
 
 if TYPE_CHECKING:
@@ -29,20 +28,16 @@ if TYPE_CHECKING:
         read_runs,
         train,
     )
-    from quietgnn.api import Table as Shelf
-    from quietgnn.compat import Offer
 
 __all__ = [
     "Batch",
     "Candidates",
     "Graph",
     "Loader",
-    "Offer",
     "Problem",
     "QuietGNNError",
     "RowClass",
     "Run",
-    "Shelf",
     "Table",
     "__version__",
     "fill",
@@ -60,5 +55,5 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     """Torch loads on first use, so that `quietgnn --help` answers at once."""
     if name in __all__:
-        return getattr(import_module("quietgnn.api"), name, None) or compat.old_name(name)
+        return getattr(import_module("quietgnn.api"), name)
     raise AttributeError(f"module 'quietgnn' has no attribute '{name}'")

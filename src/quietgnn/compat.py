@@ -1,19 +1,15 @@
-"""What keeps earlier releases' programs and stored data working. Old names live here alone."""
+"""Brings the configs that earlier releases stored, in runs and in logs, up to today's."""
 
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
-from importlib import import_module
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 _MOVED = {
     "quietgnn.cache": "quietgnn.store.cache",
     "quietgnn.parallel.fullgraph": "quietgnn.fullgraph",
     "quietgnn.parallel.minibatch": "quietgnn.parallel",
 }
-"""The packages that option files and saved configs name, and where they are now."""
+"""The packages that saved configs name, and where they are now."""
 
 
 _COMMON = object()
@@ -58,7 +54,19 @@ def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
     """A saved config, with the groups and keys that it may lack. Other defaults do what it did."""
     train = {"inference": "sampled", **tree.get("train", {})}
     model = {"learned_rows": "featureless", **tree.get("model", {})}
-    return {**_ADDED_SECTIONS, **tree, "train": train, "model": model}
+    moved = {
+        group: {**tree[group], "_target_": _current_path(tree[group].get("_target_"))}
+        for group in ("cache", "parallel")
+        if group in tree
+    }
+    return {**_ADDED_SECTIONS, **tree, **moved, "train": train, "model": model}
+
+
+def _current_path(path: str | None) -> str | None:
+    for old, new in _MOVED.items():
+        if path and path.startswith(f"{old}."):
+            return new + path.removeprefix(old)
+    return path
 
 
 RENAMED_ARMS = {(study, "MeCache"): "PCA + fixed cache" for study in ("frontier", "frontier_link")}
@@ -108,59 +116,3 @@ def released_path(path: str | None) -> str | None:
         if path and inside != path and not path.startswith(tuple(_MOVED)):
             return f"{old}.{inside}"
     return path
-
-
-class Offer(NamedTuple):
-    """Now `Candidates`."""
-
-    shelf: Any
-    ids: Any
-    priority: Any
-
-
-class ProblemAliases:
-    def shelves(self: Any) -> Any:
-        return self.tables()
-
-
-class GraphAliases:
-    @property
-    def task(self: Any) -> Any:
-        return self.target
-
-
-class WriterAliases:
-    def set_task(self: Any, *arguments: Any, **options: Any) -> None:
-        self.set_target(*arguments, **options)
-
-
-def old_name(name: str) -> Any:
-    """A class that has been renamed."""
-    if name == "Shelf":
-        return import_module("quietgnn.store.cache.policy").Table
-    if name == "Offer":
-        return Offer
-    raise AttributeError(f"there is no attribute '{name}'")
-
-
-class MovedModules:
-    """An import hook that serves a moved module under its old name too."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        for old, new in _MOVED.items():
-            if name == old or name.startswith(f"{old}."):
-                moved = import_module(new + name.removeprefix(old))
-                return ModuleSpec(name, self, loader_state=moved, is_package=name == old)  # type: ignore[arg-type]
-        return None
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        moved = module.__spec__ and module.__spec__.loader_state
-        module.__dict__["__getattr__"] = lambda name: getattr(moved, name, None) or old_name(name)
-
-
-sys.meta_path.append(MovedModules())

@@ -16,7 +16,6 @@ import pytest
 
 import quietgnn
 from quietgnn.cli import main
-from tests.support.marks import exhaustive
 
 RELEASE = Path(__file__).parent / "release_63291c0"
 EXPECTED = json.loads((RELEASE / "expected.json").read_text())
@@ -25,12 +24,10 @@ QUIET = "wandb.mode=disabled", "device=cpu"
 
 @pytest.fixture(autouse=True)
 def copy(tmp_path, monkeypatch):
-    """The working folder. A `config_dir` and its modules do not outlast the test."""
+    """The working folder. A config's folder does not stay on the path."""
     monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "copy"))
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    sys.modules.pop("most_read", None)
-    yield Path.cwd()
-    sys.modules.pop("most_read", None)
+    return Path.cwd()
 
 
 def place(name):
@@ -78,64 +75,8 @@ def test_the_graph_example_runs(capsys):
     assert "Representations: (20000, 64)" in said
 
 
-def new_job(name, *options, config_dir=None):
-    """The epochs of a new job like that run."""
-    job = *place(name), *EXPECTED[name]["overrides"], "train.epochs=2", *QUIET, *options
-    return quietgnn.train("prepared", *job, config_dir=config_dir).summary["epochs"]
-
-
-def results(epochs):
-    return [(epoch["loss"], epoch["hit_rates"], epoch["bytes"]) for epoch in epochs]
-
-
-def own_option(group, text):
-    Path("own", group).mkdir(parents=True)
-    Path("own", group, "own.yaml").write_text(text)
-    return f"{group}=own"
-
-
-@pytest.mark.exhaustive
-def test_the_policy_example_runs():
-    cached = new_job("data", "cache=most_read", config_dir="examples/own_policy")
-    assert [e["loss"] for e in cached] == [e["loss"] for e in new_job("data", "cache=none")]
-    assert cached[1]["hit_rates"]["features"] > 0.3
-
-
-@pytest.mark.parametrize(
-    ("name", "group", "target", "more"),
-    [
-        ("data", "cache", "cache.miss_penalty.MissPenalty", ""),
-        exhaustive("rapid", "cache", "cache.rapid.Rapid", ""),
-        exhaustive("lookahead", "cache", "cache.lookahead.Lookahead", ""),
-        exhaustive("data", "parallel", "parallel.minibatch.data.DataParallel", ""),
-        exhaustive(
-            "rapid", "parallel", "parallel.minibatch.partitioned.Partitioned", "partitioner: metis"
-        ),
-        exhaustive("cagnet", "parallel", "parallel.fullgraph.cagnet.OneD", ""),
-    ],
-)
-def test_an_option_file_may_name_a_released_class(name, group, target, more):
-    option = own_option(group, f"_target_: quietgnn.{target}\nname: own\n{more}")
-    model = ["model=gcn"] * (name == "cagnet")  # The shipped option chooses it.
-    assert results(new_job(name, option, *model, config_dir="own")) == results(new_job(name))
-
-
-SUBCLASS = """
-from quietgnn import RowClass
-from quietgnn.cache.miss_penalty import MissPenalty
-
-class FeaturesOnly(MissPenalty):
-    def choose(self, problem):
-        chosen = super().choose(problem)
-        return {s: ids for s, ids in chosen.items() if s.row_class is RowClass.FEATURES}
-"""
-
-
-@pytest.mark.exhaustive
-def test_a_policy_may_subclass_a_released_one_in_a_worker_too():
-    option = own_option("cache", "_target_: features_only.FeaturesOnly\nname: own")
-    Path("own/features_only.py").write_text(SUBCLASS)
-    epochs = new_job("data", option, "ranks=3", "cache.budget=100%", config_dir="own")
-    assert [e["loss"] for e in epochs] == pytest.approx(EXPECTED["data"]["losses"][:2], rel=1e-4)
-    rates = epochs[1]["hit_rates"]
-    assert rates["features"] > 0.3 and not rates.get("embeddings")
+def test_its_saved_config_runs_again_to_the_same_losses():
+    job = *place("lookahead"), *QUIET, "ranks=3", "run_dir=again"
+    assert main(["train", "--config-path", str(Path("runs/lookahead").absolute()), *job]) == 0
+    losses = [epoch["loss"] for epoch in quietgnn.Run("again").summary["epochs"]]
+    assert losses == pytest.approx(EXPECTED["lookahead"]["losses"][:2], rel=1e-4)

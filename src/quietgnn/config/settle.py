@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from quietgnn.compat import IGNORED_KEYS, SHARED_KEYS
+from quietgnn.compat import IGNORED_KEYS, SHARED_KEYS, upgraded
 from quietgnn.config.checks import check_config
 from quietgnn.config.components import parameters, target
 from quietgnn.config.keys import COMPONENTS, converted, from_tree, shown, to_tree
@@ -25,7 +26,10 @@ def settle(
 ) -> tuple[Config, list[str]]:
     """Also returns the keys that were dropped, as the options chosen do not take them."""
     keys = OmegaConf.masked_copy(tree, [str(key) for key in tree if key != "hydra"])
-    config = from_tree(Config, OmegaConf.to_container(keys, resolve=True, throw_on_missing=True))
+    values: Any = OmegaConf.to_container(keys, resolve=True, throw_on_missing=True)
+    if "dataset" not in tree.hydra.runtime.choices:  # It is a saved run's, by --config-path.
+        values = upgraded(values)
+    config = from_tree(Config, values)
     added = [f"{s}.{key}" for s in ("train", "wandb", "tag") for key in getattr(config, s).own]
     for key in (*config.own, *added):  # Those that only look like ours would do nothing.
         familiar = get_close_matches(key.split(".")[-1], _LAST_WORDS, 1, 0.8)

@@ -27,7 +27,6 @@ from quietgnn.graph.graph import Adjacency, EdgeList, Graph, Relation, Split, Ta
 from quietgnn.graph.sparse import PARTS, FeatureRows, SparseRows
 
 FORMAT = 4
-"""The newest. A graph is written in the lowest that can hold it."""
 EDGE_COLUMNS = ("pairs", "sets", "times", "features")
 _CHUNK_ELEMENTS = 1 << 22
 
@@ -96,7 +95,7 @@ def copy_without_features(folder: Path, goal: Path) -> None:
                 shutil.copyfile(path, draft / path.name)
         features = open_graph(folder).features
         absent = {t: {"shape": x.shape, "dtype": x.dtype.name} for t, x in features.items()}
-        return read_manifest(folder, FORMAT) | {"format": 4, "absent": absent, "in_place": {}}
+        return read_manifest(folder, FORMAT) | {"format": FORMAT, "absent": absent, "in_place": {}}
 
     build_once(goal, FORMAT, build)
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from quietgnn.compat import GraphAliases
 from quietgnn.graph.sparse import FeatureRows
 
 UNLABELLED = -1
@@ -163,7 +162,7 @@ class Decoding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Graph(GraphAliases):
+class Graph:
     key: str
     """Names the prepared graph, before any split or reduction, for whatever is derived from it."""
     num_nodes: Mapping[str, int]

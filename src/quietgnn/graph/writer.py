@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from quietgnn.compat import WriterAliases
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph import artifacts
 from quietgnn.graph.artifacts import (
@@ -30,7 +29,7 @@ from quietgnn.kernels.ids import id_dtype
 from quietgnn.tracking.console import Console
 
 
-class GraphWriter(WriterAliases):
+class GraphWriter:
     """Add nodes before their relations. Arrays may be maps of files larger than memory."""
 
     def __init__(self, folder: Path, console: Console | None = None) -> None:
@@ -247,9 +246,7 @@ class GraphWriter(WriterAliases):
     def finish(self) -> Manifest:
         for path in self._folder.glob("scratch_*"):
             path.unlink()
-        newest = self._edge_data or self._edge_lists or self._target.get("refusal")
         return {
-            "format": 4 if self._absent else 3 if newest else 2 if self._sparse else 1,
             "nodes": self.counts,
             "features": self._featured,
             "in_place": self._in_place,

@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from quietgnn.compat import ProblemAliases
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.kernels.adam import state_width
@@ -65,7 +64,7 @@ class LinkSpeeds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem(ProblemAliases):
+class Problem:
     graph: Graph
     layout: EmbeddingLayout
     ranks: int
@@ -95,9 +94,9 @@ class Problem(ProblemAliases):
         width = self.layout.width
         return 4 * (state_width(width) if table.row_class is RowClass.OPTIMIZER else width)
 
-    def slot_bytes(self, shelf: Table) -> int:
+    def slot_bytes(self, table: Table) -> int:
         """What one row takes from the budget of each rank that holds it."""
-        return self.row_bytes(shelf) + index_bytes_per_row(self.graph.num_nodes[shelf.node_type])
+        return self.row_bytes(table) + index_bytes_per_row(self.graph.num_nodes[table.node_type])
 
     def bytes_by_rank(self, contents: Contents) -> np.ndarray:
         used = np.zeros(self.ranks, np.int64)
