@@ -206,8 +206,8 @@ def test_what_it_cannot_serve_is_refused_with_the_reason(arguments, options, adv
 
 def test_a_misuse_is_named_and_changes_nothing(arguments):
     loader = quietgnn.Loader(*arguments("train.sampler=native"))
-    state, earlier, batch = loader.state_dict(), loader.batches(), next(loader.batches("test"))
-    later = loader.batches("train", 1)
+    state, batch = loader.state_dict(), next(loader.batches("test"))
+    earlier, later = iter(loader.batches()), iter(loader.batches("train", 1))
     narrow = {key: x[:, :3] if x.ndim == 2 else x for key, x in state.items()}
     for misuse, cause in [
         (lambda: loader.batches("val"), "validation"),

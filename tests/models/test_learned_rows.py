@@ -13,6 +13,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.gcn import GCN
 from quietgnn.models.hgt import HGT
+from quietgnn.models.inputs import LEARNED_SHARE
 from quietgnn.models.rgat import RGAT
 from quietgnn.models.rgcn import RGCN
 from quietgnn.sampling.native import NativeSampler
@@ -38,12 +39,26 @@ def test_a_layer_reads_the_sum_of_the_mapped_features_and_the_learned_row(awkwar
 
     maps = dict(zip(model.mapped_types, model.maps, strict=True))
     mapped = {name: maps[name](rows) if name in maps else rows for name, rows in inputs.items()}
-    mapped["item"] = mapped["item"] + mapped.pop(key)
+    mapped["item"] = mapped["item"] + LEARNED_SHARE * mapped.pop(key)
     model.mapped_types, model.maps = [], torch.nn.ModuleList()
     expected = model(blocks, {name: Rows.tracking(rows) for name, rows in mapped.items()}, 0)
     assert_close(ours, expected, rtol=1e-4, atol=1e-4)
     gradients = [torch.autograd.grad(out.square().sum(), inputs[key]) for out in (ours, expected)]
     assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [RGCN, RGAT])
+def test_a_lone_type_with_wide_features_reads_them_beside_its_row(social, shape, kind):
+    both, (name,) = replace(social, also_learned=tuple(social.features)), social.features
+    model, blocks = kind(both, shape).eval(), NativeSampler(both).sample(np.arange(12), [2, 3], 0)
+    count, width = len(blocks[0].sources[name]), social.features[name].shape[1]
+    features, learned = torch.randn(count, width), torch.randn(count, shape.embedding_dim)
+    blocks = for_model(model, both, blocks)
+    ours = model(blocks, {name: Rows.of(features), both.learned_key(name): Rows.of(learned)}, 0)
+    joined = torch.cat([features, LEARNED_SHARE * learned], 1)
+    plain = kind(replace(social, features={name: joined.numpy()}), shape).eval()
+    plain.load_state_dict(model.state_dict())
+    assert_close(ours, plain(blocks, {name: Rows.of(joined)}, 0), rtol=1e-4, atol=1e-4)
 
 
 def test_useless_columns_leave_a_recommender_as_good_as_it_was(workshop):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 from quietgnn.cli import main
 from quietgnn.errors import QuietGNNError
@@ -62,16 +62,17 @@ def test_the_roc_auc_of_several_weighted_classes_is_that_of_their_probabilities(
 
 
 @pytest.mark.parametrize("shares", [[0.85, 0.15], [0.7, 0.2, 0.1]])
-def test_a_ranking_picks_the_epoch_where_accuracy_is_the_majoritys(workshop, shares):
+def test_the_log_loss_picks_the_epoch_where_accuracy_is_the_majoritys(workshop, shares):
     rng = np.random.default_rng(0)
     labels = rng.choice(len(shares), NODES, p=shares)
     features = rng.normal(size=(NODES, 8)) + 0.15 * labels[:, None]
     run = workshop.train(graph_of(workshop, labels, features), "train.epochs=5")
     assert run.probabilities().iloc[:, 2:].mean().tolist() == pytest.approx(shares, abs=0.1)
     summary = run.summary
-    areas = [epoch["val_pr_auc"] for epoch in summary["epochs"]]
-    assert len(set(areas)) == 5 and summary["best_epoch"] == np.argmax(areas)
-    assert summary["metric"] == "pr_auc"
+    losses = [epoch["val_log_loss"] for epoch in summary["epochs"]]
+    assert len(set(losses)) == 5 and summary["best_epoch"] == np.argmin(losses)
+    test = run.probabilities().query("split == 'test'").iloc[:, 2:]
+    assert summary["test_log_loss"] == pytest.approx(log_loss(labels[test.index], test), rel=1e-4)
 
 
 def test_balanced_weights_are_not_advised_twice_and_cannot_change_on_resuming(workshop, capsys):

@@ -1,6 +1,5 @@
 """Layer-wise inference, against the same model on sampled batches with all neighbours."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +13,6 @@ from quietgnn import spill
 from quietgnn.cli import main
 from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Split
 from quietgnn.job.build import make_graph, make_setup
 from quietgnn.job.predict import predict
 from quietgnn.job.run import run_job
@@ -147,15 +145,10 @@ def test_many_node_types_share_their_batches(tmp_path, monkeypatch):
     assert depths in ([0, 1, 1], [0, 1, 0, 1])  # For validation, and for the test.
 
 
-def test_an_edge_in_no_held_out_set_takes_the_cutoff_of_its_period(configure, work_dir):
+def test_a_held_out_edge_takes_its_sets_cutoff_and_a_trained_one_validations(configure, work_dir):
     config = configure(*TASKS["edge amounts"].split(), dataset="rated")
     graph = make_graph(config, runtime := cpu_runtime(Peers(), work_dir))
-    times, (trained, validated, tested) = graph.target.edges.times, graph.split
-    last = (
-        times[tested].max() - 5
-    )  # The latest test edges lose their labels, and so do some others.
-    split = Split(trained, validated[::2], tested[times[tested] <= last])
-    graph = replace(graph, target=replace(graph.target, split=split))
+    times, (_, validated, tested) = graph.target.edges.times, graph.split
     cutoffs = np.full(len(times), np.nan)
 
     def answers(seeds, seeding):
@@ -163,11 +156,9 @@ def test_an_edge_in_no_held_out_set_takes_the_cutoff_of_its_period(configure, wo
         return iter(())
 
     task = make_setup(config, graph, 1, runtime).task
-    list(task._all_answers(SimpleNamespace(layerwise=True, answers=answers)))
-    starts = times[validated].min(), times[tested].min(), times[times > last].min()
-    assert np.array_equal(
-        cutoffs, np.select([times < starts[1], times <= last], starts[:2], starts[2])
-    )
+    list(task._all_answers(SimpleNamespace(answers=answers)))
+    starts = times[validated].min(), times[tested].min()
+    assert np.array_equal(cutoffs, np.where(times < starts[1], *starts))
 
 
 def test_it_is_the_default_unless_the_model_or_a_typed_fan_out_needs_sampling(configure):

@@ -1,7 +1,8 @@
 """`quietgnn.Loader`: batches for a model and a training loop of the user's own."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakSet, finalize
@@ -56,7 +57,8 @@ class Epochs:
     """
 
     def __init__(self, loader: "Loader", split: str, epoch: int, length: int) -> None:
-        self._loader, self._split, self._epoch, self._length = loader, split, epoch, length
+        self._loader, self._split, self._length = loader, split, length
+        self._epochs = count(epoch)
         self._begun: Pass | None = None
 
     def __len__(self) -> int:
@@ -66,7 +68,7 @@ class Epochs:
         begun, self._begun = self._begun, None
         if begun is not None:
             return begun
-        return self._loader._start_pass(self._split, self._take_epoch, self._length)
+        return self._loader._start_pass(self._split, self._epochs, self._length)
 
     def __next__(self) -> Batch:
         """Take one batch. The next loop over these batches goes on from there."""
@@ -76,10 +78,6 @@ class Epochs:
         except StopIteration:
             self._begun = None
             raise
-
-    def _take_epoch(self) -> int:
-        self._epoch += 1
-        return self._epoch - 1
 
 
 class Loader:
@@ -166,14 +164,14 @@ class Loader:
         task = self._setup.task
         return task.seeds(_SPLITS[split]), task.seeding(_SPLITS[split])
 
-    def _start_pass(self, split: str, take_epoch: Callable[[], int], length: int) -> Pass:
+    def _start_pass(self, split: str, epochs: Iterator[int], length: int) -> Pass:
         """Return an iterator that does nothing until its first batch is asked for."""
         self._require_open()
 
         def generate() -> Generator[Batch]:
             source: AbstractContextManager[Batches]
             if split == "train":
-                source = self._loader.training(take_epoch())
+                source = self._loader.training(next(epochs))
             else:
                 source = self._loader.evaluation(*self._seeds(split))
             # A break is no failure: all ranks finish what they have begun together.

@@ -220,7 +220,7 @@ def _finish(config: Config, graph: Graph, trainer: Trainer, metric: str, folder:
     task, progress = trainer.task, trainer.progress
     evaluator = make_evaluator(config, graph, trainer.evaluator)
     best = progress.epochs[progress.best_epoch or 0]
-    validated = {name: best[f"val_{name}"] for name in task.metrics}
+    validated = {name: best.get(f"val_{name}") for name in task.metrics}
     if evaluator.layerwise:
         validated = evaluator.scores("validation", metric)
     tested, compared = evaluator.scores("test", metric), {}

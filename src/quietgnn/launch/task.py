@@ -89,7 +89,10 @@ class Task:
         if runner.world.rank:
             return None
         summary = json.loads((folder / "summary.json").read_text())
-        return summary[f"val_{summary['metric']}"]
+        value = summary[f"val_{summary['metric']}"]
+        # A search is told to maximise before the data is read, and so before auto has chosen.
+        negated = summary["metric"] == "log_loss" and job.config.train.metric == "auto"
+        return -value if negated and value else value
 
     def overrides(self) -> list[list[str]]:
         """Each job's, for our sweeper."""

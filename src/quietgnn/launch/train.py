@@ -88,7 +88,9 @@ def _compose(flags: Namespace, source: Source) -> tuple[list[Job], bool]:
             raise QuietGNNError("A search follows the validation metric. Type train.evaluate=true.")
         direction = "hydra.sweeper.direction"
         if "direction" in hydra.sweeper and direction not in map(key_of, flags.overrides):
-            lower = ERRORS.keys() >= target(jobs[0].config.task).metrics.keys()
+            config = jobs[0].config
+            first = next(iter(target(config.task).metrics))
+            lower = (first if config.train.metric == "auto" else config.train.metric) in ERRORS
             flags.overrides.append(f"{direction}={'minimize' if lower else 'maximize'}")
         return jobs, not composer.is_grid
 

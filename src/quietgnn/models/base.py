@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -98,11 +99,17 @@ def _table_widths(graph: Graph, types: Sequence[str], embedding_dim: int) -> dic
     return widths
 
 
+def _side_by_side(widths: Mapping[str, int]) -> dict[str, slice]:
+    ends = list(accumulate(widths.values(), initial=0))
+    return dict(zip(widths, map(slice, ends, ends[1:]), strict=True))
+
+
 class Model(Network):
     """A stack of our own layers. It holds parameters only for what can reach the predicted types.
 
-    With several tables of input rows, each type's features have an affine map to `hidden`, and so
-    have learned rows of another width. With one table, the first layer reads it as it is.
+    With several node types, each type's features have an affine map to `hidden`, and so have
+    learned rows of another width. With one type, the first layer reads the rows as they are, but
+    for features that have a learned row beside them, and that the map would not narrow.
     Where edges are predicted, a node's output is the sum of all its layers', before their ReLU.
     """
 
@@ -117,7 +124,9 @@ class Model(Network):
         self.seed_types, self.sums_layers = graph.target.seed_types, bool(graph.target.edges)
         hops, classes = graph.hops(shape.layers), shape.outputs
         widths = _table_widths(graph, hops[0].sources, shape.embedding_dim)
-        mapping = len(widths) > 1 or self.needs_hidden_inputs
+        predicted = graph.target.node_type
+        narrow = predicted in graph.also_learned and widths[predicted] <= shape.hidden
+        mapping = len(hops[0].sources) > 1 or narrow or self.needs_hidden_inputs
         self.mapped_types = [
             name
             for name, width in widths.items()
@@ -128,7 +137,8 @@ class Model(Network):
             if name in graph.also_learned:  # Its features count only as far as training finds.
                 for parameter in affine.parameters():
                     nn.init.zeros_(parameter)
-        first = shape.hidden if mapping else widths[graph.target.node_type]
+        self._columns = {} if mapping or len(widths) == 1 else _side_by_side(widths)
+        first = shape.hidden if mapping else sum(widths.values())
         last = classes if self.linear else shape.hidden
         sizes = [first, *[shape.hidden] * (shape.layers - 1), last]
         self.layers = nn.ModuleList(map(self.make_layer, hops, sizes, sizes[1:]))
@@ -172,6 +182,7 @@ class Model(Network):
             dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
             dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
             sums,
+            self._columns,
         )
 
     def outputs(

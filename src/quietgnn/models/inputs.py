@@ -10,6 +10,9 @@ from quietgnn.graph.graph import beside_features
 from quietgnn.kernels.project import Projection, project
 from quietgnn.kernels.rows import Rows
 
+LEARNED_SHARE = 0.3
+"""The factor on a learned row beside features. Lower favours rich features, and higher the row."""
+
 
 class Product(NamedTuple):
     """The rows `picks` of one type, times each of `matrices`."""
@@ -24,7 +27,7 @@ class Inputs:
     """A layer's input rows, some with a decoding and an affine map still to come.
 
     A layer folds both into its own weights, so mapped rows are never materialised. A type with
-    features and a learned row has two tables, and its input is the sum of both, once mapped.
+    features and a learned row has two tables, and its input has both: added or side by side.
     """
 
     rows: Mapping[str, Rows]
@@ -33,6 +36,8 @@ class Inputs:
     """The scale and the offset of int8 rows, [2, width]."""
     sums: list[Tensor] | None = None
     """A linear layer's sums of these rows, where they were taken ahead of the step."""
+    columns: Mapping[str, slice] = field(default_factory=dict)
+    """For tables that lie side by side in the input, unmapped: the columns that each one fills."""
 
     def tables(self, node_type: str) -> list[str]:
         """Return the keys of the rows that make up a type's input."""
@@ -42,6 +47,10 @@ class Inputs:
     def fold(self, table: str, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the matrix and shift that take a stored row to (mapped row) @ `matrix`."""
         shift = None
+        if table in self.columns:
+            matrix = matrix[self.columns[table]]
+        if table.endswith(beside_features("")):
+            matrix = LEARNED_SHARE * matrix
         if table in self.maps:
             affine = self.maps[table]
             matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix

@@ -72,7 +72,7 @@ class Classification(Task):
         return np.arange(len(self.counts))
 
     def attach(self, model: Network) -> None:
-        """Start uneven classes at their rates, as a ranking may pick an early epoch."""
+        """Start uneven classes at their rates, as an early epoch may turn out the best."""
         super().attach(model)
         if self.majority < UNEVEN:
             return
@@ -87,9 +87,9 @@ class Classification(Task):
         if self.majority < UNEVEN:
             return "accuracy" if choice == "auto" else choice
         if choice == "auto":
-            # Unless the loss is weighted, many epochs never predict a rare class, and tie in F1.
-            ranks = self.width == 2 or (self.weights is None and self.width <= _FEW_CLASSES)
-            choice = "pr_auc" if ranks else "macro_f1"
+            choice = "pr_auc" if self.width == 2 else "macro_f1"
+            if self.majority < LOPSIDED:
+                choice = "log_loss"
         weighting = "not weighted" if self.weights is None else "weighted"
         self._runtime.console.say(
             f"One class has {self.majority:.1%} of the training "
@@ -99,12 +99,15 @@ class Classification(Task):
         return choice
 
     def loss_sum(self, outputs: Tensor, seeds: np.ndarray) -> Tensor:
-        """A multi-label node's loss is its mean over the classes."""
+        return self._cross_entropy(outputs, seeds, self._weights)
+
+    def _cross_entropy(self, outputs: Tensor, seeds: np.ndarray, weights: Tensor | None) -> Tensor:
+        """Return the sum over the seeds. A multi-label node's loss is its mean over the classes."""
         labels = self.labels(seeds)
         if not self.target.multi_label:
-            return functional.cross_entropy(outputs, labels, self._weights, reduction="sum")
+            return functional.cross_entropy(outputs, labels, weights, reduction="sum")
         total = functional.binary_cross_entropy_with_logits(
-            outputs, labels, reduction="sum", pos_weight=self._weights
+            outputs, labels, reduction="sum", pos_weight=weights
         )
         return total / self.width
 
@@ -115,11 +118,12 @@ class Classification(Task):
     def _scores(self, answers: Answers, metric: str) -> Scores:
         peers, scores = self._runtime.peers, dict.fromkeys(METRICS)
         ranking = metric in RANKING_METRICS or self.width <= _FEW_CLASSES
-        tallies, ranked = np.zeros((3, self.width), np.int64), []
+        tallies, ranked, losses = np.zeros((3, self.width), np.int64), [], np.zeros(2)
         for seeds, logits in answers:
             labels = self.target.labels[seeds]
             decisions = self._bus.to_host(self._decide(logits), "control")
             tallies += tally(decisions.numpy(), labels, self.width)
+            losses += self._log_loss_sum(logits, seeds), len(labels)
             if ranking:
                 truths = labels if labels.ndim == 2 else labels[:, None] == self.ranked_classes
                 ranked.append(
@@ -127,11 +131,20 @@ class Classification(Task):
                 )
         if ranking and len(whole := peers.gather(torch.cat(ranked), "control").numpy()):
             scores |= ranking_scores(whole[:, 0], whole[:, 1] > 0)
-        shared = peers.share([tallies.tolist(), scores])
-        return shared[0][1] | decision_scores(np.sum([own for own, _ in shared], axis=0))
+        shared = peers.share([tallies.tolist(), losses.tolist(), scores])
+        all_tallies, all_losses, all_scores = zip(*shared, strict=True)
+        loss_sum, count = np.sum(all_losses, axis=0)
+        decided = decision_scores(np.sum(all_tallies, axis=0))
+        return all_scores[0] | decided | {"log_loss": float(loss_sum / count)}
+
+    def _log_loss_sum(self, logits: Tensor, seeds: np.ndarray) -> float:
+        """Return the unweighted loss of the true probabilities."""
+        total = self._cross_entropy(self._unweighted(logits), seeds, None)
+        return float(self._bus.to_host(total, "control"))
 
     def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
-        key, seeds = "accuracy" if scores[metric] is None else metric, self.seeds(split)
+        key = "roc_auc" if metric == "log_loss" else metric
+        key, seeds = "accuracy" if scores[key] is None else key, self.seeds(split)
         if scores[key] is None:
             return {}
         if self.target.multi_label:

@@ -9,18 +9,20 @@ METRICS = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC-AUC",
     "pr_auc": "PR-AUC",
+    "log_loss": "log loss",
 }
 """By key, the name that people read."""
 RANKING_METRICS = ("roc_auc", "pr_auc")
-ERRORS = {"rmse": "RMSE", "mae": "MAE"}
-"""Those that are better when lower, and are in the labels' unit. The others are shares."""
+AMOUNT_METRICS = {"rmse": "RMSE", "mae": "MAE"}
+ERRORS = *AMOUNT_METRICS, "log_loss"
+"""The metrics that are better when lower. The others are shares."""
 LINK_METRICS = {"mrr": "MRR", "recall_at_20": "recall at 20", "roc_auc": "ROC-AUC"}
-NAMES = METRICS | ERRORS | LINK_METRICS
+NAMES = METRICS | AMOUNT_METRICS | LINK_METRICS
 
 LOPSIDED = 0.9
 """From this share of one class on, `train.class_weights=auto` balances the loss."""
 UNEVEN = 2 / 3
-"""From this share on, many epochs have the majority's accuracy, so `train.metric=auto` ranks."""
+"""From this share on, many epochs have the majority's accuracy, so it does not pick the epoch."""
 
 Scores = dict[str, float | None]
 
@@ -81,6 +83,7 @@ def fitted_points(metric: str, outputs: np.ndarray, truths: np.ndarray) -> float
             (errors.mean() if metric == "mae" else (errors**2).mean() ** 0.5) + 1e-12
         )
     marks, single = truths > 0, (truths.sum(1) == 1).all()
+    metric = "roc_auc" if metric == "log_loss" else metric  # Least squares gives no probabilities.
     if metric in RANKING_METRICS or (metric == "auto" and single and marks.mean(0).max() >= UNEVEN):
         return 100 * (ranking_scores(outputs, marks).get(metric.replace("auto", "roc_auc")) or 0)
     # Least squares is timid about a rare label, so each is given as often as it occurs.

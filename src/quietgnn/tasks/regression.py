@@ -13,13 +13,13 @@ from quietgnn.bounds import NOT_NEGATIVE
 from quietgnn.graph.graph import Graph
 from quietgnn.runtime import Runtime
 from quietgnn.tasks.base import Predictor, Task
-from quietgnn.tasks.metrics import ERRORS, Scores
+from quietgnn.tasks.metrics import AMOUNT_METRICS, Scores
 from quietgnn.tasks.predictions import write_amounts
 
 
 class Regression(Task):
     reads = "amounts"
-    metrics = ERRORS
+    metrics = AMOUNT_METRICS
 
     def __init__(
         self,

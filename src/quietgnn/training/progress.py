@@ -40,9 +40,10 @@ class Progress:
         return bool(improved)
 
     def scores(self, metric: str | None) -> list[float | None]:
-        """Each epoch's merit on validation. Where `metric` is undefined, the first stands in."""
+        """Each epoch's merit on validation. Where one lacks `metric`, the first stands in."""
         last = self.epochs[-1] if self.epochs else {}
-        if last.get(key := f"val_{metric}") is None:
+        key = f"val_{metric}"
+        if last.get(key) is None or not all(key in epoch for epoch in self.epochs):
             key = next((name for name in last if name.startswith("val_")), key)
         values = (epoch.get(key) for epoch in self.epochs)
         return [own and merit(key.removeprefix("val_"), own) for own in values]

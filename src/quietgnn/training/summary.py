@@ -49,7 +49,7 @@ def summarize(
         "ranks": peers.size,
         "metric": metric,
         **task.details(),
-        **{f"val_{name}": best[f"val_{name}"] for name in task.metrics},
+        **{f"val_{name}": best.get(f"val_{name}") for name in task.metrics},
         **{f"test_{name}": None for name in task.metrics},
         "best_epoch": progress.best_epoch,
         "seconds": earlier["seconds"] + seconds,
