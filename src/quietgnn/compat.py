@@ -54,7 +54,7 @@ def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
     """A saved config, with the groups and keys that it may lack. Other defaults do what it did."""
     train = {"inference": "sampled", **tree.get("train", {})}
     model = {"learned_rows": "featureless", **tree.get("model", {})}
-    moved = {
+    moved: dict[str, Any] = {
         group: {**tree[group], "_target_": _current_path(tree[group].get("_target_"))}
         for group in ("cache", "parallel")
         if group in tree

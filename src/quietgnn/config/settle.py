@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 import yaml
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from quietgnn.compat import IGNORED_KEYS, SHARED_KEYS, upgraded
@@ -27,7 +28,7 @@ def settle(
     """Also returns the keys that were dropped, as the options chosen do not take them."""
     keys = OmegaConf.masked_copy(tree, [str(key) for key in tree if key != "hydra"])
     values: Any = OmegaConf.to_container(keys, resolve=True, throw_on_missing=True)
-    if "dataset" not in tree.hydra.runtime.choices:  # It is a saved run's, by --config-path.
+    if "dataset" not in HydraConfig.get().runtime.choices:  # It is a saved run's, by --config-path.
         values = upgraded(values)
     config = from_tree(Config, values)
     added = [f"{s}.{key}" for s in ("train", "wandb", "tag") for key in getattr(config, s).own]
