@@ -76,3 +76,17 @@ def test_nodes_too_few_for_three_sets_are_refused(workshop):
     graph = workshop.from_arrays(np.array([[0, 1], [1, 2]]), np.eye(3), np.array([0, 1, 0]))
     with pytest.raises(QuietGNNError, match="3 labelled nodes"):
         workshop.train(graph)
+
+
+def test_a_grown_graph_with_a_given_split_keeps_a_validation_set(workshop):
+    table = distinct_pairs(40, 30, 200).assign(label=np.arange(200) / 7, day=np.arange(200))
+    table = table.assign(split=["train"] * 190 + ["test"] * 10)
+    fields, job = (
+        {"edge_labels": "label", "edge_times": "day"},
+        ["task=regression", "train.epochs=1"],
+    )
+    first = workshop.train(workshop.from_pandas(None, {RATES: table}, **fields), *job)
+    table["day"] = np.where(table.index < 190, table["day"].clip(upper=140), 200)
+    coarser = workshop.from_pandas(None, {RATES: table}, **fields, like=first)
+    second = workshop.train(coarser, *job, f"init_from={first.folder}")
+    assert second.predictions()["split"].value_counts()["validation"] == 50

@@ -94,9 +94,11 @@ def test_no_batch_sees_a_held_out_pair_or_its_own_in_another_relation(workshop, 
                 assert seen and not seen & {*tested, *map(tuple, batch.seeds.T.tolist())}
 
 
-def test_edges_labelled_0_and_1_are_not_taken_for_links_unless_that_is_typed(workshop):
+@pytest.mark.parametrize("nodes_have_labels", [False, True])
+def test_edges_labelled_0_and_1_are_no_links_unless_that_is_typed(workshop, nodes_have_labels):
     table = distinct_pairs(30, 20, 100).assign(label=np.arange(100) % 2)
-    graph = workshop.from_pandas(NODES, {RATES: table}, edge_labels="label")
+    users = NODES["user"].assign(label=[*"abc"] * 10) if nodes_have_labels else NODES["user"]
+    graph = workshop.from_pandas(NODES | {"user": users}, {RATES: table})
     job = "task=link_prediction", "train.epochs=1"
     with pytest.raises(QuietGNNError, match=r"the label 0.*task\.all_links=true"):
         workshop.train(graph, *job)

@@ -89,8 +89,9 @@ class Goal:
     def _edge_labels(self, graph: Graph, relation: Relation) -> Target | None:
         edges = graph.edge_lists.get(relation, EdgeList(np.empty((2, 0))))
         if self.reads == "edges":
-            if edges.classes and self.cuts is None and not (self.whole or self.all_links):
-                _refuse_non_links(edges.classes, relation)
+            unread = graph.encoding.get("unread_labels", {}).get(str(relation), ())
+            if self.cuts is None and not (self.whole or self.all_links):
+                _refuse_non_links(edges.classes.class_names if edges.classes else unread, relation)
             return None
         if self.whole and relation in graph.edge_lists:
             return _which_are_labelled(edges, relation)
@@ -119,14 +120,14 @@ class Goal:
         return found[0]
 
 
-def _refuse_non_links(classes: Target, relation: Relation) -> None:
+def _refuse_non_links(labels: Collection[str], relation: Relation) -> None:
     """Refuse edges whose labels are yes and no, as such a table often lists non-links too."""
-    noes = [name for name in classes.class_names if name.lower() in _NOES]
-    if noes and len(classes.class_names) == 2:
+    noes = [name for name in labels if name.lower() in _NOES]
+    if noes and len(labels) == 2:
         raise QuietGNNError(
             f"Some edges of {relation} have the label {noes[0]}, which may mean that they are no "
             "links. If so, remove those rows, as non-links are drawn for you. If every row is a "
-            "link, type task.all_links=true. To predict the label, type task=classification."
+            "link, type task.all_links=true."
         )
 
 

@@ -141,6 +141,10 @@ class Inputs:
         return self.manifest["task"].get("edges")
 
     @property
+    def has_classes(self) -> bool:
+        return bool(self.manifest["task"]["classes"])
+
+    @property
     def cuts(self) -> Cuts | None:
         return None if self.edges is None else [Cut(*cut) for cut in self.edges["cuts"]]
 

@@ -3,28 +3,46 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
 from quietgnn.comm.peers import Peers
+from quietgnn.config.overrides import key_of
+from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.artifacts import remove
+from quietgnn.graph.artifacts import Manifest, remove
 from quietgnn.job.output_record import Requests, claiming, irreplaceable, require_replaceable
 from quietgnn.job.representations import paths_in
 from quietgnn.tasks.predictions import TABLE_FILES
 
 _ADVICE = "choose another --output"
+_BEARING = (
+    "dataset.path",
+    "dataset.encoding",
+    "dataset.scale",
+    "train.eval_fanout",
+    "train.inference",
+)
+"""The overrides that make a request another one. The others change its answers only by rounding."""
 
 
-@dataclass(frozen=True)
 class Outputs:
-    """The files that a `predict` command asks of a run. Every method is collective."""
+    """The files that a `predict` command asks of a run. Choosing and writing are collective."""
 
-    run: Path
-    files: Requests
-    """By the name of each file, all besides the run that its contents depend on."""
-    peers: Peers
+    def __init__(self, run: Path, config: Config, overrides: Sequence[str], peers: Peers) -> None:
+        self.run, self.peers, self._suffix = run, peers, config.train.output_format
+        self._settings: Manifest = {key_of(o): o for o in overrides if key_of(o) in _BEARING}
+        if "dataset.path" in self._settings:
+            path = Path(config.dataset.own["path"]).expanduser()
+            self._settings["dataset.path"] = str(path.resolve())
+        self.files: dict[str, Manifest] = {}
+        """By the name of each file, all besides the run that its contents depend on."""
+
+    def add_table(self, name: str, **asked: object) -> None:
+        self.files[f"{name}.{self._suffix}"] = self._settings | asked
+
+    def add_representations(self, node_type: str | None) -> None:
+        self.files |= {path.name: self._settings for path in paths_in(Path(), node_type)}
 
     def choose_folder(self, output: Path | None, defaults: Sequence[Path]) -> Path:
         """Return `output`, or else the first of `defaults` in which nothing would be lost.

@@ -11,7 +11,6 @@ import numpy as np
 
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, target
-from quietgnn.config.overrides import key_of
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import CacheConfig, Config
 from quietgnn.datasets.base import warn_of
@@ -22,7 +21,6 @@ from quietgnn.datasets.tables.sheet import Sheet
 from quietgnn.datasets.targets import warnings_for
 from quietgnn.errors import QuietGNNError
 from quietgnn.fullgraph.cagnet import OneD
-from quietgnn.graph.artifacts import Manifest
 from quietgnn.graph.graph import Graph
 from quietgnn.job.agreement import agree_on_data
 from quietgnn.job.build import (
@@ -56,14 +54,6 @@ SETTABLE = (
     *("train.batch_size", "train.eval_fanout", "train.kernels", "train.precision"),
     *("ranks", "train.inference", "train.output_format"),
 )
-_BEARING = (
-    "dataset.path",
-    "dataset.encoding",
-    "dataset.scale",
-    "train.eval_fanout",
-    "train.inference",
-)
-"""The overrides that make a request another one. The others change its answers only by rounding."""
 
 
 @torchs_defaults()
@@ -117,24 +107,25 @@ def predict(
         if not trained_on:
             inputs.compare(inputs.conform(graph), runtime.console)
         beside_run = output is None and trained_on and not moved
-        # With representations alone asked for, the run's own predictions serve.
-        has_them = beside_run and any(run.glob(f"{PREDICTIONS}.*"))
         represents = representations or node_type is not None
-        predicts = bool(pairs) or not (top or (represents and has_them))
+        # With representations alone asked for, the run's own predictions serve.
+        has_predictions = beside_run and any(run.glob(f"{PREDICTIONS}.*"))
+        predicts = bool(pairs) or not (top or (represents and has_predictions))
+        pairs_file = pairs if isinstance(pairs, Path) else None
 
-        settings = {key_of(typed): typed for typed in overrides if key_of(typed) in _BEARING}
-        if "dataset.path" in settings:
-            settings["dataset.path"] = str(Path(config.dataset.own["path"]).expanduser().resolve())
-        files = _files(config, inputs, settings, predicts, pairs, top)
+        outputs = Outputs(run, config, overrides, peers)
+        if top:
+            outputs.add_table(RECOMMENDATIONS, top=top)
+        if predicts:
+            tables = [PREDICTIONS, PROBABILITIES] if inputs.has_classes else [PREDICTIONS]
+            for table in tables:
+                outputs.add_table(table, pairs=pairs_file and str(pairs_file.resolve()))
         if represents:
-            files |= {path.name: settings for path in paths_in(Path(), node_type)}
-        outputs = Outputs(run, files, peers)
-        if isinstance(pairs, Path):
-            defaults = [run / "predicted" / pairs.name]
-        else:
-            defaults = [run / "predicted" / graph.key]
-            defaults = [run, *defaults] if beside_run else defaults
-        output = outputs.choose_folder(output, defaults)
+            outputs.add_representations(node_type)
+        apart = run / "predicted" / (pairs_file.name if pairs_file else graph.key)
+        output = outputs.choose_folder(
+            output, [run, apart] if beside_run and not pairs else [apart]
+        )
 
         trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment))
         with outputs.writing(output):
@@ -145,24 +136,6 @@ def predict(
             if represents:
                 trained.represent(trained.aimed(graph, whole=True), node_type, output)
     return output
-
-
-def _files(
-    config: Config,
-    inputs: Inputs,
-    settings: Manifest,
-    predicts: bool,
-    pairs: Path | Sheet | None,
-    top: int | None,
-) -> dict[str, Manifest]:
-    """Return the names of the tables that are asked for, and what each one depends on."""
-    tables = {RECOMMENDATIONS: settings | {"top": top}} if top else {}
-    if predicts:
-        asked = {"pairs": str(pairs.resolve())} if isinstance(pairs, Path) else {}
-        tables[PREDICTIONS] = settings | asked
-        if inputs.manifest["task"]["classes"]:
-            tables[PROBABILITIES] = settings | asked
-    return {f"{name}.{config.train.output_format}": keys for name, keys in tables.items()}
 
 
 def _check(config: Config, inputs: Inputs, top: int | None, pairs: object) -> None:

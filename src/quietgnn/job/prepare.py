@@ -92,7 +92,12 @@ def _show(graph: Graph, console: Console) -> None:
     def features(name: str) -> str:
         if (rows := graph.features.get(name)) is None:
             return "learned"
-        return f"{rows.shape[1]:,}" + ", sparse" * isinstance(rows, SparseRows)
+        parts = [f"{rows.shape[1]:,}"]
+        if isinstance(rows, SparseRows):
+            parts.append("sparse")
+        if name in graph.also_learned:
+            parts.append("and learned")
+        return ", ".join(parts)
 
     types = [[name, f"{count:,}", features(name)] for name, count in graph.num_nodes.items()]
     console.table("Types", ["", "nodes", "features"], types)

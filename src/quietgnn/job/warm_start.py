@@ -42,6 +42,7 @@ class WarmStart:
     """The one named, or once this job has a checkpoint, its own."""
     inputs: Inputs
     runtime: Runtime
+    resumed: bool
 
     @classmethod
     def open(cls, config: Config, folder: Path, runtime: Runtime) -> "WarmStart":
@@ -61,7 +62,7 @@ class WarmStart:
             raise QuietGNNError(f"init_from needs the same model and task: {changed}.")
         split = config.dataset.split or saved.dataset.split
         config = replace(config, dataset=replace(config.dataset, split=split))
-        return cls(config, run, open_inputs(run), runtime)
+        return cls(config, run, open_inputs(run), runtime, resumed)
 
     def graph(self) -> Graph:
         """Its nodes or edges keep the sets that they had in the run."""
@@ -71,7 +72,9 @@ class WarmStart:
         if saved and saved["split"] == "time":
             refuse_changed_unit(graph, Relation(*saved["relation"]), saved["cuts"])
         name = "/".join(saved["relation"]) if saved else inputs.manifest["task"]["type"]
-        goal = replace(goal, name=goal.name or name, cuts=inputs.cuts)
+        # A run without cuts binds no edge to a set that would leave another one empty.
+        cuts = inputs.cuts if self.resumed else inputs.cuts or None
+        goal = replace(goal, name=goal.name or name, cuts=cuts)
         graph = inputs.conform(goal.aim(graph, runtime.work_dir))
         target, edges = self._relabelled(graph.target), graph.target.edges
         if ("/".join(edges.relation) if edges else target.node_type) != name:

@@ -99,6 +99,8 @@ class EdgeColumns:
     ) -> None:
         """If anything is known that a job on these edges would need."""
         relation = self.ends.relation
+        if self._label is None and not self._later and (pair := self._unread_pair_of_labels()):
+            self._writer.encoding.setdefault("unread_labels", {})[str(relation)] = pair
         if not (self.used - {self._weight} or str(relation) in self._lists):
             return
         if not self._later:
@@ -121,6 +123,18 @@ class EdgeColumns:
         keys = [f"{key}: {unused[n]}" for key, n in places.items() if n is not None]
         hint = f" (a meta.yaml can say {', '.join(keys)})" * bool(keys)
         return [*said, f"  left out: {', '.join(unused)}{hint}"]
+
+    def _unread_pair_of_labels(self) -> list[str] | None:
+        """Return the values of a label column that is left out, if it has just two."""
+        sheet, values = self.ends.sheet, set[str]()
+        column = None if self.ends.wide else sheet.find(role(None, "label", "labels"))
+        if column is None or column in self.ends.columns:
+            return None
+        for run in sheet.runs():
+            values |= set(filter(None, sheet.names_in(run, column).unique()[:4].to_pylist()))
+            if len(values) > 2:
+                return None
+        return sorted(values) if len(values) == 2 else None
 
     @cached_property
     def _table(self) -> pa.Table:
