@@ -103,3 +103,13 @@ def test_edges_labelled_0_and_1_are_no_links_unless_that_is_typed(workshop, node
     with pytest.raises(QuietGNNError, match=r"the label 0.*task\.all_links=true"):
         workshop.train(graph, *job)
     assert len(workshop.train(graph, *job, "task.all_links=true").predictions()) == 100
+
+
+def test_old_unlabelled_edges_take_no_history_from_the_newest(workshop, ratings, monkeypatch):
+    monkeypatch.setattr("quietgnn.tasks.passes._MOST_PASSES", 4)
+    ratings.loc[180:, "label"] = np.nan
+    fields = {"edge_labels": "label", "edge_times": "at"}
+    run = workshop.train(workshop.from_pandas(NODES, {RATES: ratings}, **fields), *AMOUNTS)
+    earlier = workshop.from_pandas(NODES, {RATES: ratings[:180]}, **fields, like=run)
+    expected = answer(run, earlier, ratings.loc[[180]])
+    assert run.predictions()["prediction"][180] == pytest.approx(expected, abs=1e-5)

@@ -144,8 +144,8 @@ class Holdout:
     def _settle(self, edges: EdgeList) -> tuple[EdgeList, str, list[str]]:
         """Choose the kind of split. Times are dropped, with a warning, unless it follows them."""
         if self.whole:
-            timed = self.kind == "time" and edges.times is not None
-            return (edges, "time", []) if timed else (edges._replace(times=None), "random", [])
+            edges = edge_splits.as_split(edges, self.kind or "random")
+            return edges, "random" if edges.times is None else "time", []
         usable = edge_splits.possible_kinds(edges)
         if (kind := self.kind or usable[0]) not in usable:
             raise QuietGNNError(

@@ -149,9 +149,12 @@ class Inputs:
         return None if self.edges is None else [Cut(*cut) for cut in self.edges["cuts"]]
 
     @property
-    def timed(self) -> bool:
-        """Whether the run's edges saw only earlier ones."""
-        return self.edges is not None and self.edges.get("timed", self.edges["split"] == "time")
+    def later_split(self) -> str:
+        """The kind of split that has a later copy use times just if the run's edges did."""
+        assert self.edges is not None
+        if "timed" not in self.edges:  # Its own kind decides, as it did then.
+            return str(self.edges["split"])
+        return "time" if self.edges["timed"] else "random"
 
     def copy(self, folder: Path, graph: Graph) -> None:
         """Copy them for a run on `graph`, which may learn rows for more types than these name."""

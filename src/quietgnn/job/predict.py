@@ -1,6 +1,5 @@
 """The `predict` command: a run's best model on its own graph, or on a later copy."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -38,7 +37,13 @@ from quietgnn.job.inputs import Inputs
 from quietgnn.job.outputs import Outputs
 from quietgnn.job.representations import depth_of, first_layers, paths_in, write_ids
 from quietgnn.job.shipment import Shipment
-from quietgnn.job.trained import best_checkpoint, load_rows, load_weights, open_inputs
+from quietgnn.job.trained import (
+    best_checkpoint,
+    class_weights,
+    load_rows,
+    load_weights,
+    open_inputs,
+)
 from quietgnn.models.network import Network
 from quietgnn.parallel.data import DataParallel
 from quietgnn.parallel.setup import Strategy
@@ -127,7 +132,9 @@ def predict(
             output, [run, apart] if beside_run and not pairs else [apart]
         )
 
-        trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment))
+        as_trained = config if trained_on else load_config(run, (), ())
+        weights = class_weights(as_trained, checkpoint, inputs, working)
+        trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment), weights)
         with outputs.writing(output):
             if top:
                 trained.recommend(trained.aimed(graph, whole=True), top, output)
@@ -169,17 +176,6 @@ def _with_scratch(runtime: Runtime) -> Iterator[tuple[Runtime, Path]]:
         peers.barrier()
 
 
-def _class_weights(checkpoint: Checkpoint) -> list[float] | None:
-    """Return the weights that the loss had. Where the checkpoint lacks them, the summary has."""
-    details, summary = (
-        checkpoint.manifest.get("task"),
-        checkpoint.folder.parents[1] / "summary.json",
-    )
-    if details is None:
-        details = json.loads(summary.read_text()) if summary.exists() else {}
-    return details.get("class_weights")
-
-
 @dataclass(frozen=True)
 class _Trained:
     config: Config
@@ -188,6 +184,7 @@ class _Trained:
     runtime: Runtime
     scratch: Path
     shipped: bool
+    class_weights: list[float] | None
 
     def aimed(self, graph: Graph, whole: bool, pairs: Path | Sheet | None = None) -> Graph:
         """As the model reads it. Unless it is `whole`, the run's held-out edges are left out."""
@@ -195,7 +192,7 @@ class _Trained:
         if saved := inputs.edges:
             goal = replace(goal, name="/".join(saved["relation"]), cuts=inputs.cuts, whole=whole)
             if whole:
-                goal = replace(goal, split="time" if inputs.timed else "random")
+                goal = replace(goal, split=inputs.later_split)
             graph = goal.aim(inputs.conform(graph), self.runtime.work_dir)
         else:
             read = graph.amounts if inputs.scale else graph.target
@@ -257,7 +254,7 @@ class _Trained:
     def _evaluator(
         self, config: Config, graph: Graph, model: Network | None = None
     ) -> Iterator[Evaluator]:
-        runtime, weights = self.runtime, None if model else _class_weights(self.checkpoint)
+        runtime, weights = self.runtime, None if model else self.class_weights
         train = replace(config.train, class_weights=weights or "none")
         config = replace(config, cache=CacheConfig(None, "none"), train=train)
         setup = make_setup(config, graph, runtime.peers.size, runtime)

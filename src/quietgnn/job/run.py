@@ -113,7 +113,7 @@ def run_job(
         signals = signals or StopRequest()
         if peers.rank == 0:
             stack.enter_context(occupying(folder, config.resume))
-        warm = WarmStart.open(config, folder, runtime) if config.init_from else None
+        warm = WarmStart.open(config, folder, runtime, typed) if config.init_from else None
         config = warm.config if warm else config
         encoding, cuts = saved_reading(folder, peers) if config.resume else ({}, None)
         raw = warm.graph() if warm else make_graph(config, runtime, encoding, cuts)

@@ -1,5 +1,6 @@
 """What a run has learned, for another job whose graph may have other nodes."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from torch import nn
 
 from quietgnn.comm.peers import Peers
 from quietgnn.config.saved import load_config
+from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Graph
 from quietgnn.job.agreement import data_facts
-from quietgnn.job.build import make_graph, make_reduced, make_runtime
+from quietgnn.job.build import make_graph, make_reduced, make_runtime, make_setup
 from quietgnn.job.inputs import Inputs, places_of, save_inputs
 from quietgnn.loader.source import BatchSource
 from quietgnn.runtime import Runtime
@@ -47,6 +49,20 @@ def best_checkpoint(run: Path, types: Sequence[str], runtime: Runtime) -> Checkp
     if checkpoint is None or checkpoint.manifest["progress"]["best_epoch"] is None:
         raise QuietGNNError(f"{run} has no checkpoint of a whole epoch. Train it first.")
     return checkpoint
+
+
+def class_weights(
+    config: Config, checkpoint: Checkpoint, inputs: Inputs, runtime: Runtime
+) -> list[float] | None:
+    """Return the weights that the loss had, from the checkpoint or the summary, or else anew."""
+    details = checkpoint.manifest.get("task")
+    summary = checkpoint.folder.parents[1] / "summary.json"
+    if details is None and summary.exists():
+        details = json.loads(summary.read_text())
+    elif details is None and inputs.has_classes:
+        graph = make_graph(config, runtime, inputs.encoding, inputs.cuts)
+        details = make_setup(config, graph, 1, runtime).task.details()
+    return (details or {}).get("class_weights")
 
 
 def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:

@@ -5,6 +5,7 @@ Columns are encoded, features reduced and amounts scaled as they were for that r
 
 import json
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ _FREE = "model.dropout", "model._target_", "model.edge_weights"
 @dataclass(frozen=True)
 class WarmStart:
     config: Config
-    """It has the run's `dataset.split` and `model.learned_rows`, unless it names others."""
+    """It has the run's split, learned rows and use of weights, unless it names others."""
     run: Path
     """The one named, or once this job has a checkpoint, its own."""
     inputs: Inputs
@@ -45,7 +46,9 @@ class WarmStart:
     resumed: bool
 
     @classmethod
-    def open(cls, config: Config, folder: Path, runtime: Runtime) -> "WarmStart":
+    def open(
+        cls, config: Config, folder: Path, runtime: Runtime, typed: Collection[str]
+    ) -> "WarmStart":
         if Shipment.find(runtime.work_dir):
             raise QuietGNNError(
                 "init_from reads the data as the earlier run did, so it needs all of it, and "
@@ -58,6 +61,8 @@ class WarmStart:
             config = replace(
                 config, model=replace(config.model, learned_rows=saved.model.learned_rows)
             )
+        if not saved.model.edge_weights and "model.edge_weights" not in typed:
+            config = replace(config, model=replace(config.model, edge_weights=False))
         if changed := differences(_settings(saved), _settings(config), f"in {run}", "now"):
             raise QuietGNNError(f"init_from needs the same model and task: {changed}.")
         split = config.dataset.split or saved.dataset.split

@@ -68,9 +68,26 @@ def _hiding_each(seeds: np.ndarray, seeding: EdgeSeeding, count: int) -> Iterato
     if len(distinct) > count and edges.times is None:
         groups = keys % count
     elif len(distinct) > count:
-        groups = np.searchsorted(np.sort(keys), keys) * count // len(keys)
+        groups = np.searchsorted(_period_starts(keys, seeding, count), keys, "right")
     for group in np.unique(groups):
         members = groups == group
         cutoff = None if edges.times is None else float(keys[members].min())
         hidden = hide(graph, edges.pairs[:, seeds[members]])
         yield seeds[members], replace(seeding, cutoff=cutoff, hidden=hidden)
+
+
+def _period_starts(times: np.ndarray, seeding: EdgeSeeding, count: int) -> np.ndarray:
+    """Return the times at which up to `count` passes start, so that seeds lose little history.
+
+    Up to half follow the longest runs of other edges, and the last such run, so that the newest
+    seeds see all of them. The rest divide the seeds evenly.
+    """
+    assert seeding.edges.times is not None
+    times, all_times = np.sort(times), np.sort(seeding.edges.times)
+    others_before = np.searchsorted(all_times, times) - np.searchsorted(times, times)
+    gaps = np.diff(others_before, prepend=others_before[0])
+    after_gaps = np.argsort(-gaps, kind="stable")[: min(count // 2 - 1, np.count_nonzero(gaps))]
+    newest = np.flatnonzero(gaps)[-1:]
+    shares = count - len(after_gaps) - len(newest)
+    even = np.arange(shares) * len(times) // shares
+    return np.unique(times[np.concatenate([even, after_gaps, newest])])
