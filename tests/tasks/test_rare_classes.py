@@ -1,12 +1,18 @@
 """Probabilities under a weighted loss, and the metric that picks the epoch of uneven classes."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from quietgnn.cli import main
+from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
+from quietgnn.tasks.calibration import fit_calibration
 
 NODES = 2000
 CONVERGED = "train.fanout=[1]", "train.epochs=25", "train.lr=0.1", "train.batch_size=400"
@@ -32,8 +38,8 @@ def test_probabilities_are_those_that_the_labels_were_drawn_with(workshop, weigh
     assert found["1"].mean() == pytest.approx(true.mean(), rel=0.4)
 
     # The decisions still follow the weights, and a score is the probability of its class.
-    ratio = np.divide(*run.summary["class_weights"])
-    assert (said["prediction"] == "1").tolist() == (found["1"] > ratio * found["0"]).tolist()
+    rare = said["prediction"] == "1"
+    assert found["1"][~rare].max() <= found["1"][rare].min() < 0.2
     scores = np.where(said["prediction"] == "1", found["1"], found["0"])
     assert said["score"].to_numpy() == pytest.approx(scores, abs=1e-5)
     test = (found["split"] == "test").to_numpy()
@@ -43,6 +49,22 @@ def test_probabilities_are_those_that_the_labels_were_drawn_with(workshop, weigh
     assert main(["predict", str(run.folder), "--output", str(workshop.folder / "again")]) == 0
     again = pd.read_csv(workshop.folder / "again/probabilities.csv")
     assert again["1"].to_numpy() == pytest.approx(found["1"].to_numpy(), abs=1e-6)
+
+
+def test_calibration_finds_the_scale_and_shift_that_the_labels_were_drawn_with():
+    rng = np.random.default_rng(0)
+    logits = torch.from_numpy(rng.normal(0, 3, (20_000, 1)))
+    labels = (torch.from_numpy(rng.random(logits.shape)) < (0.4 * logits - 2).sigmoid()).double()
+    loss_sum = partial(binary_cross_entropy_with_logits, target=labels, reduction="sum")
+    scale, shifts = fit_calibration(logits, loss_sum, Peers())
+    assert [scale, *shifts] == pytest.approx([0.4, -2], rel=0.05)
+
+
+def test_two_ranks_calibrate_as_one_does(train):
+    job = "train.class_weights=balanced", "train.epochs=1"
+    one, two = (train(*job, f"train.batch_size={48 // n}", size=n)["calibration"] for n in (1, 2))
+    assert one["scale"] != 1 and two["scale"] == pytest.approx(one["scale"], rel=1e-2)
+    assert two["shifts"] == pytest.approx(one["shifts"], abs=1e-2)
 
 
 def test_several_labels_of_a_node_keep_their_rates_under_balanced_weights(workshop):

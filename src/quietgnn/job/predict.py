@@ -1,10 +1,11 @@
 """The `predict` command: a run's best model on its own graph, or on a later copy."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,10 +40,10 @@ from quietgnn.job.representations import depth_of, first_layers, paths_in, write
 from quietgnn.job.shipment import Shipment
 from quietgnn.job.trained import (
     best_checkpoint,
-    class_weights,
     load_rows,
     load_weights,
     open_inputs,
+    task_details,
 )
 from quietgnn.models.network import Network
 from quietgnn.parallel.data import DataParallel
@@ -133,8 +134,8 @@ def predict(
         )
 
         as_trained = config if trained_on else load_config(run, (), ())
-        weights = class_weights(as_trained, checkpoint, inputs, working)
-        trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment), weights)
+        details = task_details(as_trained, checkpoint, inputs, working)
+        trained = _Trained(config, inputs, checkpoint, working, scratch, bool(shipment), details)
         with outputs.writing(output):
             if top:
                 trained.recommend(trained.aimed(graph, whole=True), top, output)
@@ -184,7 +185,7 @@ class _Trained:
     runtime: Runtime
     scratch: Path
     shipped: bool
-    class_weights: list[float] | None
+    task_details: Mapping[str, Any]
 
     def aimed(self, graph: Graph, whole: bool, pairs: Path | Sheet | None = None) -> Graph:
         """As the model reads it. Unless it is `whole`, the run's held-out edges are left out."""
@@ -254,9 +255,8 @@ class _Trained:
     def _evaluator(
         self, config: Config, graph: Graph, model: Network | None = None
     ) -> Iterator[Evaluator]:
-        runtime, weights = self.runtime, None if model else self.class_weights
-        train = replace(config.train, class_weights=weights or "none")
-        config = replace(config, cache=CacheConfig(None, "none"), train=train)
+        runtime, unweighted = self.runtime, replace(config.train, class_weights="none")
+        config = replace(config, cache=CacheConfig(None, "none"), train=unweighted)
         setup = make_setup(config, graph, runtime.peers.size, runtime)
         strategy: Strategy = DataParallel()
         if self.shipped:
@@ -265,6 +265,7 @@ class _Trained:
             kept = {k: v for k, v in config.parallel.own.items() if k in ("order", "normalize")}
             strategy = OneD(**kept)
         if model is None:
+            setup.task.restore(self.task_details)
             load_weights(model := make_model(config, setup).to(runtime.bus.device), self.checkpoint)
         algorithm = strategy.build(setup, model)
         with closing(algorithm.loader):

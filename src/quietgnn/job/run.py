@@ -219,6 +219,7 @@ def _finish(config: Config, graph: Graph, trainer: Trainer, metric: str, folder:
     """Scores the best model, and writes its predictions. Warns if a baseline does as well."""
     task, progress = trainer.task, trainer.progress
     evaluator = make_evaluator(config, graph, trainer.evaluator)
+    task.calibrate(evaluator)
     best = progress.epochs[progress.best_epoch or 0]
     validated = {name: best.get(f"val_{name}") for name in task.metrics}
     if evaluator.layerwise:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,18 +52,17 @@ def best_checkpoint(run: Path, types: Sequence[str], runtime: Runtime) -> Checkp
     return checkpoint
 
 
-def class_weights(
+def task_details(
     config: Config, checkpoint: Checkpoint, inputs: Inputs, runtime: Runtime
-) -> list[float] | None:
-    """Return the weights that the loss had, from the checkpoint or the summary, or else anew."""
-    details = checkpoint.manifest.get("task")
+) -> dict[str, Any]:
+    """Return the run's `Task.details`, from its summary or its checkpoint, or else anew."""
     summary = checkpoint.folder.parents[1] / "summary.json"
-    if details is None and summary.exists():
-        details = json.loads(summary.read_text())
-    elif details is None and inputs.has_classes:
-        graph = make_graph(config, runtime, inputs.encoding, inputs.cuts)
-        details = make_setup(config, graph, 1, runtime).task.details()
-    return (details or {}).get("class_weights")
+    if summary.exists():
+        return dict(json.loads(summary.read_text()))
+    if "task" in checkpoint.manifest or not inputs.has_classes:
+        return dict(checkpoint.manifest.get("task", {}))
+    graph = make_graph(config, runtime, inputs.encoding, inputs.cuts)
+    return make_setup(config, graph, 1, runtime).task.details()
 
 
 def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:

@@ -107,6 +107,12 @@ class Task(ABC):
         """For the summary."""
         return {}
 
+    def calibrate(self, model: Predictor) -> None:  # noqa: B027
+        """Adjust a trained model's answers by validation, as `details` then tells. Collective."""
+
+    def restore(self, details: Mapping[str, Any]) -> None:  # noqa: B027
+        """Answer as the run did that gave these `details`."""
+
     @abstractmethod
     def loss_sum(self, outputs: Tensor, seeds: np.ndarray) -> Tensor: ...
 

@@ -1,6 +1,6 @@
 """Single-label and multi-label classification of nodes or edges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +17,7 @@ from quietgnn.graph.graph import Graph
 from quietgnn.models.network import Network
 from quietgnn.runtime import Runtime
 from quietgnn.tasks.base import Answers, Predictor, Task
+from quietgnn.tasks.calibration import Calibration, fit_calibration
 from quietgnn.tasks.heads import EdgeHead
 from quietgnn.tasks.metrics import (
     LOPSIDED,
@@ -54,10 +55,8 @@ class Classification(Task):
         counts = (class_counts(labels[seeds[run]], self.width) for run in spill.runs(len(seeds)))
         self.counts = sum(counts, np.zeros(self.width, np.int64))
         """Among the training seeds."""
-        self.weights = self._choose_weights(class_weights)
-        self._weights = None
-        if self.weights is not None:
-            self._weights = self._bus.to_device(torch.tensor(self.weights).float(), "control")
+        self._set_weights(self._choose_weights(class_weights))
+        self._calibration: Calibration | None = None
 
     @property
     def majority(self) -> float:
@@ -99,11 +98,10 @@ class Classification(Task):
         return choice
 
     def loss_sum(self, outputs: Tensor, seeds: np.ndarray) -> Tensor:
-        return self._cross_entropy(outputs, seeds, self._weights)
+        return self._cross_entropy(outputs, self.labels(seeds), self._weights)
 
-    def _cross_entropy(self, outputs: Tensor, seeds: np.ndarray, weights: Tensor | None) -> Tensor:
+    def _cross_entropy(self, outputs: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
         """Return the sum over the seeds. A multi-label node's loss is its mean over the classes."""
-        labels = self.labels(seeds)
         if not self.target.multi_label:
             return functional.cross_entropy(outputs, labels, weights, reduction="sum")
         total = functional.binary_cross_entropy_with_logits(
@@ -138,8 +136,8 @@ class Classification(Task):
         return all_scores[0] | decided | {"log_loss": float(loss_sum / count)}
 
     def _log_loss_sum(self, logits: Tensor, seeds: np.ndarray) -> float:
-        """Return the unweighted loss of the true probabilities."""
-        total = self._cross_entropy(self._unweighted(logits), seeds, None)
+        """Return the unweighted loss of the probabilities."""
+        total = self._cross_entropy(self._unweighted(logits), self.labels(seeds), None)
         return float(self._bus.to_host(total, "control"))
 
     def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
@@ -170,13 +168,42 @@ class Classification(Task):
 
     def details(self) -> dict[str, Any]:
         weights = None if self.weights is None else self.weights.tolist()
-        return {"multi_label": self.target.multi_label, "class_weights": weights}
+        details = {"multi_label": self.target.multi_label, "class_weights": weights}
+        return details | {"calibration": self._calibration and self._calibration._asdict()}
+
+    def restore(self, details: Mapping[str, Any]) -> None:
+        weights, calibration = details.get("class_weights"), details.get("calibration")
+        self._set_weights(None if weights is None else np.array(weights))
+        self._calibration = Calibration(**calibration) if calibration else None
+
+    def calibrate(self, model: Predictor) -> None:
+        if self.weights is None or len(self.seeds("validation")) == 0:
+            return
+        with self._answers(model, "validation") as answers:
+            batches = [(seeds, self._bus.to_host(logits, "control")) for seeds, logits in answers]
+        seeds, logits = zip(*batches, strict=True)
+        labels = torch.from_numpy(self.target.labels[np.concatenate(seeds)])
+        labels = labels.double() if self.target.multi_label else labels.long()
+        log_weights = _logarithms(torch.from_numpy(self.weights))
+        labels_each = self.width if self.target.multi_label else 1
+
+        def loss_sum(calibrated: Tensor) -> Tensor:
+            return labels_each * self._cross_entropy(calibrated - log_weights, labels, None)
+
+        self._calibration = fit_calibration(torch.cat(logits), loss_sum, self._runtime.peers)
+
+    def _set_weights(self, weights: np.ndarray | None) -> None:
+        self.weights, self._weights = weights, None
+        if weights is not None:
+            self._weights = self._bus.to_device(torch.tensor(weights).float(), "control")
 
     def _unweighted(self, logits: Tensor) -> Tensor:
-        """Return the logits of the true probabilities. A weighted loss multiplies the odds."""
+        """Return the logits of the probabilities. A weighted loss multiplies the odds."""
         if self._weights is None:
             return logits
-        return logits - torch.where(self._weights > 0, self._weights.log(), 0)
+        if self._calibration:
+            logits = self._calibration.apply(logits)
+        return logits - _logarithms(self._weights)
 
     def _answer(self, logits: Tensor) -> Tensor:
         """Return each seed's probabilities, followed by its decision if the weights bear on it."""
@@ -209,6 +236,9 @@ class Classification(Task):
                 f"train.class_weights has {len(weights)} entries, but there are {len(counts)} "
                 f"classes: {', '.join(self.target.class_names)[:300]}."
             )
-        if self.target.multi_label or total == 0:
-            return weights
-        return weights * total / (weights @ counts)
+        return weights if self.target.multi_label else weights * total / (weights @ counts)
+
+
+def _logarithms(weights: Tensor) -> Tensor:
+    """Return what the weights add to the logits. A weight of 0 cannot be undone, and adds 0."""
+    return torch.where(weights > 0, weights.log(), 0)
