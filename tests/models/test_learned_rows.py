@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import quietgnn
@@ -13,11 +14,11 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.gcn import GCN
 from quietgnn.models.hgt import HGT
-from quietgnn.models.inputs import LEARNED_SHARE
 from quietgnn.models.rgat import RGAT
 from quietgnn.models.rgcn import RGCN
 from quietgnn.sampling.native import NativeSampler
 from tests.support.graphs import TASKS
+from tests.support.in_memory import distinct_pairs
 from tests.support.marks import exhaustive
 from tests.support.oracles import for_model
 from tests.support.ratings import LINKS, generate
@@ -39,7 +40,7 @@ def test_a_layer_reads_the_sum_of_the_mapped_features_and_the_learned_row(awkwar
 
     maps = dict(zip(model.mapped_types, model.maps, strict=True))
     mapped = {name: maps[name](rows) if name in maps else rows for name, rows in inputs.items()}
-    mapped["item"] = mapped["item"] + LEARNED_SHARE * mapped.pop(key)
+    mapped["item"] = mapped["item"] + 0.3 * mapped.pop(key)
     model.mapped_types, model.maps = [], torch.nn.ModuleList()
     expected = model(blocks, {name: Rows.tracking(rows) for name, rows in mapped.items()}, 0)
     assert_close(ours, expected, rtol=1e-4, atol=1e-4)
@@ -55,10 +56,21 @@ def test_a_lone_type_with_wide_features_reads_them_beside_its_row(social, shape,
     features, learned = torch.randn(count, width), torch.randn(count, shape.embedding_dim)
     blocks = for_model(model, both, blocks)
     ours = model(blocks, {name: Rows.of(features), both.learned_key(name): Rows.of(learned)}, 0)
-    joined = torch.cat([features, LEARNED_SHARE * learned], 1)
+    joined = torch.cat([features, 0.03 * learned], 1)
     plain = kind(replace(social, features={name: joined.numpy()}), shape).eval()
-    plain.load_state_dict(model.state_dict())
+    plain.load_state_dict({k: x for k, x in model.state_dict().items() if k != "factor_0"})
     assert_close(ours, plain(blocks, {name: Rows.of(joined)}, 0), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("edges", "width", "factor"), [(60, 9, 0.03), (400, 9, 0.3), (60, 8, 0.3)])
+def test_features_lead_only_where_they_are_wide_and_edges_are_few(workshop, edges, width, factor):
+    features = {"movie": np.random.default_rng(0).normal(size=(20, width))}
+    pairs = {("user", "rates", "movie"): distinct_pairs(30, 20, edges).to_numpy().T}
+    run = workshop.train(
+        workshop.from_arrays(pairs, features), LINKS, "model.hidden=8", "train.epochs=1"
+    )
+    (path,) = run.folder.glob("checkpoints/*/dense-0.safetensors")
+    assert load_file(path)["model/factor_0"].item() == pytest.approx(factor)
 
 
 def test_useless_columns_leave_a_recommender_as_good_as_it_was(workshop):

@@ -54,7 +54,8 @@ class Goal:
         """Name the featured types that get a learned row too, once the target is known."""
         ends = graph.target.seed_types if graph.target.edges else ()
         wanted = {"auto": ends, "featureless": (), "all": graph.num_nodes}[self.learned_rows]
-        return replace(graph, also_learned=tuple(t for t in graph.features if t in wanted))
+        featured = graph.features.keys() & set(wanted)
+        return replace(graph, also_learned=tuple(t for t in graph.num_nodes if t in featured))
 
     def _nodes(self, graph: Graph) -> Graph:
         classes, amounts = graph.target, graph.amounts

@@ -18,6 +18,11 @@ from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Aggregation, Extras
 from quietgnn.models.inputs import Inputs
+from quietgnn.models.learned_rows import (
+    FACTOR_AHEAD_OF_FEATURES,
+    FACTOR_BEHIND_FEATURES,
+    features_lead,
+)
 from quietgnn.models.network import Network, Outputs, Shape, end_to_end
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.view import View
@@ -134,8 +139,8 @@ class Model(Network):
         ]
         self.maps = nn.ModuleList(nn.Linear(widths[t], shape.hidden) for t in self.mapped_types)
         for name, affine in zip(self.mapped_types, self.maps, strict=True):
-            if name in graph.also_learned:  # Its features count only as far as training finds.
-                for parameter in affine.parameters():
+            if name in graph.also_learned and not features_lead(graph, name, shape.hidden):
+                for parameter in affine.parameters():  # They count as far as training finds.
                     nn.init.zeros_(parameter)
         self._columns = {} if mapping or len(widths) == 1 else _side_by_side(widths)
         first = shape.hidden if mapping else sum(widths.values())
@@ -145,6 +150,11 @@ class Model(Network):
         self.classifier = None if self.linear else nn.Linear(last, classes)
         hidden_layers = range(shape.layers - self.linear)
         self.norms = nn.ModuleList(_NORMS[shape.norm](shape.hidden) for _ in hidden_layers)
+        self._factored_tables = list(map(beside_features, graph.also_learned))
+        for number, name in enumerate(graph.also_learned):  # Saved, as a later copy may be denser.
+            behind = features_lead(graph, name, shape.hidden)
+            factor = FACTOR_BEHIND_FEATURES if behind else FACTOR_AHEAD_OF_FEATURES
+            self.register_buffer(f"factor_{number}", torch.tensor(factor))
         self._decoded_types = list(graph.decodings)
         for number, decoding in enumerate(graph.decodings.values()):
             self.register_buffer(f"decoding_{number}", torch.from_numpy(np.stack(decoding)))
@@ -180,9 +190,10 @@ class Model(Network):
         return Inputs(
             rows,
             dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
-            dict(zip(self._decoded_types, self.buffers(recurse=False), strict=True)),
+            {t: self.get_buffer(f"decoding_{n}") for n, t in enumerate(self._decoded_types)},
             sums,
             self._columns,
+            {t: self.get_buffer(f"factor_{n}") for n, t in enumerate(self._factored_tables)},
         )
 
     def outputs(

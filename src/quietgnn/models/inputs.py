@@ -10,9 +10,6 @@ from quietgnn.graph.graph import beside_features
 from quietgnn.kernels.project import Projection, project
 from quietgnn.kernels.rows import Rows
 
-LEARNED_SHARE = 0.3
-"""The factor on a learned row beside features. Lower favours rich features, and higher the row."""
-
 
 class Product(NamedTuple):
     """The rows `picks` of one type, times each of `matrices`."""
@@ -38,6 +35,8 @@ class Inputs:
     """A linear layer's sums of these rows, where they were taken ahead of the step."""
     columns: Mapping[str, slice] = field(default_factory=dict)
     """For tables that lie side by side in the input, unmapped: the columns that each one fills."""
+    factors: Mapping[str, Tensor] = field(default_factory=dict)
+    """For learned rows that lie beside features: the number that they are multiplied by."""
 
     def tables(self, node_type: str) -> list[str]:
         """Return the keys of the rows that make up a type's input."""
@@ -49,8 +48,8 @@ class Inputs:
         shift = None
         if table in self.columns:
             matrix = matrix[self.columns[table]]
-        if table.endswith(beside_features("")):
-            matrix = LEARNED_SHARE * matrix
+        if table in self.factors:
+            matrix = self.factors[table] * matrix
         if table in self.maps:
             affine = self.maps[table]
             matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix
