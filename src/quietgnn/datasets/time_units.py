@@ -22,7 +22,7 @@ _LEAST_CALENDAR_TIME = 1e7
 """Seconds since 1970 are above it, and so is a day written as 20240131. Steps are mostly below."""
 _LEAST_RATIO = 10
 _EPOCH_SECONDS = 1e8
-"""That is 1973. Each finer unit starts a thousand times higher."""
+"""As seconds since 1970, this is in 1973. Each finer unit starts a thousand times higher."""
 
 
 def refuse_mixed_units(times: Mapping[Relation, np.ndarray], known: Collection[Relation]) -> None:
