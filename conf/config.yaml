@@ -10,6 +10,7 @@ defaults:
   - reduction: none
   - dataset: synthetic
   - task: classification
+  - optional tuning: ${model}  # A model's settings that win over the dataset's and the task's.
   - parallel: data
   - cache: none
   - wire: none

@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /model: lightgcn
+
 task:
   _target_: quietgnn.tasks.links.LinkPrediction
   name: link_prediction

@@ -101,6 +101,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     predict.add_argument("--node-type", help="also write the hidden values of this node type")
     predict.add_argument("--top", type=int, metavar="K", help="recommend K links for each source")
+    predict.add_argument("--sources", type=Path, metavar="FILE", help="with --top, for these alone")
     predict.add_argument("--pairs", type=Path, metavar="FILE", help="predict for these edges")
     predict.add_argument("--parquet", action="store_true", help="write folders of Parquet parts")
     reproduce.add_argument("--dry-run", action="store_true", help="list the jobs and their needs")
@@ -160,7 +161,7 @@ def _predict(arguments: argparse.Namespace) -> int:
     ConfigLocation(arguments.config_dir).make_importable()
     if arguments.parquet:
         arguments.overrides.append("train.output_format=parquet")
-    names = "overrides", "output", "representations", "node_type", "top", "pairs"
+    names = "overrides", "output", "representations", "node_type", "top", "sources", "pairs"
     question = Question(**{name: getattr(arguments, name) for name in names})
     return predict_command(Path(arguments.run_dir).expanduser(), question)
 

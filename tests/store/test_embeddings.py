@@ -12,6 +12,7 @@ from quietgnn.parallel.data import host_embeddings
 from quietgnn.parallel.partitioned import sharded_embeddings
 from quietgnn.store.base import Access, RowRequest
 from quietgnn.store.cache.policy import EmbeddingLayout, RowClass, Table
+from quietgnn.store.initial import InitialRows
 from tests.support.graphs import cpu_runtime
 from tests.support.marks import exhaustive
 from tests.support.plain import dense
@@ -46,11 +47,11 @@ def _open(peers, home):
             t: np.array([(o[:i] == o[i]).sum() for i in range(len(o))]) for t, o in owners.items()
         }
         partition = Partition(peers.size, owners, positions, 0)
-        return sharded_embeddings(LAYOUT, partition, 0, 0.1, runtime)
+        return sharded_embeddings(LAYOUT, partition, InitialRows(0), 0.1, runtime)
     with mock.patch.dict(os.environ, GROUP_RANK=str(peers.rank % 2 * ("machines" in home))):
         assert len(peers.machines) == min(peers.size, 1 + ("machines" in home))
     contents = EVERY_TIER if home.startswith("cached") else {}
-    return host_embeddings(LAYOUT, contents, 0, 0.1, runtime)
+    return host_embeddings(LAYOUT, contents, InitialRows(0), 0.1, runtime)
 
 
 def _train(peers, home):

@@ -5,6 +5,7 @@ from quietgnn.api.graphs import Graph, from_arrays, from_dgl, from_pandas, from_
 from quietgnn.api.loader import Loader
 from quietgnn.api.logs import read_epochs, read_runs
 from quietgnn.api.runs import Run, train
+from quietgnn.api.scorer import Scorer
 from quietgnn.comm.wire.codecs import Codec
 from quietgnn.datasets.base import Dataset
 from quietgnn.errors import QuietGNNError
@@ -54,6 +55,7 @@ __all__ = [
     "RowClass",
     "Run",
     "Sampler",
+    "Scorer",
     "Split",
     "Table",
     "Task",

@@ -30,7 +30,7 @@ class Batch:
         self.seeds: Tensor = nodes[types[0]]
         """The seeds' node numbers. For edges, they are those of both ends: [2, seeds]."""
         if batch.pairs:
-            sources, targets, negatives, self.edge_features = batch.pairs
+            sources, targets, negatives, self.edge_features, _ = batch.pairs
             source_nodes, target_nodes = nodes[types[0]], nodes[types[-1]]
             # If the ends differ in type, `batch.pairs` counts the targets after the sources.
             first_target = len(source_nodes) if len(types) > 1 else 0

@@ -15,6 +15,7 @@ from quietgnn.api.batch import Batch
 from quietgnn.api.graphs import Graph
 from quietgnn.api.jobs import Overrides, compose_one
 from quietgnn.comm.world import join_world
+from quietgnn.config.jobs import has_tasks_model
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.loading import open_loader
 from quietgnn.loader import pyg
@@ -89,7 +90,10 @@ class Loader:
     def __init__(
         self, graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None
     ) -> None:
-        config = compose_one(graph, [*_DEFAULTS, *overrides], config_dir).config
+        job = compose_one(graph, [*_DEFAULTS, *overrides], config_dir)
+        if has_tasks_model(job.config, job.typed):  # Its settings are not meant for other models.
+            job = compose_one(graph, [*_DEFAULTS, "model=rgcn", *overrides], config_dir)
+        config = job.config
         with ExitStack() as stack:
             world = stack.enter_context(join_world(config.train.timeout_seconds, even_alone=True))
             self._setup, self._loader = stack.enter_context(open_loader(config, world))

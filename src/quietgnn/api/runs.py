@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quietgnn.api.answers import ids_sheet, read_answers, read_text_table
 from quietgnn.api.graphs import Graph, as_sheet
 from quietgnn.api.jobs import Overrides, compose_one
+from quietgnn.api.scorer import Scorer
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.world import launched
 from quietgnn.config.saved import load_config
+from quietgnn.datasets.tables.sheet import Sheet
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import placed, reserving_folders
 from quietgnn.job.predict import Question, predict
@@ -63,10 +66,8 @@ class Run:
             graph: A later copy of the run's graph. By default, the run's own.
             pairs: The source and target ids of edges to predict, in place of the graph's own.
         """
-        table = self._table(PREDICTIONS, graph, pairs)
-        if "score" not in table:
-            return table.astype({"prediction": float})
-        return table if self.summary["multi_label"] else table.astype({"score": float})
+        with self._table(PREDICTIONS, graph, pairs) as path:
+            return read_answers(path, self._is_multi_label)
 
     def probabilities(
         self, graph: Graph | None = None, pairs: pd.DataFrame | None = None
@@ -77,18 +78,31 @@ class Run:
         """
         if "multi_label" not in self.summary:
             raise QuietGNNError("Only a classifier has probabilities. Use predictions().")
-        table = self._table(PROBABILITIES, graph, pairs)
+        with self._table(PROBABILITIES, graph, pairs) as path:
+            table = read_text_table(path)
         classes = table.columns[table.columns.get_loc("split") + 1 :]
         return table.astype(dict.fromkeys(classes, float))
 
-    def recommendations(self, top: int = 10, graph: Graph | None = None) -> pd.DataFrame:
-        """Return `source`, `target`, `rank` and `score` of each source's `top` likeliest new links.
+    def recommendations(
+        self, top: int = 10, graph: Graph | None = None, sources: Iterable[Any] | None = None
+    ) -> pd.DataFrame:
+        """Return each source's `top` likeliest new links, as `recommendations.csv` has them.
 
-        `graph` is a later copy of the run's graph, and by default the run's own.
+        Args:
+            graph: A later copy of the run's graph. By default, the run's own.
+            sources: The ids to recommend for, or a table with a column of them. By default, all.
         """
-        with self._predicted(graph, top=top) as output:
-            table = read_csv(output / f"{RECOMMENDATIONS}.csv")
-        return table.astype({"rank": int, "score": float})
+        sheet: Sheet | None = None
+        if isinstance(sources, pd.DataFrame):
+            sheet = as_sheet("the sources", sources, None)
+        elif sources is not None:
+            sheet = ids_sheet("the sources", sources)
+        with self._predicted(graph, top=top, sources=sheet) as output:
+            return read_answers(output / f"{RECOMMENDATIONS}.csv")
+
+    def scorer(self, graph: Graph | None = None) -> Scorer:
+        """Load a model of edges once, for many small questions. `graph` may be a later copy."""
+        return Scorer(self.folder, graph.path if graph else None)
 
     def representations(
         self, graph: Graph | None = None, node_type: str | None = None, as_frame: bool = False
@@ -105,16 +119,21 @@ class Run:
             rows = np.load(values)
             return pd.DataFrame(rows, pd.Index(read_csv(ids)["id"])) if as_frame else rows
 
-    def _table(self, name: str, graph: Graph | None, pairs: pd.DataFrame | None) -> pd.DataFrame:
-        """Read the run's own table if that is what is asked for, and else predict it."""
+    @property
+    def _is_multi_label(self) -> bool:
+        return (self.folder / "summary.json").exists() and bool(self.summary.get("multi_label"))
+
+    @contextmanager
+    def _table(self, name: str, graph: Graph | None, pairs: pd.DataFrame | None) -> Iterator[Path]:
+        """Yield the run's own table if that is what is asked for, and else predict it."""
         if graph is None and pairs is None:
-            suffix = load_config(self.folder).train.output_format
-            saved = self.folder / f"{name}.{suffix}"
+            saved = self.folder / f"{name}.{load_config(self.folder).train.output_format}"
             if saved.exists():
-                return read_csv(saved) if suffix == "csv" else _read_parts(saved)
+                yield saved
+                return
         sheet = None if pairs is None else as_sheet("the pairs", pairs, None)
         with self._predicted(graph, pairs=sheet) as output:
-            return read_csv(output / f"{name}.csv")
+            yield output / f"{name}.csv"
 
     @contextmanager
     def _predicted(self, graph: Graph | None, **wanted: Any) -> Iterator[Path]:
@@ -124,11 +143,6 @@ class Run:
             as_csv = ["train.output_format=csv"]
             question = Question(as_csv, Path(name), prepared=prepared, **wanted)
             yield predict(self.folder, question, Peers())
-
-
-def _read_parts(folder: Path) -> pd.DataFrame:
-    """Read a table of Parquet parts as `read_csv` would give it: as text, with "" for none."""
-    return pd.read_parquet(folder).astype("string").fillna("").astype(str)
 
 
 def train(graph: Graph | str, *overrides: Overrides, config_dir: str | Path | None = None) -> Run:

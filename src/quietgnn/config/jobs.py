@@ -1,6 +1,6 @@
 """Describes one job of a command, as it goes from the command line to the ranks that run it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -41,3 +41,8 @@ class Job:
     def updated(self, values: Mapping[str, Any]) -> Self:
         """Return the job with other values for some keys of its config."""
         return replace(self, config=self.config.updated(values))
+
+
+def has_tasks_model(config: Config, typed: Collection[str]) -> bool:
+    """Tell whether the model is link prediction's default, and not one of the `typed` keys."""
+    return config.model.name == "lightgcn" and "model" not in typed

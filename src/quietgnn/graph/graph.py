@@ -30,6 +30,10 @@ class Relation(NamedTuple):
         """Return the relation that holds the reverses of this one's edges."""
         return Relation(self.target, f"rev_{self.name}", self.source)
 
+    def is_reverse_of(self, other: "Relation") -> bool:
+        """Tell whether one of the two relations is named as the other's reverse."""
+        return self == other.reversed() or other == self.reversed()
+
 
 def beside_features(node_type: str) -> str:
     """Return the key of the learned rows of a type that has features too.
@@ -275,6 +279,12 @@ class TypedGraph:
     """When each node came to be, for the types that say. No edge is earlier than its ends."""
     edge_inputs: Mapping[Relation, EdgeInputs] = field(default_factory=dict)
     """The relations whose edges are inputs of a job's model."""
+    num_strangers: Mapping[str, int] = field(default_factory=dict)
+    """How many of a type's last nodes stand for ids that were asked about, and are unknown."""
+
+    def num_known(self, node_type: str) -> int:
+        """Return the number of a type's nodes, without the strangers."""
+        return self.num_nodes[node_type] - self.num_strangers.get(node_type, 0)
 
     def ids(self, node_type: str) -> pd.Index:
         """Return each node's id in the user's files."""

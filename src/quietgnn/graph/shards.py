@@ -74,6 +74,7 @@ def save_shard(graph: TypedGraph, shard: Shard, work_dir: Path) -> Path:
         if isinstance(features, SparseRows):
             features.take(ids, columns).save(draft)
         else:
+            assert isinstance(features, np.ndarray)
             shape = len(ids), len(columns)
             save_chunks(draft / "rows.npy", shape, features.dtype, chunks(features))
         return {"type": name}

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from quietgnn.graph.absent import AbsentRows
+from quietgnn.graph.padded import PaddedRows
 from quietgnn.kernels.jit import kernel
 from quietgnn.storage.artifacts import map_array
 from quietgnn.storage.capacity import require_memory
@@ -100,7 +101,9 @@ class SparseRows:
         return np.asarray(self[:], dtype)
 
 
-FeatureRows: TypeAlias = np.ndarray | SparseRows | AbsentRows
+LazyRows: TypeAlias = SparseRows | PaddedRows
+"""Rows that are made only when they are read."""
+FeatureRows: TypeAlias = np.ndarray | LazyRows | AbsentRows
 
 
 @kernel

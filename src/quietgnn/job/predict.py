@@ -52,10 +52,14 @@ class Question:
     """The type whose representations are asked for. By default they are the target's."""
     top: int | None = None
     """How many links to recommend for each source."""
+    sources: Path | Sheet | None = None
+    """The sources to recommend links for. By default they are all."""
     pairs: Path | Sheet | None = None
     """The edges to predict, in place of the graph's own."""
     prepared: Path | None = None
     """A prepared graph to use in place of the dataset's files."""
+    serves: bool = False
+    """Whether any edges may be asked about later, as they are of a scorer."""
 
     @property
     def represents(self) -> bool:
@@ -73,41 +77,51 @@ def predict(run: Path, question: Question, peers: Peers) -> Path:
     config = load_config(run, question.overrides, SETTABLE).updated({"ranks": peers.size})
     with ExitStack() as stack:
         runtime = stack.enter_context(running(config, peers, select_device(config.device)))
-        inputs = open_inputs(run)
-        shipped = None if question.prepared else Shipped.find(runtime.work_dir)
-        _check(question, config, inputs, shipped)
-        checkpoint = best_checkpoint(run, list(inputs.manifest["types"]), runtime)
-        if not (run / "summary.json").exists():
-            runtime.console.warn(f"{run} is unfinished. This is its best model so far.")
-
-        scratch = stack.enter_context(_machines_scratch(runtime))
-        read_only = runtime.spill_dir != runtime.work_dir
-        writable = replace(runtime, work_dir=scratch) if read_only and not shipped else runtime
-        if shipped:
-            graph = shipped.prepared(config, runtime)
-        else:
-            graph = _open_graph(question, config, inputs, runtime, writable)
-        agree_on_data(peers, graph)
-        trained_on = inputs.describes(graph)
-        if not trained_on:
-            inputs.compare(inputs.conform(graph), runtime.console)
-
-        as_trained = config if trained_on else load_config(run)
-        details = _task_details(as_trained, checkpoint, inputs, shipped, writable)
-        split_name = checkpoint.manifest["identity"]["dataset.split"]
-        source = Predicting(graph, inputs, split_name, scratch, shipped)
-        predictor = RunPredictor(config, source, checkpoint, details, writable)
-        return _answer(run, question, predictor, trained_on)
+        predictor = open_predictor(run, question, config, runtime, stack)
+        return _answer(run, question, predictor)
 
 
-def _answer(run: Path, question: Question, predictor: RunPredictor, trained_on: bool) -> Path:
-    """Choose the files and their folder, write them, and return the folder.
+def open_predictor(
+    run: Path, question: Question, config: Config, runtime: Runtime, stack: ExitStack
+) -> RunPredictor:
+    """Open a run's best model, and the graph that is asked about. Collective.
 
-    `trained_on` tells whether the graph is the run's own, and not a later copy.
+    The predictor's temporary files last until `stack` is closed.
     """
-    top, pairs, source = question.top, question.pairs, predictor.source
+    inputs = open_inputs(run)
+    shipped = None if question.prepared else Shipped.find(runtime.work_dir)
+    _check(question, config, inputs, shipped)
+    checkpoint = best_checkpoint(run, list(inputs.manifest["types"]), runtime)
+    if not (run / "summary.json").exists():
+        runtime.console.warn(f"{run} is unfinished. This is its best model so far.")
+
+    scratch = stack.enter_context(_machines_scratch(runtime))
+    read_only = runtime.spill_dir != runtime.work_dir
+    writable = replace(runtime, work_dir=scratch) if read_only and not shipped else runtime
+    if shipped:
+        graph = shipped.prepared(config, runtime)
+    else:
+        graph = _open_graph(question, config, inputs, runtime, writable)
+    agree_on_data(runtime.peers, graph)
+    trained_on = inputs.describes(graph)
+    if not trained_on:
+        inputs.compare(inputs.conform(graph), runtime.console)
+
+    as_trained = config if trained_on else load_config(run)
+    details = _task_details(as_trained, checkpoint, inputs, shipped, writable)
+    split_name = checkpoint.manifest["identity"]["dataset.split"]
+    source = Predicting(graph, inputs, split_name, scratch, shipped)
+    return RunPredictor(config, source, checkpoint, details, writable)
+
+
+def _answer(run: Path, question: Question, predictor: RunPredictor) -> Path:
+    """Choose the files and their folder, write them, and return the folder."""
+    top, sources, pairs, source = question.top, question.sources, question.pairs, predictor.source
+    trained_on = source.inputs.describes(source.opened)
     pairs_file = pairs if isinstance(pairs, Path) else None
-    beside_run = trained_on and not (question.output or question.names_other_data or pairs)
+    sources_file = sources if isinstance(sources, Path) else None
+    goes_elsewhere = question.output or question.names_other_data or pairs or sources
+    beside_run = trained_on and not goes_elsewhere
     # With representations alone asked for, the run's own predictions serve.
     has_predictions = beside_run and any(run.glob(f"{PREDICTIONS}.*"))
     represents_only = question.represents and has_predictions
@@ -115,19 +129,21 @@ def _answer(run: Path, question: Question, predictor: RunPredictor, trained_on: 
 
     files = PredictionFiles(run, predictor.config, question.overrides, predictor.runtime.peers)
     if top:
-        files.add_table(RECOMMENDATIONS, top=top)
+        of_some = {"sources": str(sources_file.resolve())} if sources_file else {}
+        files.add_table(RECOMMENDATIONS, top=top, **of_some)
     if predicts:
         tables = [PREDICTIONS, PROBABILITIES] if source.inputs.has_classes else [PREDICTIONS]
         for table in tables:
             files.add_table(table, pairs=pairs_file and str(pairs_file.resolve()))
     if question.represents:
         files.add_representations(question.node_type)
-    subfolder = run / "predicted" / (pairs_file.name if pairs_file else source.opened.key)
+    asked_file = pairs_file or sources_file
+    subfolder = run / "predicted" / (asked_file.name if asked_file else source.opened.key)
     folder = files.choose_folder(question.output, [run, subfolder] if beside_run else [subfolder])
 
     with files.writing(folder):
         if top:
-            predictor.recommend(top, folder)
+            predictor.recommend(top, sources, folder)
         if predicts:
             predictor.predict(folder, pairs, whole=bool(pairs) or not trained_on)
         if question.represents:
@@ -140,6 +156,8 @@ def _check(question: Question, config: Config, inputs: RunInputs, shipped: Shipp
     top, pairs = question.top, question.pairs
     if top is not None and not issubclass(option_class(config.task), LinkPrediction):
         raise QuietGNNError(f"--top is for task=link_prediction, and this is {config.task.name}.")
+    if question.sources is not None and top is None:
+        raise QuietGNNError("--sources lists whom to recommend links for. Add --top 10.")
     if top is not None and top < 1:
         raise QuietGNNError(f"--top must be 1 or more, and not {top}.")
     if config.train.inference == "layerwise" and not option_class(config.model).is_layerwise():
@@ -156,7 +174,9 @@ def _check(question: Question, config: Config, inputs: RunInputs, shipped: Shipp
         )
     if pairs and not inputs.edges:
         raise QuietGNNError("--pairs is for a run that predicts edges, and this predicts nodes.")
-    needs_all_edges = top or pairs or (question.representations and inputs.edges)
+    if question.serves and not inputs.edges:
+        raise QuietGNNError("A scorer is for a run that predicts edges, and this predicts nodes.")
+    needs_all_edges = top or pairs or question.serves or (question.representations and inputs.edges)
     if shipped and (needs_all_edges or question.node_type or question.names_other_data):
         raise QuietGNNError(
             f"{shipped.work_dir} has one machine's rows, which serve for the run's own predictions "

@@ -6,18 +6,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from quietgnn.comm.runtime import Runtime
 from quietgnn.config.schema import Config
+from quietgnn.datasets.tables.asked_ids import number_strangers
 from quietgnn.datasets.tables.sheet import Sheet
+from quietgnn.datasets.tables.sources import read_sources
 from quietgnn.datasets.targets.selection import print_warnings
+from quietgnn.graph.graph import Relation
 from quietgnn.job.assembly import Assembly, assemble
 from quietgnn.job.representations import depth_of, first_layers, paths_in, write_ids
 from quietgnn.job.sources.predicting import Predicting
 from quietgnn.job.trained import load_rows, load_weights
 from quietgnn.models.network import Network
-from quietgnn.tasks.links import LinkPrediction
 from quietgnn.tasks.outputs import write_rows
 from quietgnn.tasks.predictions import PREDICTIONS, PROBABILITIES, RECOMMENDATIONS
+from quietgnn.tasks.recommendations import Recommender
 from quietgnn.training.checkpoint_files import Checkpoint
 from quietgnn.training.evaluation import Evaluator
 
@@ -40,34 +46,41 @@ class RunPredictor:
 
         Unless the graph is taken `whole`, the run's held-out edges are left out of it.
         """
-        job = self._assemble(replace(self.source, pairs=pairs, whole=whole))
+        job = self.assemble(replace(self.source, pairs=pairs, whole=whole))
         print_warnings(job.graph, self.runtime.console)
         path, target = self._table_path(folder, PREDICTIONS), job.graph.target
-        with self._evaluator(job) as evaluator:
+        with self.evaluator(job) as evaluator:
             evaluator.write_predictions(path)
         written = str(path)
         if target.class_names:
             written += f" and {path.with_stem(PROBABILITIES).name}"
         self.runtime.console.say(f"Wrote {written}: {len(target.labels):,} {target.noun}")
 
-    def recommend(self, count: int, folder: Path) -> None:
-        """Write each source's `count` likeliest new links."""
-        job = self._assemble(self.source)
-        print_warnings(job.graph, self.runtime.console)
-        path, sources = self._table_path(folder, RECOMMENDATIONS), job.graph.target.node_type
-        with self._evaluator(job) as evaluator:
-            assert isinstance(evaluator.task, LinkPrediction)
-            evaluator.task.write_recommendations(evaluator, count, path)
-        self.runtime.console.say(f"Wrote {path}: up to {count} for each '{sources}'")
+    def recommend(self, count: int, sources: Path | Sheet | None, folder: Path) -> None:
+        """Write the `count` likeliest new links of each source in a table, or by default of all."""
+        opened, console = self.source.opened, self.runtime.console
+        assert self.source.inputs.edges is not None
+        relation = Relation(*self.source.inputs.edges["relation"])
+        nodes, source = np.arange(opened.num_nodes[relation.source]), self.source
+        if sources is not None:
+            asked = read_sources(sources, opened, relation, console)
+            (listed,), strangers = number_strangers(opened, [asked])
+            nodes, source = pd.unique(listed), replace(source, strangers=strangers)
+        job = self.assemble(source)
+        print_warnings(job.graph, console)
+        path = self._table_path(folder, RECOMMENDATIONS)
+        with self.evaluator(job) as evaluator:
+            Recommender(job.graph, evaluator, self.runtime).write(nodes, count, path)
+        console.say(f"Wrote {path}: up to {count} for each of {len(nodes):,} '{relation.source}'")
 
     def represent(self, node_type: str | None, folder: Path) -> None:
         """Write the last hidden values of a type's nodes, by default the target's, with ids."""
-        job = self._assemble(self.source)
+        job = self.assemble(self.source)
         graph = job.graph
         name = node_type or graph.target.node_type
         values_path, ids_path = paths_in(folder, node_type)
         depth = 0
-        with self._evaluator(job) as evaluator:
+        with self.evaluator(job) as evaluator:
             model = evaluator.algorithm.model
             if name in graph.target.seed_types:
                 evaluator.write_representations(name, graph.num_nodes[name], values_path)
@@ -78,7 +91,7 @@ class RunPredictor:
                     chunks = [(owned.ids, owned.values)]
                     write_rows(chunks, graph.num_nodes[name], values_path, self.runtime)
         if depth:  # Only the first layers compute this type.
-            with self._evaluator(*first_layers(job, model, name, depth)) as evaluator:
+            with self.evaluator(*first_layers(job, model, name, depth)) as evaluator:
                 evaluator.write_representations(name, graph.num_nodes[name], values_path)
         if self.runtime.peers.rank == 0:
             write_ids(graph.ids(name), ids_path)
@@ -87,14 +100,15 @@ class RunPredictor:
     def _table_path(self, folder: Path, table: str) -> Path:
         return folder / f"{table}.{self.config.train.output_format}"
 
-    def _assemble(self, source: Predicting) -> Assembly:
+    def assemble(self, source: Predicting) -> Assembly:
+        """Return the parts of the job that runs the model on the graph of `source`."""
         config = self.config.updated(_FOR_INFERENCE)
         if config.parallel.extras.get("pushdown") and not source.shipped:
             config = config.updated({"parallel.pushdown": False})  # Each rank reads all rows.
         return assemble(config, source, self.runtime)
 
     @contextmanager
-    def _evaluator(self, job: Assembly, model: Network | None = None) -> Iterator[Evaluator]:
+    def evaluator(self, job: Assembly, model: Network | None = None) -> Iterator[Evaluator]:
         """Yield an evaluator with the run's learned rows, and its weights unless given a model."""
         if model is None:
             job.setup.task.restore(self.task_details)

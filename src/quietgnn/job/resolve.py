@@ -7,6 +7,7 @@ from typing import Any
 from quietgnn.comm.agreement import differences
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, takes
+from quietgnn.config.jobs import has_tasks_model
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
@@ -33,6 +34,11 @@ _RESUME_DEFAULTS = _MODEL_DEFAULTS | {
 }
 _WARM_START_DEFAULTS = _MODEL_DEFAULTS | {"dataset.split": None, "task.history": "rolling"}
 """Where the user has left one of these keys at this default, it takes the earlier run's value."""
+_TUNED_KEYS = (
+    *("task.negatives", "task.num_negatives", "task.temperature"),
+    *("train.fanout", "train.eval_fanout"),
+)
+"""The keys outside `model` that `conf/tuning/lightgcn.yaml` sets, or that follow from those."""
 
 
 def resolve(
@@ -76,6 +82,7 @@ def _continuing(
     if keys is None:
         return config
     saved = Config.from_tree(keys)
+    config = _with_saved_model(config, saved, typed)
     config = _inheriting(config, saved, _RESUME_DEFAULTS, typed)
     if config.train.sampler == saved.train.sampler and "sampler" in saved.extras:
         config = config.updated({"sampler": config.extras.get("sampler", saved.extras["sampler"])})
@@ -109,6 +116,7 @@ def _warm_start(
     if resumed_run and (resumed_run / "inputs").exists():
         run = resumed_run
     saved = load_config(run)
+    config = _with_saved_model(config, saved, typed)
     config = _inheriting(config, saved, _WARM_START_DEFAULTS, typed)
     if saved.train.sampler == "native":  # The model has not learned to read the latest edges.
         config = _inheriting(config, saved, {"train.sampler": "auto"}, typed)
@@ -121,6 +129,18 @@ def _warm_start(
     if changed := differences(before, now, f"in {run}", "now"):
         raise QuietGNNError(f"init_from needs the same model and task: {changed}.")
     return config, WarmStart(run, open_inputs(run), resumed=run == resumed_run)
+
+
+def _with_saved_model(config: Config, saved: Config, typed: Collection[str]) -> Config:
+    """Replace the task's default model, and the settings that come with it, by an earlier run's."""
+    is_other = saved.task.name == config.task.name and saved.model.name != config.model.name
+    if not (is_other and has_tasks_model(config, typed)):
+        return config
+    now, before = config.flat(), saved.flat()
+    tuned = {key: before[key] for key in _TUNED_KEYS if key in before}
+    kept = {key: now[key] for key in typed if key in now and key.startswith("model.")}
+    untyped = {key: value for key, value in tuned.items() if key not in typed}
+    return config.updated({"model": saved.model.tree(), **kept, **untyped})
 
 
 def _inheriting(

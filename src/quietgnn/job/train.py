@@ -192,7 +192,7 @@ class _Training(Hooks):
         task.calibrate(evaluator)
         best = progress.epochs[progress.best_epoch or 0]
         validated = {name: best.get(f"val_{name}") for name in task.metrics}
-        if evaluator.layerwise:
+        if evaluator.layerwise or self.trainer.validator(best).task is not task:
             validated = evaluator.scores("validation", self.metric)
         tested = evaluator.scores("test", self.metric)
         scores = {f"val_{name}": validated.get(name) for name in task.metrics}

@@ -97,8 +97,9 @@ def load_rows(
                 total += rows.sum(0, dtype=torch.float64)
             unseen = np.flatnonzero(~np.isin(owned.ids, nodes))
             owned.values[unseen] = (total / max(1, len(nodes))).float()
-            count = graph.num_nodes[name]
-            _report_new_nodes(name, count - int(np.count_nonzero(nodes >= 0)), count, runtime)
+            count = graph.num_known(name)
+            num_trained = int(np.count_nonzero((nodes >= 0) & (nodes < count)))
+            _report_new_nodes(name, count - num_trained, count, runtime)
 
 
 def _report_new_nodes(node_type: str, new: int, total: int, runtime: Runtime) -> None:

@@ -1,6 +1,7 @@
-"""Copies and weighted sums of rows, outside autograd."""
+"""Copies and weighted sums of rows. Only `sum_rows` takes part in autograd."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,6 +44,27 @@ def aggregate(rows: Rows, edges: Edges) -> Tensor:
     for number, addend in enumerate(addends(rows)):
         backend(rows.device).aggregate(out, None, addend, edges, number > 0)
     return out
+
+
+def sum_rows(rows: Rows, edges: Edges) -> Tensor:
+    """Return what `aggregate` does, with a gradient that flows back to the rows' sink."""
+    total: Tensor = _SumRows.apply(rows, edges, rows.sink)
+    return total
+
+
+class _SumRows(torch.autograd.Function):
+    """The autograd node of `sum_rows`."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Rows, edges: Edges, sink: Tensor | None) -> Tensor:
+        ctx.edges, ctx.shape = edges, (len(rows), rows.width)
+        return aggregate(rows, edges)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        sink = memory.zeros(*ctx.shape, device=gradient.device)
+        backend(gradient.device).scatter(sink, ctx.edges, gradient.contiguous())
+        return None, None, sink
 
 
 def add_product(out: Tensor, edges: Edges, dense: Tensor) -> None:

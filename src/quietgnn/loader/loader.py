@@ -27,6 +27,7 @@ from quietgnn.sampling.native import HopSampler
 from quietgnn.sampling.prefetch import Prefetcher
 from quietgnn.sampling.schedule import Step
 from quietgnn.sampling.seeding import Pairs, Seeding
+from quietgnn.sampling.topology import Topology
 from quietgnn.sampling.view import View
 from quietgnn.store.base import NO_MEANS, Access, Means, Plan, RowRequest, Store
 from quietgnn.store.embeddings import EmbeddingPlan, Embeddings
@@ -138,9 +139,14 @@ class BatchLoader(BatchSource):
 
     def with_held_out_edges(self) -> "BatchLoader":
         """Return a loader with the same stores, whose batches see the whole graph."""
+        return self.on(self.sampling.sampler.topology.with_held_out_edges())
+
+    def on(self, topology: Topology, eval_fanout: Sequence[int] | None = None) -> "BatchLoader":
+        """Return a loader with the same stores, which samples other edges among the same nodes."""
         loader, sampler = copy(self), copy(self.sampling.sampler)
-        sampler.topology = sampler.topology.with_held_out_edges()
-        loader.sampling = replace(self.sampling, sampler=sampler)
+        sampler.topology = topology
+        fanout = eval_fanout or self.sampling.eval_fanout
+        loader.sampling = replace(self.sampling, sampler=sampler, eval_fanout=fanout)
         return loader
 
     def plan(self, step: Step, access: Access, seeding: Seeding | None = None) -> SampledBatch:

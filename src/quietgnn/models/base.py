@@ -25,8 +25,6 @@ from quietgnn.sampling.view import View
 
 FACTOR_BEHIND_FEATURES = 0.03
 """The factor on the learned row of a node that also has features, where `features_lead`."""
-FACTOR_AHEAD_OF_FEATURES = 0.3
-"""The factor on such a row where the features do not lead."""
 _LOW_MEAN_DEGREE = 8
 """The mean degree, in edges of the predicted relation, below which a learned row overfits."""
 
@@ -52,7 +50,11 @@ class MessageTerm(NamedTuple):
     """The [inputs, outputs] matrix: a parameter, or any function of parameters."""
 
 
-class LinearLayer(nn.Module, ABC):
+class SummingLayer(nn.Module):
+    """A layer that reads its sources' rows only through sums that the block's edges weigh."""
+
+
+class LinearLayer(SummingLayer, ABC):
     """A layer whose output is a bias plus its messages. It runs on the fused kernels.
 
     Example:
@@ -172,6 +174,10 @@ class Model(Network):
     """Whether the layers are `LinearLayer`s. Other layers are followed by an affine classifier."""
     needs_hidden_inputs: ClassVar[bool] = False
     """Whether the inputs are mapped to `hidden` even where there is only one node type."""
+    rectifies: ClassVar[bool] = True
+    """Whether a ReLU stands between the layers."""
+    factor_ahead_of_features: ClassVar[float] = 0.3
+    """The factor on the learned row of a node that also has features, unless `features_lead`."""
 
     def __init__(self, graph: TypedGraph, shape: Shape) -> None:
         super().__init__()
@@ -180,14 +186,15 @@ class Model(Network):
         self.sums_layers = bool(graph.target.edges)
         """Whether a node's output is the sum of all layers' outputs, and not just the last's."""
         hops = graph.hops(shape.layers)
-        input_width = self._add_input_maps(graph, hops[0].sources)
+        table_widths = _table_widths(graph, hops[0].sources, shape.embedding_dim)
+        input_width = self._add_input_maps(graph, table_widths)
         self._add_layers(graph, hops, input_width)
         self._add_input_buffers(graph)
 
-    def _add_input_maps(self, graph: TypedGraph, input_types: Sequence[str]) -> int:
-        """Add the inputs' affine maps to `hidden`, and return the first layer's input width."""
+    def _add_input_maps(self, graph: TypedGraph, widths: Mapping[str, int]) -> int:
+        """Add the maps of tables of these `widths`, and return the first layer's input width."""
         hidden = self.shape.hidden
-        widths = _table_widths(graph, input_types, self.shape.embedding_dim)
+        input_types = widths.keys() & graph.num_nodes
         predicted_type = graph.target.node_type
         narrow_features = predicted_type in graph.also_learned and widths[predicted_type] <= hidden
         maps_inputs = len(input_types) > 1 or narrow_features or self.needs_hidden_inputs
@@ -211,7 +218,7 @@ class Model(Network):
         output_width = shape.outputs if self.linear else shape.hidden
         widths = [input_width, *[shape.hidden] * (shape.layers - 1), output_width]
         self.layers = nn.ModuleList(map(self.make_layer, hops, widths, widths[1:]))
-        if self.linear and not all(isinstance(layer, LinearLayer) for layer in self.layers):
+        if self.linear and not all(isinstance(layer, SummingLayer) for layer in self.layers):
             name = type(self).__name__
             raise QuietGNNError(f"A layer of {name} is no LinearLayer. Set {name}.linear = False.")
         self.classifier = None if self.linear else nn.Linear(output_width, shape.outputs)
@@ -230,7 +237,7 @@ class Model(Network):
         self._factored_tables = [beside_features(name) for name in graph.also_learned]
         for number, name in enumerate(graph.also_learned):
             behind = features_lead(graph, name, self.shape.hidden)
-            factor = FACTOR_BEHIND_FEATURES if behind else FACTOR_AHEAD_OF_FEATURES
+            factor = FACTOR_BEHIND_FEATURES if behind else self.factor_ahead_of_features
             self.register_buffer(f"factor_{number}", torch.tensor(factor))
         self._decoded_types = list(graph.decodings)
         for number, decoding in enumerate(graph.decodings.values()):
@@ -311,7 +318,12 @@ class Model(Network):
             """Apply the norm, ReLU and dropout that follow the layer at `depth`."""
             nodes = blocks[depth].targets[node_type]
             layer_key = derive_key(key, depth, node_type)
-            return relu_dropout(self.norms[depth](values), nodes, dropout_rate, layer_key)
+            values = self.norms[depth](values)
+            if self.rectifies:
+                return relu_dropout(values, nodes, dropout_rate, layer_key)
+            if not dropout_rate:
+                return values
+            return values * relu_dropout(torch.ones_like(values), nodes, dropout_rate, layer_key)
 
         inputs = self._first_inputs(rows, sums)
         hidden: dict[str, Tensor] = {}
@@ -350,8 +362,9 @@ class Model(Network):
         is_last = depth == len(self.layers) - 1
         hidden, logit_terms = {}, {}
         if not is_last or self.classifier:
-            norm = self.norms[depth]
-            hidden = {name: norm(values).relu() for name, values in layer_outputs.items()}
+            hidden = {name: self.norms[depth](values) for name, values in layer_outputs.items()}
+            if self.rectifies:
+                hidden = {name: values.relu() for name, values in hidden.items()}
         if is_last and self.classifier:
             weight, bias = self.classifier.weight.T, self.classifier.bias
             logit_terms = {name: matmul(hidden[name], weight) + bias for name in self.seed_types}

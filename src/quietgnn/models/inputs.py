@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from quietgnn.graph.graph import beside_features
+from quietgnn.kernels.aggregate import sum_rows
+from quietgnn.kernels.convolve import Term, convolve
+from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.project import Projection, project
 from quietgnn.kernels.rows import Rows
 
@@ -60,12 +63,23 @@ class LayerInputs:
             matrix = self.factors[table] * matrix
         if table in self.maps:
             affine = self.maps[table]
-            matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix
+            shift = None if affine.bias is None else affine.bias @ matrix
+            matrix = affine.weight.T @ matrix
         if table in self.decodings:
             scale, offset = self.decodings[table]
             shift = offset @ matrix if shift is None else offset @ matrix + shift
             matrix = scale[:, None] * matrix
         return matrix, shift
+
+    def summed(self, table: str, edges: Edges, width: int) -> Tensor:
+        """Return each target's weighted sum of a table's mapped rows, as [targets, `width`]."""
+        rows = self.rows[table]
+        if table not in self.maps:
+            total = sum_rows(rows, edges)
+            return self.factors[table] * total if table in self.factors else total
+        matrix, shift = self.fold(table, torch.eye(width, device=rows.device))
+        terms = {table: [Term(table, [edges], matrix, shift)]}
+        return convolve({table: rows}, terms, matrix.new_zeros(width))[table]
 
     def times(self, node_type: str, matrix: Tensor) -> Tensor:
         """Return the rows of all the block's sources of a type, times `matrix` [inputs, width]."""

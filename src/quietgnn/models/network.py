@@ -67,6 +67,8 @@ class Network(nn.Module, ABC):
     """Whether its layers only sum rows before they multiply, as push-down needs."""
     takes_subgraph: ClassVar[bool] = False
     """Whether it runs on one subgraph, as PyG's modules do, and so reads no edge's facts."""
+    bias_columns: ClassVar[int] = 0
+    """How many columns follow the task's in a node's output. A link's score takes them unscaled."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ from torch import Tensor
 from quietgnn.comm.runtime import Runtime
 from quietgnn.graph.absent import AbsentRows
 from quietgnn.graph.partition import Partition
-from quietgnn.graph.sparse import FeatureRows, SparseRows
+from quietgnn.graph.sparse import FeatureRows, LazyRows
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.memory import as_tensor, meta_rows
 from quietgnn.parallel.caching import load_profile, needs_profile
@@ -25,7 +25,7 @@ from quietgnn.store.cache.policy import Contents, EmbeddingLayout, RowClass, ids
 from quietgnn.store.device_routes import make_router
 from quietgnn.store.embeddings import Embeddings, Owned
 from quietgnn.store.host import HostStore, LazyTable
-from quietgnn.store.initial import fill_table, shared_zeros
+from quietgnn.store.initial import InitialRows, shared_zeros
 from quietgnn.store.mirror import Mirror
 from quietgnn.store.requests import Stripes
 
@@ -41,7 +41,7 @@ class DataParallel(Sampled):
 
     def table_bytes(self, setup: Setup, rank: int) -> tuple[dict[str, int], int]:
         tables = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
-        dense = {name: x.nbytes for name, x in tables.items() if not isinstance(x, SparseRows)}
+        dense = {name: x.nbytes for name, x in tables.items() if not isinstance(x, LazyRows)}
         return dense, -(-setup.learned_bytes // setup.ranks)
 
     def features(self, setup: Setup, rank: int) -> Store:
@@ -52,14 +52,14 @@ class DataParallel(Sampled):
         return HostStore(tables, setup.runtime.bus, "features", setup.residents.features)
 
     def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:
-        layout, seed, lr = setup.embedding_layout, setup.sampling.schedule.seed, setup.sparse_lr
+        layout, initial, lr = setup.embedding_layout, setup.initial_rows(), setup.sparse_lr
         if setup.residents.learned:
             stripes = Partition.striped(layout.num_nodes, setup.ranks)
             # Reads from the host are never rounded, and where rows live must change no loss.
             return sharded_embeddings(
-                layout, stripes, seed, lr, setup.runtime, resident=True, exact_reads=True
+                layout, stripes, initial, lr, setup.runtime, resident=True, exact_reads=True
             )
-        return host_embeddings(layout, cached, seed, lr, setup.runtime)
+        return host_embeddings(layout, cached, initial, lr, setup.runtime)
 
     def independent(self, setup: Setup) -> bool:
         """Tell whether no owner takes part in a batch, for learned rows or for a striped cache."""
@@ -70,19 +70,18 @@ def _host_table(rows: FeatureRows) -> Tensor | LazyTable:
     """Return a type's features in the form that a `HostStore` takes, without copying them."""
     if isinstance(rows, AbsentRows):
         return meta_rows(*rows.shape, rows.dtype)
-    if isinstance(rows, SparseRows):
-        return LazyTable(TableShape(*rows.shape), rows.__getitem__)
+    if isinstance(rows, LazyRows):
+        dtype = torch.from_numpy(np.empty(0, rows.dtype)).dtype
+        return LazyTable(TableShape(*rows.shape, dtype), rows.__getitem__)
     return as_tensor(rows)
 
 
 def host_embeddings(
-    layout: EmbeddingLayout, cached: Contents, seed: int, lr: float, runtime: Runtime
+    layout: EmbeddingLayout, cached: Contents, initial: InitialRows, lr: float, runtime: Runtime
 ) -> Embeddings:
     """Make the learned rows and their optimizer state in shared host memory. Collective.
 
-    Args:
-        cached: The rows that the cache policy chose, of which those of embeddings are used here.
-        seed: The seed of the rows' initial values.
+    `cached` has the rows that the cache policy chose, of which those of embeddings are used here.
     """
     peers, bus = runtime.peers, runtime.bus
 
@@ -106,10 +105,9 @@ def host_embeddings(
     tables = zero_tables(layout.width)
     moments = zero_tables(state_width(layout.width))
     if not bus.dry:
+        part, parts = peers.machine_ranks.index(peers.rank), len(peers.machine_ranks)
         for name, table in tables.items():  # The ranks of a machine fill its table together.
-            fill_table(
-                table, name, seed, peers.machine_ranks.index(peers.rank), len(peers.machine_ranks)
-            )
+            initial.fill_table(table, name, part, parts)
         peers.barrier()
     home = HostStore(tables, bus, "embeddings")
     values = with_cache(home, WriteThroughCache, RowClass.OWNED_EMBEDDINGS)

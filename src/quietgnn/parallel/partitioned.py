@@ -24,7 +24,7 @@ from quietgnn.store.cache.policy import Contents, EmbeddingLayout
 from quietgnn.store.device_routes import make_router
 from quietgnn.store.embeddings import Embeddings, Owned
 from quietgnn.store.host import HostStore
-from quietgnn.store.initial import fill_shard
+from quietgnn.store.initial import InitialRows
 from quietgnn.store.local import LocalStore
 from quietgnn.store.shards import ShardStore
 
@@ -95,9 +95,11 @@ class Partitioned(Sampled):
         )
 
     def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:
-        layout, seed, lr = setup.embedding_layout, setup.sampling.schedule.seed, setup.sparse_lr
+        layout, initial, lr = setup.embedding_layout, setup.initial_rows(), setup.sparse_lr
         resident = setup.residents.learned
-        return sharded_embeddings(layout, self.partition(setup), seed, lr, setup.runtime, resident)
+        return sharded_embeddings(
+            layout, self.partition(setup), initial, lr, setup.runtime, resident
+        )
 
     def independent(self, setup: Setup) -> bool:
         return True
@@ -138,7 +140,7 @@ def feature_shards(
 def sharded_embeddings(
     layout: EmbeddingLayout,
     partition: Partition,
-    seed: int,
+    initial: InitialRows,
     lr: float,
     runtime: Runtime,
     resident: bool = False,
@@ -158,7 +160,7 @@ def sharded_embeddings(
         ids = partition.members(name, peers.rank)
         owned[name] = Owned(ids, zeros(len(ids), width), zeros(len(ids), state_width(width)))
         if not bus.dry:
-            fill_shard(owned[name].values, ids, name, num_nodes, seed)
+            initial.fill_shard(owned[name].values, ids, name, num_nodes)
     shards = {name: rows.values for name, rows in owned.items()}
     moments = {name: rows.state for name, rows in owned.items()}
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from quietgnn.comm.runtime import Runtime
 from quietgnn.graph.graph import TypedGraph
 from quietgnn.graph.partition import NamedPartitioner
@@ -15,11 +17,13 @@ from quietgnn.options import Choices
 from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.parallel.residence import NO_RESIDENTS, Residents
 from quietgnn.sampling.batches import Sampling
+from quietgnn.storage import spill
 from quietgnn.store.cache.budget import Budget
 from quietgnn.store.cache.future import ScheduledPolicy
 from quietgnn.store.cache.policy import EmbeddingLayout, FixedPolicy
 from quietgnn.store.cache.speeds import TypedSpeeds
 from quietgnn.store.cache.striped import Striped
+from quietgnn.store.initial import InitialRows
 from quietgnn.tasks.base import Task
 
 
@@ -71,6 +75,17 @@ class Setup:
         """The sizes of the embedding tables that the model reads."""
         counts = {name: self.graph.num_nodes[name] for name in self.read_types(featured=False)}
         return EmbeddingLayout(counts, self.shape.embedding_dim)
+
+    def initial_rows(self) -> InitialRows:
+        """Return the learned rows' first values. An edge's end without training edges has zeros."""
+        target, unseen = self.graph.target, {}
+        if target.edges and target.split:
+            unseen = {name: np.ones(self.graph.num_nodes[name], bool) for name in target.seed_types}
+            for chunk in spill.chunks(len(target.split.train)):
+                sources, targets = target.edges.pairs[:, target.split.train[chunk]]
+                unseen[target.edges.relation.source][sources] = False
+                unseen[target.edges.relation.target][targets] = False
+        return InitialRows(self.sampling.schedule.seed, unseen)
 
     @property
     def learned_bytes(self) -> int:

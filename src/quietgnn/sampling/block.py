@@ -74,6 +74,8 @@ class Block:
     """The sources' times, if the seeds have their own."""
     facts: Mapping[Relation, EdgeFacts] = field(default_factory=dict)
     """What the edges say, for the relations that are among the graph's `edge_inputs`."""
+    degrees: Mapping[str, Tensor] = field(default_factory=dict)
+    """Each target's degree in the whole graph, by type, if a model asks."""
 
     def distinct_sources(
         self, num_nodes: Mapping[str, int]
@@ -112,4 +114,5 @@ class Block:
             {relation: move(positions) for relation, positions in self.picks.items()},
             self.moments and self.moments.moved(move),
             {relation: facts.moved(move) for relation, facts in self.facts.items()},
+            {name: move(degrees) for name, degrees in self.degrees.items()},
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,17 @@ class Pairs(NamedTuple):
     """The negative targets, which all the pairs share."""
     features: Tensor
     """The edges' features, [pairs, width]. The width may be 0."""
+    log_chances: Tensor
+    """For each pair's target and then each negative, the logarithm of its chance to be drawn as a
+    negative. It is empty unless the negatives are `mixed`."""
 
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Pairs":
         """Return the pairs with `move` applied to each tensor, such as a copy to a device."""
         return Pairs(*map(move, self))
 
+
+Negatives = Literal["uniform", "in_batch", "mixed"]
+"""Where negatives are drawn from: all nodes, the global batch's targets, or half from each."""
 
 Hidden = Mapping[Relation, np.ndarray]
 """The edges that carry no message, by relation.
@@ -103,6 +109,18 @@ class NodeSeeding:
         return Query({self.node_type: step.seeds[rank]}, None, self.hidden or {}, self.cutoff)
 
 
+class GlobalBatch(NamedTuple):
+    """The edges that all ranks score in one step."""
+
+    seeds: np.ndarray
+    """The edges' numbers, in ascending order."""
+    ends: np.ndarray
+    """Their sources and targets, [2, seeds]."""
+    negatives: np.ndarray
+    pool_size: int
+    """The number of nodes among which a uniform negative is drawn."""
+
+
 @dataclass(frozen=True)
 class EdgeSeeding:
     """The seeding of a task on edges: each seed is the number of one of the target's edges.
@@ -121,8 +139,7 @@ class EdgeSeeding:
     """
     negatives: int = 0
     """The number of negative targets, which all of a batch's pairs share."""
-    in_batch: bool = False
-    """Whether negatives are drawn from the global batch's targets, and not from all nodes."""
+    drawn_from: Negatives = "uniform"
     hidden: Hidden | None = None
     """The edges to hide.
 
@@ -132,7 +149,7 @@ class EdgeSeeding:
 
     @property
     def key(self) -> list[object]:
-        return [self.negatives, self.in_batch]
+        return [self.negatives, self.drawn_from]
 
     @property
     def order(self) -> SeedOrder:
@@ -149,26 +166,48 @@ class EdgeSeeding:
 
     def query(self, step: Step, rank: int) -> Query:
         # The negatives, the cutoff and the hidden edges follow from the global batch.
-        batch, batch_ends, negatives = self._global_batch(step)
+        batch = self._global_batch(step)
         seeds = step.seeds[rank]
-        nodes, places = self._number_nodes(*self._ends_and_negatives(seeds, negatives, step.key))
+        sources, targets = self._ends_and_negatives(seeds, batch.negatives, step.key)
+        nodes, places = self._number_nodes(sources, targets)
 
         cutoff = self.cutoff
         if cutoff is None and self.edges.times is not None:
-            cutoff = float(self.edges.times[batch].min(initial=np.inf))
+            cutoff = float(self.edges.times[batch.seeds].min(initial=np.inf))
         hidden = self.hidden
         if hidden is None:
+            ends = batch.ends
             if not self.training:
-                batch_ends = batch_ends[:, _are_among(batch, self.edges.asked)]
-            hidden = hide(self.graph, batch_ends)
-        return Query(nodes, self._pairs(seeds, places), hidden, cutoff)
+                ends = ends[:, _are_among(batch.seeds, self.edges.asked)]
+            hidden = hide(self.graph, ends)
+        return Query(nodes, self._pairs(seeds, places, targets, batch), hidden, cutoff)
 
-    def _global_batch(self, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return all ranks' seeds in ascending order, their [2, seeds] ends, and the negatives."""
-        batch = np.sort(np.concatenate(step.seeds))
-        ends = self._endpoints(batch, step.key)
-        negatives_key = derive_key(step.key, *batch[:1].tolist())
-        return batch, ends, self._draw_negatives(batch, ends[1], negatives_key)
+    def _global_batch(self, step: Step) -> GlobalBatch:
+        """Return all ranks' edges, with the negatives that they share."""
+        seeds = np.sort(np.concatenate(step.seeds))
+        ends = self._endpoints(seeds, step.key)
+        key = derive_key(step.key, *seeds[:1].tolist())
+        draws = draw_each(key, torch.arange(self.negatives)).numpy()
+        in_batch, uniform = np.split(draws, [self._num_in_batch])
+        pool = self._pool(seeds)
+        drawn = uniform % len(pool)
+        drawn = drawn if isinstance(pool, range) else pool[drawn]
+        negatives = np.append(ends[1, in_batch % len(seeds)], drawn)
+        return GlobalBatch(seeds, ends, negatives, len(pool))
+
+    @property
+    def _num_in_batch(self) -> int:
+        """How many of the negatives are drawn from the global batch's targets."""
+        counts = {"uniform": 0, "in_batch": self.negatives, "mixed": self.negatives // 2}
+        return counts[self.drawn_from]
+
+    def _pool(self, seeds: np.ndarray) -> np.ndarray | range:
+        """Return the nodes of the target type that have come to be by the last of these edges."""
+        target_type, times = self.edges.relation.target, self.edges.times
+        if times is None or target_type not in self.graph.node_times or not self.negatives:
+            return range(self.graph.num_nodes[target_type])
+        oldest_first, births = self._targets_by_age
+        return oldest_first[: np.searchsorted(births, times[seeds].max(), "right")]
 
     def _ends_and_negatives(
         self, seeds: np.ndarray, negatives: np.ndarray, key: int
@@ -177,13 +216,34 @@ class EdgeSeeding:
         sources, targets = self._endpoints(seeds, key)
         return sources, np.append(targets, negatives) if len(seeds) else targets
 
-    def _pairs(self, seeds: np.ndarray, places: np.ndarray) -> Pairs:
-        """Return the pairs to score, given the output row of each source, target and negative."""
+    def _pairs(
+        self, seeds: np.ndarray, places: np.ndarray, targets: np.ndarray, batch: GlobalBatch
+    ) -> Pairs:
+        """Return the pairs to score.
+
+        `places` has the output row of each source, target and negative. `targets` has the nodes of
+        the latter two.
+        """
         rows = np.split(places.astype(np.int32), [len(seeds), 2 * len(seeds)])
         features = np.empty((len(seeds), 0), np.float32)
         if self.edges.features is not None:
             features = self.edges.features[seeds]
-        return Pairs(*map(torch.from_numpy, (*rows, features)))
+        log_chances = np.empty(0, np.float32)
+        if self.negatives and self.drawn_from == "mixed":
+            log_chances = np.log(self._chances(targets, len(seeds), batch)).astype(np.float32)
+        return Pairs(*map(torch.from_numpy, (*rows, features, log_chances)))
+
+    def _chances(self, targets: np.ndarray, num_pairs: int, batch: GlobalBatch) -> np.ndarray:
+        """Return each target's chance in one draw of a mixed negative, over a uniform draw's.
+
+        The first `num_pairs` are true targets. Their own edges are not counted, as the chance must
+        not tell them from the negatives.
+        """
+        in_batch = np.sort(batch.ends[1])
+        counts = np.searchsorted(in_batch, targets, "right") - np.searchsorted(in_batch, targets)
+        counts[:num_pairs] -= 1
+        share = self._num_in_batch / self.negatives
+        return 1 - share + share * counts * batch.pool_size / len(in_batch)
 
     def _endpoints(self, seeds: np.ndarray, key: int) -> np.ndarray:
         """Return [2, seeds]: the sources and the targets of the edges.
@@ -196,20 +256,6 @@ class EdgeSeeding:
             return ends
         flipped = draw_each(derive_key(key, "turn"), torch.from_numpy(seeds.astype(np.int64))) & 1
         return np.where(flipped.numpy(), ends[::-1], ends)
-
-    def _draw_negatives(self, batch: np.ndarray, targets: np.ndarray, key: int) -> np.ndarray:
-        """Draw the negatives: from the batch's `targets` if `in_batch`, else from all nodes.
-
-        A node that comes to be after the batch's last edge is not drawn.
-        """
-        draws = draw_each(key, torch.arange(self.negatives)).numpy()
-        if self.in_batch:
-            return targets[draws % len(targets)]
-        target_type, times = self.edges.relation.target, self.edges.times
-        if times is None or target_type not in self.graph.node_times or not self.negatives:
-            return draws % self.graph.num_nodes[target_type]
-        oldest_first, births = self._targets_by_age
-        return oldest_first[draws % np.searchsorted(births, times[batch].max(), "right")]
 
     @cached_property
     def _targets_by_age(self) -> tuple[np.ndarray, np.ndarray]:

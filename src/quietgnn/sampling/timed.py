@@ -91,9 +91,9 @@ class TimedEdgeSeeding(EdgeSeeding):
         return SeedOrder(True, self._period_starts) if self.negatives else SeedOrder()
 
     def query(self, step: Step, rank: int) -> Query:
-        _, batch_ends, negatives = self._global_batch(step)
+        batch = self._global_batch(step)
         seeds = step.seeds[rank]
-        sources, targets = self._ends_and_negatives(seeds, negatives, step.key)
+        sources, targets = self._ends_and_negatives(seeds, batch.negatives, step.key)
         source_times, target_times = self._times(seeds), self._target_times(seeds)
         negative_times = target_times[:1].repeat(len(targets) - len(seeds))
         ends = np.append(sources, targets)
@@ -111,7 +111,8 @@ class TimedEdgeSeeding(EdgeSeeding):
             nodes[name][numbers], times[name][numbers] = ends[span], end_times[span]
             places[span] = first_row + numbers
             first_row += count
-        return _at_times(nodes, times, self._pairs(seeds, places), hide(self.graph, batch_ends))
+        pairs = self._pairs(seeds, places, targets, batch)
+        return _at_times(nodes, times, pairs, hide(self.graph, batch.ends))
 
     def _times(self, seeds: np.ndarray) -> np.ndarray:
         """Return the edges' times. Pairs that were given none are asked about at present."""

@@ -28,6 +28,7 @@ class View:
     The `nodes` that a method is given are then these nodes, or the first of them.
     """
     _hidden_sums_cache: dict[Relation, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    _found_cache: dict[Relation, tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, topology: Topology, query: Query) -> "View":
@@ -141,14 +142,42 @@ class View:
         return totals[:, places] * (targets[places] == nodes)  # Other nodes have none.
 
     def _sum_hidden_edges(self, relation: Relation) -> tuple[Tensor, Tensor]:
-        """Return the sorted targets of the hidden edges, and [2, targets] of counts and weights."""
-        targets = (self.hidden[relation] // self.graph.num_nodes[relation.source]).unique()
-        uncut = replace(self, cutoff=None, times={})  # These are not the nodes that have times.
-        frontier = uncut.frontier(relation, targets, 0)
-        ((offsets, sampled),) = backend(targets.device).sample_neighbors([frontier], -1)
-        edges = self._to_edges(relation, frontier, offsets, sampled)
-        is_hidden = self._is_hidden(relation, targets, edges).double()
-        hidden_weights = is_hidden if edges.weights is None else is_hidden * edges.weights
-        counts = torch.segment_reduce(is_hidden, "sum", offsets=edges.offsets)
-        weights = torch.segment_reduce(hidden_weights, "sum", offsets=edges.offsets)
-        return targets, torch.stack([counts, weights])
+        """Return the sorted targets of the hidden edges, and [2, targets] of counts and weights.
+
+        The edges are looked for in the relation's reverse if that means reading fewer, since a
+        popular item has far more edges than any of its users.
+        """
+        reverse = next((r for r in self.hidden if relation.is_reverse_of(r)), None)
+        if reverse and self._edges_to_read(reverse) < self._edges_to_read(relation):
+            targets, _, weights = self._find_hidden(reverse)
+        else:
+            _, targets, weights = self._find_hidden(relation)
+        targets, order = targets.sort(stable=True)
+        distinct = self._hidden_targets(relation)
+        ends = torch.searchsorted(targets, distinct, right=True)
+        offsets = torch.cat([ends.new_zeros(1), ends])
+        totals = torch.segment_reduce(weights[order], "sum", offsets=offsets, unsafe=True)
+        return distinct, torch.stack([offsets.diff().double(), totals])
+
+    def _hidden_targets(self, relation: Relation) -> Tensor:
+        """Return the distinct targets of a relation's hidden pairs, in ascending order."""
+        return (self.hidden[relation] // self.graph.num_nodes[relation.source]).unique_consecutive()
+
+    def _edges_to_read(self, relation: Relation) -> int:
+        """Count all the edges into the targets of a relation's hidden pairs."""
+        indptr, _ = self.topology[relation]
+        targets = self._hidden_targets(relation)
+        return int((indptr[targets + 1] - indptr[targets]).sum())
+
+    def _find_hidden(self, relation: Relation) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the source, the target and the float64 weight of each edge that is hidden."""
+        if relation not in self._found_cache:
+            targets = self._hidden_targets(relation)
+            uncut = replace(self, cutoff=None, times={})  # These are not the nodes that have times.
+            frontier = uncut.frontier(relation, targets, 0)
+            ((offsets, sampled),) = backend(targets.device).sample_neighbors([frontier], -1)
+            edges = self._to_edges(relation, frontier, offsets, sampled)
+            found = edges.where(self._is_hidden(relation, targets, edges))
+            weights = torch.ones_like(found.sources) if found.weights is None else found.weights
+            self._found_cache[relation] = found.sources, targets[found.targets()], weights.double()
+        return self._found_cache[relation]

@@ -4,7 +4,8 @@ import contextlib
 import mmap
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -19,34 +20,42 @@ _INIT_RANGE = 0.1
 """Initial values are uniform between minus and plus this."""
 
 
-def fill_table(table: Tensor, name: str, seed: int, part: int, parts: int) -> None:
-    """Write initial values into share number `part` of a table that `parts` processes fill."""
-    for chunk in list(row_chunks(*table.shape))[part::parts]:
-        table[chunk] = _initial_values(name, chunk, table.shape[1], seed)
+@dataclass(frozen=True)
+class InitialRows:
+    """The learned rows' first values: random, but zeros for nodes that training never sees."""
 
+    seed: int
+    unseen: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """A mask of the nodes that get zeros, for each type that may have any."""
 
-def fill_shard(shard: Tensor, members: np.ndarray, name: str, count: int, seed: int) -> None:
-    """Write into `shard` the initial values that its rows have in the whole table.
+    def fill_table(self, table: Tensor, name: str, part: int, parts: int) -> None:
+        """Write share number `part` of a type's table, which `parts` processes fill together."""
+        for chunk in list(row_chunks(*table.shape))[part::parts]:
+            table[chunk] = self._values(name, chunk, table.shape[1])
 
-    Args:
-        shard: [len(members), width], filled in place.
-        members: The ascending ids of the shard's rows.
-        name: The node type.
-        count: The number of rows in the whole table.
-        seed: The job's seed.
-    """
-    for chunk in row_chunks(count, shard.shape[1]):
-        start, stop = np.searchsorted(members, [chunk.start, chunk.stop])
-        if stop > start:
-            rows = torch.from_numpy(members[start:stop] - chunk.start)
-            shard[start:stop] = _initial_values(name, chunk, shard.shape[1], seed)[rows]
+    def fill_shard(self, shard: Tensor, members: np.ndarray, name: str, count: int) -> None:
+        """Write into `shard` the values that its rows have in the whole table.
 
+        Args:
+            shard: [len(members), width], filled in place.
+            members: The ascending ids of the shard's rows.
+            name: The node type.
+            count: The number of rows in the whole table.
+        """
+        for chunk in row_chunks(count, shard.shape[1]):
+            start, stop = np.searchsorted(members, [chunk.start, chunk.stop])
+            if stop > start:
+                rows = torch.from_numpy(members[start:stop] - chunk.start)
+                shard[start:stop] = self._values(name, chunk, shard.shape[1])[rows]
 
-def _initial_values(name: str, chunk: slice, width: int, seed: int) -> Tensor:
-    """Draw the rows `chunk` of a type's table, from a generator that is the chunk's alone."""
-    generator = torch.Generator().manual_seed(derive_key(seed, name, chunk.start))
-    rows = memory.empty(chunk.stop - chunk.start, width)
-    return rows.uniform_(-_INIT_RANGE, _INIT_RANGE, generator=generator)
+    def _values(self, name: str, chunk: slice, width: int) -> Tensor:
+        """Draw the rows `chunk` of a type's table, from a generator that is the chunk's alone."""
+        generator = torch.Generator().manual_seed(derive_key(self.seed, name, chunk.start))
+        rows = memory.empty(chunk.stop - chunk.start, width)
+        rows.uniform_(-_INIT_RANGE, _INIT_RANGE, generator=generator)
+        if name in self.unseen:
+            rows[torch.from_numpy(self.unseen[name][chunk])] = 0
+        return rows
 
 
 def shared_zeros(peers: Peers, rows: int, width: int) -> Tensor:

@@ -193,6 +193,9 @@ class Task(ABC):
         """Return the task's entries in the summary, which `restore` reads back."""
         return {}
 
+    def adapt(self, model: Predictor) -> None:  # noqa: B027
+        """Adjust the head on validation, after an epoch and before its scores. Collective."""
+
     def calibrate(self, model: Predictor) -> None:  # noqa: B027
         """Fit an adjustment of the answers on validation, which `details` reports. Collective."""
 
@@ -237,6 +240,10 @@ class Task(ABC):
             order = np.argsort(seeds)
             measured = self._measured_scores(self.target.labels[seeds[order]], predictions[order])
         return self._merge_scores(built_in, peers.share(measured)[0])
+
+    def for_validation(self, trained: int) -> "Task":
+        """Return the task that validates each epoch of `trained` seeds: this, or a cheaper one."""
+        return self
 
     def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
         """Warn if a baseline scores as well, and return the summary's entries on it. Collective."""

@@ -8,6 +8,8 @@ from quietgnn.sampling.seeding import Pairs
 
 _EPSILON = 1e-8
 """The term that is added to each squared length, so that a row of zeros can be normalised."""
+_EPSILON_BESIDE_BIASES = 1e-2
+"""The same where there are biases. A short row then stays short, and the biases decide."""
 
 
 class EdgeHead(Head):
@@ -65,15 +67,21 @@ class Dot(Head):
         """Return the vectors that the targets' outputs are multiplied with, one for each source."""
         return sources
 
+    def normalized(self, outputs: Tensor, epsilon: float = _EPSILON) -> Tensor:
+        """Return the nodes' outputs as they are scored."""
+        if not self.temperature:
+            return outputs
+        squared_lengths = outputs.square().sum(1, keepdim=True) + epsilon
+        return outputs * (self.temperature * squared_lengths).rsqrt()
+
     def forward(self, outputs: Tensor, pairs: Pairs | None) -> Tensor:
         """Return each pair's score, then its source's with each negative: [pairs, 1 + negatives].
 
-        A negative that is one of the pair's own ends scores minus infinity. Without `pairs`,
-        return the nodes' outputs as they would be scored.
+        A negative that is one of the pair's own ends scores minus infinity. Where `pairs` have
+        `log_chances`, those are subtracted, so that a softmax estimates the one over all targets.
+        Without `pairs`, return the nodes' outputs as they would be scored.
         """
-        if self.temperature:
-            squared_lengths = outputs.square().sum(1, keepdim=True) + _EPSILON
-            outputs = outputs * (self.temperature * squared_lengths).rsqrt()
+        outputs = self.normalized(outputs)
         if pairs is None:
             return outputs
         sources = outputs.index_select(0, pairs.sources)
@@ -84,6 +92,9 @@ class Dot(Head):
         is_end |= pairs.negatives == pairs.sources[:, None]
         negative_scores = (queries @ negatives.T).masked_fill(is_end, -torch.inf)
         positive_scores = (queries * targets).sum(1, keepdim=True)
+        if len(pairs.log_chances):
+            positive_scores = positive_scores - pairs.log_chances[: len(targets), None]
+            negative_scores = negative_scores - pairs.log_chances[len(targets) :]
         return torch.cat([positive_scores, negative_scores], 1)
 
 
@@ -96,3 +107,29 @@ class DistMult(Dot):
 
     def queries(self, sources: Tensor) -> Tensor:
         return sources * self.relation
+
+
+class Biased(Dot):
+    """Another head's score, plus the plain product of the last columns of the two ends' outputs.
+
+    With `one_type`, a node is both a source and a target, and its query has those columns reversed.
+    So the columns (b, 1) add each end's own b.
+    """
+
+    sharpness: Tensor
+    """The factor on the other head's score, which `fit_sharpness` sets on validation."""
+
+    def __init__(self, inner: Dot, columns: int, one_type: bool) -> None:
+        super().__init__(inner.temperature)
+        self.inner, self._columns, self._one_type = inner, columns, one_type
+        self.register_buffer("sharpness", torch.ones(()))
+
+    def normalized(self, outputs: Tensor, epsilon: float = _EPSILON_BESIDE_BIASES) -> Tensor:
+        values, biases = outputs.tensor_split([-self._columns], 1)
+        values = self.inner.normalized(values, epsilon) * self.sharpness.sqrt()
+        return torch.cat([values, biases], 1)
+
+    def queries(self, sources: Tensor) -> Tensor:
+        values, biases = sources.tensor_split([-self._columns], 1)
+        biases = biases.flip(1) if self._one_type else biases
+        return torch.cat([self.inner.queries(values), biases], 1)

@@ -5,36 +5,39 @@ Each step draws one set of negatives, which all its edges share, so that they ad
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from quietgnn.comm.runtime import Runtime
 from quietgnn.datasets.targets.mirrors import pair_keys
-from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import TypedGraph
 from quietgnn.kernels.random import derive_key, draw_each, shuffled
+from quietgnn.models.network import Network
 from quietgnn.options import NOT_NEGATIVE, POSITIVE
 from quietgnn.sampling.copies import distinct_copies
-from quietgnn.sampling.seeding import EdgeSeeding, NodeSeeding, Seeding
+from quietgnn.sampling.seeding import EdgeSeeding, Negatives, NodeSeeding, Seeding
 from quietgnn.sampling.timed import TimedEdgeSeeding, TimedNodeSeeding, TimeGrid
 from quietgnn.tasks.base import Predictor, Task
-from quietgnn.tasks.heads import DistMult, Dot
+from quietgnn.tasks.heads import Biased, DistMult, Dot
 from quietgnn.tasks.metrics import LINK_METRICS, Scores, ranking_scores
-from quietgnn.tasks.outputs import gather_rows, write_table
-from quietgnn.tasks.predictions import TEXT_WEIGHT
 from quietgnn.tasks.ranking import Encoded, Ranker, are_known, within_cap
+from quietgnn.tasks.sharpness import fit_sharpness
 
 MOST_CANDIDATES = 1 << 20
 """The size of the fixed sample of target nodes that are candidates, where there are more."""
 MOST_SCORES = 1 << 31
 """The most scores that ranking may take. Beyond it, a fixed sample of the sources is ranked."""
+_SCORES_A_TRAINING_EDGE = 1 << 12
+"""How many scores an epoch's validation may take for each edge that the epoch has trained on."""
+_FEWEST_EDGES = 1 << 14
+"""An epoch of fewer edges may take as much validation as one of so many."""
+_EDGES_TO_SHARPEN_ON = 2048
 _RECALL_AT = 20
 
 
@@ -70,7 +73,7 @@ class LinkPrediction(Task):
         runtime: Runtime,
         hidden: int = 0,
         head: Literal["dot", "distmult"] = "dot",
-        negatives: Literal["uniform", "in_batch"] = "uniform",
+        negatives: Negatives = "uniform",
         num_negatives: Annotated[int, POSITIVE] = 128,
         temperature: Annotated[float, NOT_NEGATIVE] = 0.125,
         all_links: bool = False,
@@ -78,7 +81,7 @@ class LinkPrediction(Task):
         """Set up the head, and the drawing of negatives.
 
         Args:
-            negatives: Whether they are drawn from all nodes, or from the global batch's targets.
+            negatives: Whether they are drawn from all nodes, from the batch's targets, or both.
             num_negatives: How many negatives each step draws.
             temperature: The divisor of a pair's cosine. With 0, a score is the plain product.
             all_links: Not used here. `select_target` reads it, and has chosen the edges already.
@@ -88,10 +91,8 @@ class LinkPrediction(Task):
         self._edges = graph.target.edges
         self._head_name = head
         self._temperature = temperature
-        self._negatives: dict[str, Any] = {
-            "negatives": num_negatives,
-            "in_batch": negatives == "in_batch",
-        }
+        self._drawn_from, self._num_negatives = negatives, num_negatives
+        self._most_candidates, self._most_scores = MOST_CANDIDATES, MOST_SCORES
         self._grid = None
         if self.target.rolling and self.target.split and self._edges.times is not None:
             self._grid = TimeGrid.of(self._edges.times, self.target.split)
@@ -108,9 +109,16 @@ class LinkPrediction(Task):
             return DistMult(self.outputs, self._temperature)
         return Dot(self._temperature)
 
+    def attach(self, model: Network) -> None:
+        head, relation = self.make_head(), self._edges.relation
+        if model.bias_columns:
+            head = Biased(head, model.bias_columns, one_type=relation.source == relation.target)
+        model.head = head
+
     def seeding(self, split: str | None) -> Seeding:
-        seeding = replace(self._edge_seeding(), **self._negatives)
-        return replace(seeding, training=split == "train", cutoff=self.cutoff(split))
+        seeding = super().seeding(split)
+        assert isinstance(seeding, EdgeSeeding)
+        return replace(seeding, negatives=self._num_negatives, drawn_from=self._drawn_from)
 
     def _edge_seeding(self) -> EdgeSeeding:
         seeding = super()._edge_seeding()
@@ -127,19 +135,37 @@ class LinkPrediction(Task):
 
         def encode(period: _Period, candidates: np.ndarray) -> tuple[Encoded, Encoded]:
             nodes, times, cutoff = period
-            encoded_candidates = _encode(model, candidates, NodeSeeding(target_type, cutoff))
+            encoded_candidates = encode_nodes(model, candidates, NodeSeeding(target_type, cutoff))
             if times is not None:
                 seeding = TimedNodeSeeding(source_type, nodes, times)
-                places, rows = _encode(model, np.arange(len(nodes)), seeding)
+                places, rows = encode_nodes(model, np.arange(len(nodes)), seeding)
             else:
                 if source_type == target_type:
                     ids, rows = encoded_candidates.take(nodes)
                 else:
-                    ids, rows = _encode(model, nodes, NodeSeeding(source_type, cutoff))
+                    ids, rows = encode_nodes(model, nodes, NodeSeeding(source_type, cutoff))
                 places = np.searchsorted(nodes, ids)
-            return Encoded(places, _queries(model, rows)), encoded_candidates
+            return Encoded(places, queries_of(model, rows)), encoded_candidates
 
         return self._score_ranking(split, encode)
+
+    def adapt(self, model: Predictor) -> None:
+        seeds = self.seeds("validation")
+        if isinstance(model.head, Biased) and self._temperature and len(seeds):
+            sample = seeds[:: -(-len(seeds) // _EDGES_TO_SHARPEN_ON)]
+            fit_sharpness(model.head, model, sample, self.seeding("validation"), self._runtime)
+
+    def for_validation(self, trained: int) -> "LinkPrediction":
+        """Return a task that ranks a fixed sample, if ranking all would outweigh the training."""
+        trained = max(trained, _FEWEST_EDGES)
+        sampled = copy(self)
+        sampled._most_candidates = min(self._most_candidates, trained)
+        sampled._most_scores = min(self._most_scores, _SCORES_A_TRAINING_EDGE * trained)
+        return (
+            self
+            if sampled._ranked_sizes("validation") == self._ranked_sizes("validation")
+            else sampled
+        )
 
     def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
         """Compare the scores with those of ranking targets by the edges that the model sees."""
@@ -165,40 +191,12 @@ class LinkPrediction(Task):
 
         baseline = self._score_ranking(split, encode)
         details = self._compare_with_baseline("popularity", baseline, scores, split, metric)
+        return details | {"ranked": self._ranked_sizes(split)}
+
+    def _ranked_sizes(self, split: str) -> dict[str, int]:
+        """Count the edges of a split that are ranked, and their candidates."""
         pairs = self._ranked_pairs(split)
-        sizes = {"edges": pairs.shape[1], "candidates": len(self._candidates(pairs))}
-        return details | {"ranked": sizes}
-
-    def write_recommendations(self, model: Predictor, count: int, path: Path) -> None:
-        """Write each source's `count` best targets among those it has no edge to. Collective."""
-        graph, runtime = self._graph, self._runtime
-        source_type, _, target_type = self._edges.relation
-        num_sources, num_targets = self._num_nodes(source_type), self._num_nodes(target_type)
-        candidates = _encode(model, np.arange(num_targets), NodeSeeding(target_type))
-        ranker = Ranker(self._edges, candidates.all_gather(runtime), runtime)
-        count = min(count, num_targets)
-        seeding = NodeSeeding(source_type)
-        with closing(model.answers(np.arange(num_sources), seeding)) as answers:
-            batches = (
-                (ids, ranker.best(ids, _queries(model, outputs), count)) for ids, outputs in answers
-            )
-            best = gather_rows(batches, num_sources, path.parent, runtime)
-        if best is None:  # Only rank 0 writes.
-            return
-
-        def table(chunk: slice) -> pd.DataFrame:
-            scores, targets = np.hsplit(best[chunk], 2)
-            rows, ranks = np.nonzero(scores > -np.inf)
-            target_nodes = targets[rows, ranks].astype(np.int64)
-            columns = {
-                "source": graph.ids(source_type)[chunk.start + rows].to_numpy(),
-                "target": graph.ids(target_type)[target_nodes].to_numpy(),
-                "rank": 1 + ranks,
-                "score": scores[rows, ranks].astype(np.float32),
-            }
-            return pd.DataFrame(columns)
-
-        write_table(map(table, row_chunks(len(best), TEXT_WEIGHT * count)), path)
+        return {"edges": pairs.shape[1], "candidates": len(self._candidates(pairs))}
 
     def _score_ranking(self, split: str, encode: _Encode) -> Scores:
         """Rank a split's held-out edges among the candidates. Return the metrics. Collective."""
@@ -288,8 +286,8 @@ class LinkPrediction(Task):
     def _ranked_pairs(self, split: str) -> np.ndarray:
         """Return the distinct held-out pairs to rank, as [2, pairs] in order of source.
 
-        An undirected edge counts both ways. Beyond `MOST_SCORES`, only some sources are kept, each
-        with all of its pairs.
+        An undirected edge counts both ways. Beyond the most scores, only some sources are kept,
+        each with all of its pairs.
         """
         pairs = self._edges.pairs[:, self.seeds(split)].astype(np.int64)
         if self._edges.undirected:
@@ -297,12 +295,14 @@ class LinkPrediction(Task):
         num_targets = self._num_nodes(self._edges.relation.target)
         pair_keys = np.unique(pairs[0] * num_targets + pairs[1])
         pairs = np.stack(np.divmod(pair_keys, num_targets))
-        return within_cap(pairs, num_targets, MOST_CANDIDATES, MOST_SCORES)
+        return within_cap(pairs, num_targets, self._most_candidates, self._most_scores)
 
     def _candidates(self, pairs: np.ndarray) -> np.ndarray:
         """Return the ascending candidates: the fixed sample, and the pairs' ends of that type."""
         same_type = self._edges.relation.source == self._edges.relation.target
-        return np.union1d(self._sampled_targets, pairs if same_type else pairs[1])
+        return np.union1d(
+            self._sampled_targets[: self._most_candidates], pairs if same_type else pairs[1]
+        )
 
     @cached_property
     def _sampled_targets(self) -> np.ndarray:
@@ -326,7 +326,7 @@ class LinkPrediction(Task):
         return self._graph.num_nodes[node_type]
 
 
-def _encode(model: Predictor, ids: np.ndarray, seeding: Seeding) -> Encoded:
+def encode_nodes(model: Predictor, ids: np.ndarray, seeding: Seeding) -> Encoded:
     """Run the model on `ids`, and return this rank's share of the outputs. Collective."""
     with closing(model.answers(ids, seeding)) as answers:
         id_batches, output_batches = zip(*answers, strict=True)
@@ -334,7 +334,7 @@ def _encode(model: Predictor, ids: np.ndarray, seeding: Seeding) -> Encoded:
 
 
 @torch.no_grad()
-def _queries(model: Predictor, rows: Tensor) -> Tensor:
+def queries_of(model: Predictor, rows: Tensor) -> Tensor:
     """Return the head's query vectors for the sources' output `rows`."""
     assert isinstance(model.head, Dot)
     return model.head.queries(rows)

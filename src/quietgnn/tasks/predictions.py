@@ -22,6 +22,8 @@ PROBABILITIES = "probabilities"
 RECOMMENDATIONS = "recommendations"
 TABLES = (PREDICTIONS, PROBABILITIES, RECOMMENDATIONS)
 TABLE_FILES = tuple(f"{table}.{suffix}" for table in TABLES for suffix in ("csv", "parquet"))
+UNKNOWN = "unknown"
+"""The column that marks an answer about an id which the graph lacks."""
 _SEPARATOR = "|"
 TEXT_WEIGHT = 32
 """How many numbers take as much memory as one score does as text. It sizes the chunks."""
@@ -50,7 +52,11 @@ def write_classes(graph: TypedGraph, batches: Batches, path: Path, runtime: Runt
         return pd.concat([leading, probabilities], axis=1)
 
     def prediction_table(chunk: slice) -> pd.DataFrame:
-        return pd.DataFrame(_id_columns(graph, chunk) | _decision_columns(target, rows[chunk]))
+        return pd.DataFrame(
+            _id_columns(graph, chunk)
+            | _decision_columns(target, rows[chunk])
+            | _unknown_column(graph, chunk)
+        )
 
     chunks = row_chunks(len(rows), num_classes + TEXT_WEIGHT)
     write_table(map(probability_table, chunks), path.with_stem(PROBABILITIES), _write_probabilities)
@@ -78,7 +84,7 @@ def write_amounts(
     def table(chunk: slice) -> pd.DataFrame:
         amounts = predict(torch.from_numpy(rows[chunk])).numpy()
         columns = {"prediction": amounts, "split": split_names(chunk)}
-        return pd.DataFrame(_id_columns(graph, chunk) | columns)
+        return pd.DataFrame(_id_columns(graph, chunk) | columns | _unknown_column(graph, chunk))
 
     write_table(map(table, row_chunks(len(rows), TEXT_WEIGHT)), path)
 
@@ -96,6 +102,15 @@ def _id_columns(graph: TypedGraph, chunk: slice) -> dict[str, np.ndarray]:
         "source": graph.ids(edges.relation.source)[sources].to_numpy(),
         "target": graph.ids(edges.relation.target)[targets].to_numpy(),
     }
+
+
+def _unknown_column(graph: TypedGraph, chunk: slice) -> dict[str, np.ndarray]:
+    """Return the column that marks the given pairs with an unknown id. Other seeds have none."""
+    edges = graph.target.edges
+    if edges is None or not edges.given:
+        return {}
+    num_known = [[graph.num_known(name)] for name in edges.relation[::2]]
+    return {UNKNOWN: np.logical_or(*(edges.pairs[:, chunk] >= num_known))}
 
 
 def _split_name_reader(target: Target) -> Callable[[slice], pd.Series]:

@@ -115,7 +115,9 @@ class _Layers:
         # Without a classifier, the last layer gives logits and no hidden values.
         hidden_hops = self._hops[:-1] if model.classifier is None else self._hops
         self.hidden = [self._make_store(hop.targets, model.shape.hidden) for hop in hidden_hops]
-        width = model.classifier.out_features if model.classifier else model.shape.outputs
+        width = model.shape.outputs + model.bias_columns
+        if model.classifier:
+            width = model.classifier.out_features
         self.logits = self._make_store(model.seed_types, width)
 
     def compute(self, depth: int, queries: Iterable[Query]) -> None:

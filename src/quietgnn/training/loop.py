@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.loader.source import LoadedBatch
 from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.tasks.base import Task
+from quietgnn.tasks.metrics import Scores
 from quietgnn.training.dense import DenseOptimizer
 from quietgnn.training.evaluation import Evaluator
 from quietgnn.training.progress import Partial, Progress, Record
@@ -51,6 +53,7 @@ class Trainer:
         self.task, self.algorithm, self.optimizer = task, algorithm, optimizer
         self.model, self.loader, self.runtime = algorithm.model, algorithm.loader, runtime
         self.evaluator = Evaluator(algorithm, task, runtime)
+        self._validator: Evaluator | None = None
         self.progress = Progress()
         self.best: Snapshot | None = None
         """The best epoch's model, once training has moved on from it."""
@@ -81,7 +84,10 @@ class Trainer:
                     {k: n for k, n in counts_so_far.items() if not k.endswith("/control")}
                 )
             record = self.train_epoch(epoch, counts_before, hooks)
-            scores = self.evaluator.scores("validation", metric) if metric else {}
+            scores: Scores = {}
+            if metric:
+                self.task.adapt(self.evaluator)
+                scores = self.validator(record).scores("validation", metric)
             if progress.finish_epoch(record, scores, metric, metrics):
                 self.best = None
             hooks.after_epoch()
@@ -89,6 +95,14 @@ class Trainer:
                 hooks.stop()
         if self.best is not None:
             self._restore(self.best)
+
+    def validator(self, record: Record) -> Evaluator:
+        """Return the evaluator that validates after an epoch, given the epoch's record."""
+        if self._validator is None:
+            self._validator = replace(
+                self.evaluator, task=self.task.for_validation(record["seeds"])
+            )
+        return self._validator
 
     def train_epoch(self, epoch: int, before: Counter[str], hooks: Hooks = _NO_HOOKS) -> Record:
         """Train an epoch, or what is left of it, and return its record.

@@ -1,6 +1,6 @@
 """The source for `predict`: a run's own graph or a later copy, read as the run's model reads it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from quietgnn.comm.runtime import Runtime
 from quietgnn.config.components import build
 from quietgnn.config.schema import Config
-from quietgnn.datasets.tables.pairs import read_pairs
+from quietgnn.datasets.tables.asked_ids import NodeFinder, number_strangers
+from quietgnn.datasets.tables.pairs import read_pairs, with_pairs
 from quietgnn.datasets.tables.sheet import Sheet
-from quietgnn.datasets.targets.mirrors import are_held
 from quietgnn.datasets.targets.selection import select_target, warnings_for
-from quietgnn.graph.graph import EdgeList, TypedGraph
+from quietgnn.graph.graph import TypedGraph
+from quietgnn.graph.strangers import Strangers, with_strangers
 from quietgnn.job.inputs import RunInputs
 from quietgnn.job.sources.fresh import Fresh, Reduced
 from quietgnn.job.sources.shipped import Shipped
@@ -38,6 +39,8 @@ class Predicting(Fresh):
     """Whether the run's held-out edges are in the graph too."""
     pairs: Path | Sheet | None = None
     """The edges to predict, in place of the graph's own."""
+    strangers: Strangers = field(default_factory=dict)
+    """The unknown ids to add nodes for. Those of `pairs` are added in any case."""
 
     def graph(self, config: Config, runtime: Runtime) -> TypedGraph:
         inputs, spec, graph = self.inputs, self.target_spec(config), self.opened
@@ -51,7 +54,12 @@ class Predicting(Fresh):
             labels = graph.amounts if inputs.scale else graph.target
             graph = replace(graph, warnings=warnings_for(graph, labels))
         if self.pairs and graph.target.edges:
-            graph = _with_pairs(graph, read_pairs(self.pairs, graph, runtime.console))
+            given, ends = read_pairs(self.pairs, graph, NodeFinder(graph), runtime.console)
+            nodes, strangers = number_strangers(graph, ends)
+            graph = with_strangers(graph, strangers)
+            graph = with_pairs(graph, given._replace(pairs=np.stack(nodes)))
+        else:
+            graph = with_strangers(graph, self.strangers)
         graph = inputs.conform(graph)
         target = inputs.target(graph, config.dataset.split)
         if not target.edges:
@@ -73,18 +81,3 @@ class Predicting(Fresh):
             return DataParallel()
         keys = config.parallel.extras
         return OneD(**{key: keys[key] for key in ("order", "normalize") if key in keys})
-
-
-def _with_pairs(graph: TypedGraph, given: EdgeList) -> TypedGraph:
-    """Return the graph with the `given` edges as its target. One with a time sees its own past."""
-    assert graph.target.edges is not None
-    edges = replace(
-        graph.target.edges,
-        pairs=given.pairs,
-        times=given.times,
-        features=given.features,
-        asked=np.flatnonzero(are_held(graph, given.pairs)),
-        given=True,
-    )
-    target = replace(graph.target, edges=edges, rolling=given.times is not None)
-    return replace(graph, target=target)

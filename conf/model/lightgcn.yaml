@@ -1,0 +1,2 @@
+_target_: quietgnn.models.lightgcn.LightGCN
+name: lightgcn

@@ -1,0 +1,45 @@
+"""Lowers the temperature of link scores during training, where held-out edges ask for that.
+
+A cosine is bounded, so one temperature cannot suit both noisy tastes and nearly certain links. The
+training loss cannot choose it, since it always gains by sharpening what has been memorised.
+"""
+
+from contextlib import closing
+
+import numpy as np
+import torch
+
+from quietgnn.comm.runtime import Runtime
+from quietgnn.sampling.seeding import Seeding
+from quietgnn.tasks.base import Predictor
+from quietgnn.tasks.heads import Biased
+
+_STEPS = 0.9, 1.0, 1.1, 1.25
+"""The factors by which the sharpness may change after one epoch."""
+_MARGIN = 1.15
+"""The sharpness that ranks best is a little above the one with the lowest loss: by this factor."""
+
+
+def fit_sharpness(
+    head: Biased, model: Predictor, seeds: np.ndarray, seeding: Seeding, runtime: Runtime
+) -> None:
+    """Move the head's sharpness towards the best for these held-out edges, but not below 1.
+
+    `seeding` must draw negatives. Collective.
+    """
+
+    def scores_at(sharpness: float) -> torch.Tensor:
+        head.sharpness.fill_(sharpness)
+        with closing(model.answers(seeds, seeding)) as answers:
+            return runtime.bus.to_host(torch.cat([scores for _, scores in answers]), "control")
+
+    current = float(head.sharpness)
+    biases = scores_at(0.0)
+    cosines = (scores_at(1.0) - biases).nan_to_num()  # A masked negative is minus infinity in both.
+    choices = [max(1.0, current * step) for step in _STEPS]
+    losses = torch.zeros(len(choices), dtype=torch.float64)
+    for number, sharpness in enumerate(choices):
+        scores = biases + cosines * (sharpness / _MARGIN)
+        losses[number] = (scores.logsumexp(1) - scores[:, 0]).double().sum()
+    runtime.peers.all_reduce(losses, "control")
+    head.sharpness.fill_(choices[int(losses.argmin())])
