@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 import quietgnn
+from benchmarks.classic_recommenders import matrix_factorisation
 from quietgnn.datasets.published.wordnet import WordNet
 from tests.support.star_ratings import generate, two_bias_rmse
 
@@ -43,13 +44,27 @@ def ratings_graph(ratings: pd.DataFrame, folder: Path) -> quietgnn.Graph:
 
 
 def compare_ratings(ratings: pd.DataFrame, folder: Path, overrides: Sequence[str]) -> None:
-    """Print the error of edge regression, beside a mean with a bias for each user and movie."""
-    run = train(ratings_graph(ratings, folder), folder / "run", *_REGRESSION, *overrides)
+    """Print the error of edge regression over three seeds, beside those of tuned baselines."""
+    graph, job = ratings_graph(ratings, folder), ("task=regression", *overrides)
+    runs = [train(graph, folder / f"run{seed}", f"seed={seed}", *job) for seed in range(3)]
+    errors, sets = [run.summary["test_rmse"] for run in runs], runs[0].predictions()["split"]
     print(
-        f"Test RMSE: the mean {run.summary['baseline']['test_rmse']:.3f}, "
-        f"two biases {two_bias_rmse(ratings, run.predictions()['split']):.3f}, "
-        f"QuietGNN {run.metrics['test_rmse']:.3f}"
+        f"Test RMSE: the mean {runs[0].summary['baseline']['test_rmse']:.3f}, "
+        f"two biases {two_bias_rmse(ratings, sets):.3f}, "
+        f"matrix factorisation {_factorisation_rmse(ratings, sets):.3f}, "
+        f"QuietGNN {np.mean(errors):.3f} ± {np.std(errors):.3f}"
     )
+
+
+def _factorisation_rmse(ratings: pd.DataFrame, sets: pd.Series) -> float:
+    """Return the test error of the matrix factorisation that validates best."""
+    pairs = np.stack([pd.factorize(ratings[name])[0] for name in ("userId", "movieId")])
+    values = ratings["rating"].to_numpy(float)
+    results = []
+    for _, predictions in matrix_factorisation(pairs, values, (sets == "train").to_numpy()):
+        squares = pd.Series((predictions - values) ** 2).groupby(sets).mean()
+        results.append((squares["validation"], squares["test"]))
+    return float(min(results)[1] ** 0.5)
 
 
 def compare_warm_start(folder: Path, overrides: Sequence[str]) -> None:

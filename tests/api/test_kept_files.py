@@ -31,7 +31,7 @@ def test_what_training_wrote_stays(run):
         assert predict(run, *words) == 0
     assert predict(run, "--output", run.folder) == 1
     assert files(run.folder).items() > before.items()
-    assert np.load(run.folder / "representations.npy").shape == (30, 64)
+    assert np.load(run.folder / "representations.npy").shape == (30, 130)
     assert len(list(run.folder.glob("predicted/*/predictions.csv"))) == 2
 
 
@@ -71,7 +71,7 @@ def test_resuming_removes_the_older_models_answers_and_keeps_its_head(run):
     assert (
         predict(run, "--top", 2, "--representations") == predict(run, "--node-type", "movie") == 0
     )
-    with pytest.raises(QuietGNNError, match=r"task\.temperature is 0\.125 in the run, but 0\.5"):
+    with pytest.raises(QuietGNNError, match=r"task\.temperature is 0\.2 in the run, but 0\.5"):
         fit(run.folder.parent, LINKS, "train.epochs=2", "resume=true", "task.temperature=0.5")
     assert len(list(run.folder.glob("re*"))) == 5
     fit(run.folder.parent, LINKS, "train.epochs=2", "resume=true", "task.num_negatives=4")

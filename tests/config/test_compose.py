@@ -19,7 +19,8 @@ def one(*arguments):
 )
 def test_every_option_composes_alone(option):
     group, name = option.split("=")
-    jobs = compose_jobs([option, "scale=counted" if name == "stand_ins" else "scale=tiny"])
+    task = ["task=link_prediction"] if name == "lightgcn" else []
+    jobs = compose_jobs([option, *task, "scale=counted" if name == "stand_ins" else "scale=tiny"])
     if group == "experiment":
         assert jobs[-1].config != one()
     else:

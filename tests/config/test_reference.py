@@ -47,7 +47,8 @@ def test_it_has_the_keys_that_our_own_options_take():
     text, filled = REFERENCE.read_text(), ("name", "graph", "shape", "fitted", *BY_THE_JOB)
     for group in ("dataset", "task", "model", "cache", "reduction", "parallel", "wire"):
         for name in group_options()[group]:
-            section = getattr(compose_jobs([f"{group}={name}"])[0].config, group)
+            task = ["task=link_prediction"] if name == "lightgcn" else []
+            section = getattr(compose_jobs([f"{group}={name}", *task])[0].config, group)
             keys = [f"{group}.{key}" for key in parameters(section) if key not in filled]
             assert not [key for key in keys if f"`{key}`" not in text]
 

@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
+from quietgnn.datasets.tables.asked_ids import IndexedNodeFinder, NodeFinder
 from quietgnn.datasets.tables.pairs import read_pairs
 from quietgnn.datasets.targets.selection import TargetSpec, select_target
-from quietgnn.errors import QuietGNNError
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.csv_files import write_csv
 from tests.support.tables import prepared, save
@@ -13,12 +13,18 @@ from tests.support.tables import prepared, save
 IDS = ["=a", "'=a", "-b", "-5", "aB1", "7", "Юля"]
 
 
-@pytest.fixture
-def read_back(tmp_path):
+@pytest.fixture(params=[NodeFinder, IndexedNodeFinder])
+def read_back(request, tmp_path):
     edges = pd.DataFrame({"source": IDS, "target": "7"})
     graph = prepared(save(tmp_path / "g", {"edges.csv": edges}), encoding="cp1251")
     graph = select_target(graph, TargetSpec("edges", whole=True), tmp_path)
-    return lambda path: graph.ids("node")[read_pairs(path, graph, Console()).pairs[0]].tolist()
+    finder = request.param(graph)
+
+    def read(path):
+        sources = read_pairs(path, graph, finder, Console())[0].pairs[0]
+        return [graph.ids("node")[node] if node >= 0 else None for node in sources]
+
+    return read
 
 
 @pytest.mark.parametrize("ids", [IDS, ["=a"]])
@@ -34,7 +40,7 @@ def test_the_users_own_pairs_are_read_as_they_are_in_the_graphs_encoding(tmp_pat
 
 
 @pytest.mark.parametrize("unknown", ["Ab1", "007"])
-def test_an_unknown_id_is_not_answered_as_another(tmp_path, read_back, unknown):
+def test_an_unknown_id_is_not_answered_as_another(tmp_path, read_back, capsys, unknown):
     (tmp_path / "pairs.csv").write_text(f"source,target\n{unknown},7\n")
-    with pytest.raises(QuietGNNError, match=f"line 2: '{unknown}' is no 'node'"):
-        read_back(tmp_path / "pairs.csv")
+    assert read_back(tmp_path / "pairs.csv") == [None]
+    assert f"such as '{unknown}', are no 'node'" in capsys.readouterr().err

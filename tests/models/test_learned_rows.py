@@ -67,7 +67,11 @@ def test_features_lead_only_where_they_are_wide_and_edges_are_few(workshop, edge
     features = {"movie": np.random.default_rng(0).normal(size=(20, width))}
     pairs = {("user", "rates", "movie"): distinct_pairs(30, 20, edges).to_numpy().T}
     run = workshop.train(
-        workshop.from_arrays(pairs, features), LINKS, "model.hidden=8", "train.epochs=1"
+        workshop.from_arrays(pairs, features),
+        LINKS,
+        "model=rgcn",
+        "model.hidden=8",
+        "train.epochs=1",
     )
     (path,) = run.folder.glob("checkpoints/*/dense-0.safetensors")
     assert load_file(path)["model/factor_0"].item() == pytest.approx(factor)

@@ -77,7 +77,7 @@ def test_recommendations_are_the_best_targets_without_an_edge(run, ratings, monk
     found = pd.read_csv(run.folder / "recommendations.csv", dtype={"target": str})
     known = pd.MultiIndex.from_frame(ratings[["userId", "movieId"]].astype(str))
     scores = all_scores(run).stack().drop(known).sort_values(ascending=False)
-    assert list(found) == ["source", "target", "rank", "score"] and len(found) == 4 * 150
+    assert list(found) == ["source", "target", "rank", "score", "unknown"] and len(found) == 4 * 150
     for user, own in found.groupby("source"):
         assert own["target"].tolist() == scores[user].index[:4].tolist()
         assert own["score"].tolist() == pytest.approx(scores[user].iloc[:4].tolist(), abs=1e-4)
@@ -101,8 +101,6 @@ def test_given_pairs_are_scored_in_their_order(run, tmp_path):
     wanted = pytest.approx([scores.loc[u, v] for u, v in pairs.to_numpy()], abs=1e-4)
     assert pd.read_csv(tmp_path / "predictions.csv")["prediction"].tolist() == wanted
     assert run.predictions(pairs=pairs)["prediction"].tolist() == wanted
-    with pytest.raises(QuietGNNError, match="row 1: 'nobody' is no 'user'"):
-        run.predictions(pairs=pairs.assign(userId="nobody"))
 
 
 @pytest.mark.parametrize(

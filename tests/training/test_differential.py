@@ -175,6 +175,19 @@ def timed_goals(case):
     return options_reached(case) | {(case[key], case["parallel"]) for key in ("task", "cache")}
 
 
+def lightgcn_cases():
+    """Draw the jobs of `model=lightgcn` apart, as it predicts only links."""
+    rng, drawn = random.Random(0), []
+    for task, way, _ in product(TASKS | TIMED_TASKS, SAMPLED, range(20)):
+        fixed = {"dataset": "rated", "model": "lightgcn", "task": task, "parallel": way}
+        if task in TIMED_TASKS:
+            fixed |= {"dataset": "dated", "parallel.pushdown": False}
+        case = draw(rng, fixed)
+        if "links" in task and case["ranks"] > 1:
+            drawn.append(case)
+    return deal(rng, list(covering(drawn, options_reached)))
+
+
 def task_goals(case):
     return {(case["task"], key, case[key]) for key in AXES}
 
@@ -228,6 +241,9 @@ QUICK_CASES.append(
 TIMED_CASES = timed_cases()
 CASES += TIMED_CASES
 QUICK_CASES.append(next(c for c in TIMED_CASES if c["cache"] == "lookahead"))
+LIGHTGCN_CASES = lightgcn_cases()
+CASES += LIGHTGCN_CASES
+QUICK_CASES.append(next(c for c in LIGHTGCN_CASES if c["parallel.pushdown"]))
 SHORT = "train.epochs=2", "train.steps_per_epoch=4", "model.hidden=8", "train.predict=false"
 
 
@@ -343,6 +359,7 @@ def test_prefetching_reads_no_slot_before_an_earlier_step_has_filled_it(train, d
         ),
         exhaustive("parallel=cagnet_2d", "directed"),
         exhaustive("dataset.target=rates cache=degree", "dated"),
+        exhaustive(TASKS["links"], "rated"),
     ],
 )
 def test_a_job_on_tritons_kernels_learns_what_it_does_on_numbas(train, options, dataset):

@@ -25,6 +25,8 @@ from quietgnn.sampling.view import View
 
 FACTOR_BEHIND_FEATURES = 0.03
 """The factor on the learned row of a node that also has features, where `features_lead`."""
+FACTOR_AHEAD_OF_FEATURES = 0.3
+"""The factor on such a row where the features do not lead."""
 _LOW_MEAN_DEGREE = 8
 """The mean degree, in edges of the predicted relation, below which a learned row overfits."""
 
@@ -176,8 +178,6 @@ class Model(Network):
     """Whether the inputs are mapped to `hidden` even where there is only one node type."""
     rectifies: ClassVar[bool] = True
     """Whether a ReLU stands between the layers."""
-    factor_ahead_of_features: ClassVar[float] = 0.3
-    """The factor on the learned row of a node that also has features, unless `features_lead`."""
 
     def __init__(self, graph: TypedGraph, shape: Shape) -> None:
         super().__init__()
@@ -229,15 +229,23 @@ class Model(Network):
             for hop, width in zip(hops, widths[1:], strict=True):
                 self.edge_messages.append(EdgeMessages(graph, hop, width))
 
+    def _factors(self, graph: TypedGraph) -> dict[str, float]:
+        """Return the factor on each table of learned rows that lie beside features."""
+        factors = {}
+        for name in graph.also_learned:
+            behind = features_lead(graph, name, self.shape.hidden)
+            factor = FACTOR_BEHIND_FEATURES if behind else FACTOR_AHEAD_OF_FEATURES
+            factors[beside_features(name)] = factor
+        return factors
+
     def _add_input_buffers(self, graph: TypedGraph) -> None:
         """Register the factors of learned rows beside features, and the decodings of int8 rows.
 
         The factors are saved with the model, as a later copy of the graph may be denser.
         """
-        self._factored_tables = [beside_features(name) for name in graph.also_learned]
-        for number, name in enumerate(graph.also_learned):
-            behind = features_lead(graph, name, self.shape.hidden)
-            factor = FACTOR_BEHIND_FEATURES if behind else self.factor_ahead_of_features
+        factors = self._factors(graph)
+        self._factored_tables = list(factors)
+        for number, factor in enumerate(factors.values()):
             self.register_buffer(f"factor_{number}", torch.tensor(factor))
         self._decoded_types = list(graph.decodings)
         for number, decoding in enumerate(graph.decodings.values()):

@@ -42,7 +42,7 @@ class LayerInputs:
     columns: Mapping[str, slice] = field(default_factory=dict)
     """The input columns that each table fills, where unmapped tables lie side by side."""
     factors: Mapping[str, Tensor] = field(default_factory=dict)
-    """The factor on each table of learned rows that lie beside features."""
+    """The factor on one of the two tables of a type that has features and learned rows."""
 
     def tables(self, node_type: str) -> list[str]:
         """Return the keys of the rows that make up a type's input."""
@@ -63,23 +63,29 @@ class LayerInputs:
             matrix = self.factors[table] * matrix
         if table in self.maps:
             affine = self.maps[table]
-            shift = None if affine.bias is None else affine.bias @ matrix
-            matrix = affine.weight.T @ matrix
+            matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix
+        return self._decoded(table, matrix, shift)
+
+    def _decoded(
+        self, table: str, matrix: Tensor, shift: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return the matrix and the shift for a table's stored rows, given the decoded rows'."""
         if table in self.decodings:
             scale, offset = self.decodings[table]
             shift = offset @ matrix if shift is None else offset @ matrix + shift
             matrix = scale[:, None] * matrix
         return matrix, shift
 
-    def summed(self, table: str, edges: Edges, width: int) -> Tensor:
-        """Return each target's weighted sum of a table's mapped rows, as [targets, `width`]."""
+    def summed(self, table: str, edges: Edges) -> Tensor:
+        """Return each target's weighted sum of a table's mapped rows. Any map must have no bias."""
         rows = self.rows[table]
-        if table not in self.maps:
+        if table in self.maps:
+            matrix, shift = self._decoded(table, self.maps[table].weight.T, None)
+            terms = {table: [Term(table, [edges], matrix, shift)]}
+            total = convolve({table: rows}, terms, matrix.new_zeros(matrix.shape[1]))[table]
+        else:
             total = sum_rows(rows, edges)
-            return self.factors[table] * total if table in self.factors else total
-        matrix, shift = self.fold(table, torch.eye(width, device=rows.device))
-        terms = {table: [Term(table, [edges], matrix, shift)]}
-        return convolve({table: rows}, terms, matrix.new_zeros(width))[table]
+        return self.factors[table] * total if table in self.factors else total
 
     def times(self, node_type: str, matrix: Tensor) -> Tensor:
         """Return the rows of all the block's sources of a type, times `matrix` [inputs, width]."""

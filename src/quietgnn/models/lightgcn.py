@@ -17,16 +17,18 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from quietgnn.graph.graph import Hop, Relation, TypedGraph
+from quietgnn.graph.graph import Hop, Relation, TypedGraph, beside_features
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import Model, SummingLayer, features_lead
+from quietgnn.models.base import FACTOR_BEHIND_FEATURES, Model, SummingLayer, features_lead
 from quietgnn.models.inputs import LayerInputs
 from quietgnn.models.network import Outputs, Shape, end_to_end
 from quietgnn.options import Choices
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.view import View
 
+_FACTOR_BEHIND_ROWS = 0.1
+"""The factor on features that do not lead. Undamped, they are learned so fast that they overfit."""
 _FIRST_GATE = 0.3
 """The gate of every other relation at the start."""
 _FIRST_POPULARITY_BEHIND_FEATURES = 0.1
@@ -50,7 +52,7 @@ class Propagation(SummingLayer):
             terms = []
             for relation in (r for r in self.hop.relations if r.target == name):
                 for table in inputs.tables(relation.source):
-                    total = inputs.summed(table, block.edges[relation], self._width)
+                    total = inputs.summed(table, block.edges[relation])
                     terms.append(gates[relation] * total if relation in gates else total)
             first, *others = terms or [torch.zeros(len(ids), self._width, device=ids.device)]
             values[name] = sum(others, start=first)
@@ -62,7 +64,6 @@ class LightGCN(Model):
 
     bias_columns = 2
     rectifies = False
-    factor_ahead_of_features = 1.0
 
     def __init__(self, graph: TypedGraph, shape: Shape) -> None:
         assert graph.target.edges is not None
@@ -100,6 +101,15 @@ class LightGCN(Model):
                 nn.init.zeros_(linear.get_parameter("weight"))
         self._columns = {}
         return hidden
+
+    def _factors(self, graph: TypedGraph) -> dict[str, float]:
+        """Damp whichever of a type's features and its learned row does not lead."""
+        factors = {}
+        for name in graph.also_learned:
+            leading = features_lead(graph, name, self.shape.hidden)
+            factors[beside_features(name)] = FACTOR_BEHIND_FEATURES if leading else 1.0
+            factors[name] = 1.0 if leading else _FACTOR_BEHIND_ROWS
+        return factors
 
     def transform(self, block: Block, view: View) -> Block:  # type: ignore[override]
         """Weigh the predicted edges by 1 / sqrt(d(u) d(v)), and the others for a mean."""
@@ -168,7 +178,7 @@ class LightGCN(Model):
             is_masked = has_degrees and table not in self._featured
             weights = (degrees > 0).float() if is_masked else None
             loops = Edges.loops(len(degrees), degrees.device, weights)
-            terms.append(inputs.summed(table, loops, self.shape.hidden))
+            terms.append(inputs.summed(table, loops))
         return sum(terms[1:], start=terms[0])
 
     def _biases(self, node_type: str, block: Block) -> Tensor:

@@ -28,18 +28,17 @@ def fit_sharpness(
     `seeding` must draw negatives. Collective.
     """
 
-    def scores_at(sharpness: float) -> torch.Tensor:
+    def scores_at(sharpness: float) -> list[torch.Tensor]:
         head.sharpness.fill_(sharpness)
         with closing(model.answers(seeds, seeding)) as answers:
-            return runtime.bus.to_host(torch.cat([scores for _, scores in answers]), "control")
+            return [runtime.bus.to_host(scores, "control") for _, scores in answers]
 
-    current = float(head.sharpness)
-    biases = scores_at(0.0)
-    cosines = (scores_at(1.0) - biases).nan_to_num()  # A masked negative is minus infinity in both.
-    choices = [max(1.0, current * step) for step in _STEPS]
+    choices = [max(1.0, float(head.sharpness) * step) for step in _STEPS]
     losses = torch.zeros(len(choices), dtype=torch.float64)
-    for number, sharpness in enumerate(choices):
-        scores = biases + cosines * (sharpness / _MARGIN)
-        losses[number] = (scores.logsumexp(1) - scores[:, 0]).double().sum()
+    for biases, whole in zip(scores_at(0.0), scores_at(1.0), strict=True):
+        cosines = (whole - biases).nan_to_num()  # A masked negative is minus infinity in both.
+        for number, sharpness in enumerate(choices):
+            scores = biases + cosines * (sharpness / _MARGIN)
+            losses[number] += (scores.logsumexp(1) - scores[:, 0]).double().sum()
     runtime.peers.all_reduce(losses, "control")
     head.sharpness.fill_(choices[int(losses.argmin())])

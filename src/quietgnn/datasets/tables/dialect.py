@@ -206,7 +206,10 @@ def _layout_by_place(
     first_records = {
         separator: rows[0] for separator, rows in heads.items() if rows and len(rows[0].cells) > 1
     }
-    for separator, (first_line, _, cells) in first_records.items():
+    candidates = list(first_records.items())
+    if len(header.roles) == 1:  # The table may be a bare list.
+        candidates += [(separator, rows[0]) for separator, rows in heads.items() if rows]
+    for separator, (first_line, _, cells) in candidates:
         if header.is_row([cell.strip() for cell in cells]):
             names = list(map(str, range(len(cells))))
             return Dialect(separator, given.quotes, names, skipped=first_line - 1, headless=True)
