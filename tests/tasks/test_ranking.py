@@ -40,6 +40,7 @@ def test_a_hub_is_scored_once_and_ranked_as_any_source(tmp_path, monkeypatch, so
 
     scored = []
     monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", sources_at_once * TARGETS)
+    monkeypatch.setattr(ranking, "_FEW_QUERIES", 0)
     monkeypatch.setattr(ranking, "matmul", lambda a, b: scored.append(len(a)) or a @ b)
     sources, candidates = (Encoded(np.arange(len(x)), torch.tensor(x)) for x in (users, items))
     ranker = Ranker(known_edges(known), candidates, cpu_runtime(Peers(), tmp_path))

@@ -99,6 +99,11 @@ def test_users_who_return_under_new_ids_are_known_by_their_edges(run, scorer):
         as_unknown = recall(lambda user: trained.top("nobody", 20))
     assert as_new > 0.9 * as_known > 1.5 * as_unknown
 
+    renamed = graph.assign(source=graph["source"].str.replace("^u1", "new1", regex=True))
+    copy = quietgnn.from_pandas(None, {RATES: renamed}, like=run, work_dir=run.folder.parent)
+    table = run.recommendations(20, copy).replace({"source": "^new"}, "u", regex=True)
+    assert recall(lambda user: rows_of(table, user)) > 0.9 * as_known
+
 
 @pytest.mark.parametrize(
     ("options", "columns"),

@@ -116,5 +116,5 @@ class RunPredictor:
             load_weights(model, self.checkpoint)
         algorithm = job.strategy.build(job.setup, model)
         with closing(algorithm.loader) as loader:
-            load_rows(loader, self.checkpoint, self.source.inputs, job.graph, self.runtime)
+            load_rows(loader, self.checkpoint, self.source.inputs, job.graph, self.runtime, model)
             yield job.final_evaluator(Evaluator(algorithm, job.setup.task, self.runtime))

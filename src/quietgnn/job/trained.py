@@ -17,6 +17,7 @@ from quietgnn.job.rank import make_runtime
 from quietgnn.job.sources.fresh import Fresh
 from quietgnn.job.sources.shipped import Shipped
 from quietgnn.loader.source import BatchSource
+from quietgnn.models.network import Network
 from quietgnn.training.checkpoint_files import Checkpoint
 from quietgnn.training.checkpoints import newest_intact
 
@@ -78,11 +79,13 @@ def load_rows(
     inputs: RunInputs,
     graph: TypedGraph,
     runtime: Runtime,
+    model: nn.Module,
 ) -> None:
     """Load the run's best learned rows, matched to the graph's nodes by the user's ids. Collective.
 
-    A node that the run never saw gets its type's mean row.
+    A node that the run never saw gets its type's mean row, or zeros if the `model` prefers those.
     """
+    takes_zeros = isinstance(model, Network) and model.new_rows == "zeros"
     with loader.rewriting() as owned_by_type:
         for name, owned in owned_by_type.items():
             # For each saved row: its node in this graph, and its place on this rank, or else -1.
@@ -96,14 +99,15 @@ def load_rows(
                 owned.values[chunk_places[is_owned]] = rows[is_owned]
                 total += rows.sum(0, dtype=torch.float64)
             unseen = np.flatnonzero(~np.isin(owned.ids, nodes))
-            owned.values[unseen] = (total / max(1, len(nodes))).float()
+            owned.values[unseen] = 0 if takes_zeros else (total / max(1, len(nodes))).float()
             count = graph.num_known(name)
             num_trained = int(np.count_nonzero((nodes >= 0) & (nodes < count)))
-            _report_new_nodes(name, count - num_trained, count, runtime)
+            row = "a row of zeros" if takes_zeros else "their type's mean row"
+            _report_new_nodes(name, count - num_trained, count, row, runtime)
 
 
-def _report_new_nodes(node_type: str, new: int, total: int, runtime: Runtime) -> None:
-    message = f"{new:,} new '{node_type}' nodes get their type's mean row"
+def _report_new_nodes(node_type: str, new: int, total: int, row: str, runtime: Runtime) -> None:
+    message = f"{new:,} new '{node_type}' nodes get {row}"
     if 2 * new > total:
         runtime.console.warn(
             f"{message}. That is most of them: are their ids spelt as in training?"

@@ -64,6 +64,7 @@ class LightGCN(Model):
 
     bias_columns = 2
     rectifies = False
+    new_rows = "zeros"  # Rows are summed as they are, so a mean row would drown a few edges.
 
     def __init__(self, graph: TypedGraph, shape: Shape) -> None:
         assert graph.target.edges is not None

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -69,6 +69,8 @@ class Network(nn.Module, ABC):
     """Whether it runs on one subgraph, as PyG's modules do, and so reads no edge's facts."""
     bias_columns: ClassVar[int] = 0
     """How many columns follow the task's in a node's output. A link's score takes them unscaled."""
+    new_rows: ClassVar[Literal["mean", "zeros"]] = "mean"
+    """The learned row of a node that a trained model has never seen: its type's mean, or zeros."""
 
     def __init__(self) -> None:
         super().__init__()

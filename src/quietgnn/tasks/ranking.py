@@ -18,6 +18,8 @@ from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.random import derive_key, draw_each
 
 _SCORES_AT_ONCE = 1 << 22
+_FEW_QUERIES = 64
+"""Up to so many queries are the right factor of a product, which a library may copy."""
 _ROUNDING = 1e-6
 """The distance, relative to their size, within which two scores are a tie."""
 _PASSES_A_SORT = 32
@@ -164,7 +166,10 @@ class Ranker:
         """Return [sources, candidates] scores, with minus infinity for known edges and loops."""
         rows, targets = known_targets(self.edges, sources)
         held, columns = self.candidates.find(targets)
-        scores = matmul(queries, self.candidates.rows.T)
+        if len(queries) <= _FEW_QUERIES:
+            scores = matmul(self.candidates.rows, queries.T).T.contiguous()
+        else:
+            scores = matmul(queries, self.candidates.rows.T)
         scores[torch.from_numpy(rows[held]), torch.from_numpy(columns)] = -torch.inf
         return scores
 

@@ -90,7 +90,7 @@ class WarmStart(Fresh):
         checkpoint = best_checkpoint(self.run, list(graph.num_nodes), trainer.runtime)
         trainer.runtime.console.say(f"Starting from the best model of {self.run}")
         load_weights(trainer.model, checkpoint)
-        load_rows(trainer.loader, checkpoint, self.inputs, graph, trainer.runtime)
+        load_rows(trainer.loader, checkpoint, self.inputs, graph, trainer.runtime, trainer.model)
 
     def save_inputs(
         self, folder: Path, raw: TypedGraph, reduced: TypedGraph, runtime: Runtime
