@@ -1,5 +1,6 @@
 """The classical recommenders, as peers: each yields its candidate settings, trained, in turn."""
 
+import time
 from collections.abc import Iterator
 from itertools import product
 
@@ -7,12 +8,8 @@ import numpy as np
 import scipy.sparse
 import torch
 
-Fits = Iterator[tuple[str, np.ndarray]]
-"""For each setting, its description and the [users, items] scores of a model trained with it."""
-
-
-def popularity(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
-    yield "", np.broadcast_to(np.asarray(ratings.sum(0)), ratings.shape)
+Fits = Iterator[tuple[str, np.ndarray, float]]
+"""For each setting: its description, the [users, items] scores, and the seconds of training."""
 
 
 def als(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
@@ -21,19 +18,23 @@ def als(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
 
     for factors, penalty, alpha in product((8, 16, 32, 64, 128), (1, 10, 40, 100), (1, 3, 10)):
         model = AlternatingLeastSquares(factors, penalty, alpha, num_threads=1, random_state=seed)
+        start = time.process_time()
         model.fit(ratings, show_progress=False)
+        seconds = time.process_time() - start
         setting = f"{factors} factors, penalty {penalty}, alpha {alpha}"
-        yield setting, model.user_factors @ model.item_factors.T
+        yield setting, model.user_factors @ model.item_factors.T, seconds
 
 
 def ease(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
     """Fit EASE (Steck 2019). By Woodbury's identity, the system solved is [users, users]."""
     dense = ratings.toarray()
     for penalty in (10, 30, 100, 300, 1000):
+        start = time.process_time()
         gram = dense @ dense.T
         solved = np.linalg.solve(gram + penalty * np.eye(len(gram), dtype=np.float32), dense)
         diagonal = (dense * solved).sum(0)
-        yield f"penalty {penalty}", (gram @ solved - dense * diagonal) / (1 - diagonal)
+        scores = (gram @ solved - dense * diagonal) / (1 - diagonal)
+        yield f"penalty {penalty}", scores, time.process_time() - start
 
 
 def pyg_lightgcn(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
@@ -49,8 +50,10 @@ def pyg_lightgcn(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
     for layers in (1, 3):
         torch.manual_seed(seed)
         model = LightGCN(num_nodes, 64, layers, normalize=False)
-        optimizer = torch.optim.Adam(model.parameters(), 0.01)
-        for epoch in range(1, 81):
+        optimizer = torch.optim.Adam(model.parameters(), 0.02)
+        seconds = 0.0
+        for epoch in range(1, 201):
+            start = time.process_time()
             for batch in torch.randperm(pairs.shape[1]).split(16_384):
                 users, items = pairs[:, batch]
                 others = torch.randint(num_users, num_nodes, items.shape)
@@ -59,9 +62,11 @@ def pyg_lightgcn(ratings: scipy.sparse.csr_matrix, seed: int) -> Fits:
                 optimizer.zero_grad()
                 model.recommendation_loss(positives, negatives, asked.unique()).backward()
                 optimizer.step()
+            seconds += time.process_time() - start
             if epoch % 10 == 0:
                 rows = model.get_embedding(adjacency).detach().numpy()
-                yield f"{layers} layer(s), {epoch} epochs", rows[:num_users] @ rows[num_users:].T
+                scores = rows[:num_users] @ rows[num_users:].T
+                yield f"{layers} layer(s), {epoch} epochs", scores, seconds
 
 
 def matrix_factorisation(

@@ -62,13 +62,10 @@ def print_peer(fit: Callable[..., classics.Fits], sets: Sets, seeds: Sequence[in
     """Print a peer's test recall with its best setting on validation, and the time of one fit."""
     chosen = []
     for seed in seeds:
-        fits, start = [], time.process_time()
-        for setting, scores in fit(sets["train"], seed):
-            seconds = time.process_time() - start
-            fits.append(
-                (recall(scores, sets, "validation"), recall(scores, sets, "test"), seconds, setting)
-            )
-            start = time.process_time()
+        fits = [
+            (recall(scores, sets, "validation"), recall(scores, sets, "test"), seconds, setting)
+            for setting, scores, seconds in fit(sets["train"], seed)
+        ]
         chosen.append(max(fits, key=lambda result: result[0]))
     _, tests, times, settings = zip(*chosen, strict=True)
     print(
@@ -179,19 +176,20 @@ def compare_ranks(folder: Path, overrides: Sequence[str]) -> None:
         "4 ranks": four,
         "4 ranks, cached and int8": (*four, "cache=miss_penalty", "cache.budget=10%", "wire=int8"),
     }
-    common = "train.epochs=1", "train.predict=false", *overrides
+    common = "train.epochs=1", "train.steps_per_epoch=300", "train.predict=false", *overrides
+    lines = []
     for number, (title, arm) in enumerate(arms.items()):
         summary = train_quietly(graph, folder / f"run{number}", *arm, *common).summary
         epoch = summary["epochs"][-1]
         moved = {
-            link: f"{sum(sizes.values()) / 1e9:.1f} GB" for link, sizes in epoch["bytes"].items()
+            link: f"{sum(sizes.values()) / 1e9:.2f} GB" for link, sizes in epoch["bytes"].items()
         }
         recalls = summary["test_recall_at_20"], summary["baseline"]["test_recall_at_20"]
-        print(
-            f"{title}: recall {recalls[0]:.2%} (popularity {recalls[1]:.2%}); an epoch takes "
-            f"{epoch['seconds']:.0f} s and moves {moved}; the run takes {summary['seconds']:.0f} s",
-            flush=True,
+        lines.append(
+            f"{title}: recall {recalls[0]:.2%} (popularity {recalls[1]:.2%}); training takes "
+            f"{epoch['seconds']:.0f} s and moves {moved}; the run takes {summary['seconds']:.0f} s"
         )
+    print("\n".join(lines))
 
 
 def main() -> None:

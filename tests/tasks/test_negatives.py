@@ -31,10 +31,8 @@ def test_weighted_by_their_chances_mixed_negatives_count_every_target_alike():
     assert np.bincount(negatives, weights) == pytest.approx([100_000 / ITEMS] * ITEMS, rel=0.1)
 
 
-@pytest.mark.parametrize(("truth", "least", "most"), [(0.3, 1, 1), (3, 2.8, 4.2)])
-def test_the_sharpness_follows_that_of_the_held_out_edges_but_stays_above_one(
-    tmp_path, truth, least, most
-):
+@pytest.mark.parametrize(("truth", "least", "most"), [(0, 0, 0.1), (0.3, 0.3, 0.45), (3, 2.8, 4.2)])
+def test_the_sharpness_follows_that_of_the_held_out_edges(tmp_path, truth, least, most):
     torch.manual_seed(0)
     cosines, biases = torch.randn(2, 4000, 20)
     chosen = (truth * cosines + biases).softmax(1).multinomial(1)

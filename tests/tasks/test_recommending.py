@@ -147,6 +147,31 @@ def test_amounts_are_scored_for_unknown_nodes_that_have_features(ratings, tmp_pa
         scorer.top("u1")
 
 
+@pytest.mark.exhaustive
+def test_two_ranks_answer_unknown_sources_and_pairs_at_once_as_the_scorer_does(ratings, tmp_path):
+    users = pd.DataFrame({"id": ratings["userId"].unique()}).assign(age=lambda x: x.index / 9)
+    graph = quietgnn.from_pandas({"user": users}, {RATES: ratings}, work_dir=tmp_path)
+    job = LINKS, "train.epochs=1", "reduction.dtype=float16", "wandb.mode=disabled"
+    run = quietgnn.train(graph, *job, f"run_dir={tmp_path}/run")
+    (tmp_path / "sources.csv").write_text("source\nnobody\nu3\n")
+    (tmp_path / "pairs.csv").write_text("source,target\na,3\nb,3\nu3,6\n")
+    asked = [f"--{name}={tmp_path}/{name}.csv" for name in ("sources", "pairs")]
+    assert (
+        main(["predict", str(run.folder), "--top=3", *asked, f"--output={tmp_path}/out", "ranks=2"])
+        == 0
+    )
+    scorer = run.scorer()
+    top = pd.concat([scorer.top(source, 3) for source in ("nobody", "u3")])
+    scores = scorer.score(pd.read_csv(tmp_path / "pairs.csv"))
+    for name, column, wanted in (
+        ("recommendations", "score", top),
+        ("predictions", "prediction", scores),
+    ):
+        found = pd.read_csv(tmp_path / f"out/{name}.csv")
+        assert found[column].tolist() == pytest.approx(wanted[column].tolist(), abs=1e-4)
+        assert found["unknown"].tolist() == wanted["unknown"].tolist()
+
+
 def test_threads_may_share_a_scorer(scorer):
     histories = [[3 * i, 3 * i + 30] for i in range(12)]
     with ThreadPoolExecutor(4) as pool:
@@ -198,3 +223,13 @@ def test_epochs_rank_a_sample_where_all_would_outweigh_them_and_the_end_ranks_al
     sampled = fit(folder, *job).summary
     assert sampled["epochs"][0]["val_mrr"] != whole["epochs"][0]["val_mrr"]
     assert sampled["val_mrr"] == whole["val_mrr"] == whole["epochs"][0]["val_mrr"]
+
+
+def test_users_who_choose_by_popularity_alone_are_served_as_well_as_by_popularity(tmp_path):
+    rng = np.random.default_rng(1)
+    liking = -np.log(np.arange(1, 301)) + rng.gumbel(size=(250, 300))
+    seen = rng.permuted(np.argsort(-liking)[:, :25], axis=1).ravel()
+    table = pd.DataFrame({"userId": np.arange(len(seen)) // 25, "movieId": seen})
+    folder = save_ratings(tmp_path, table.assign(at=table.index), time_field="at")
+    summary = fit(folder, LINKS, "train.epochs=3").summary
+    assert summary["test_mrr"] > 0.9 * summary["baseline"]["test_mrr"]

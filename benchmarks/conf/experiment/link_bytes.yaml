@@ -3,7 +3,7 @@
 study:
   name: link_bytes
   common: >-
-    task=link_prediction ranks=4 parallel=partitioned
+    task=link_prediction model=gcn ranks=4 parallel=partitioned
     train.batch_size=256 train.epochs=2 train.evaluate=false train.predict=false
   arms:
     On demand: cache=none

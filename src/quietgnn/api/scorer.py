@@ -32,11 +32,9 @@ from quietgnn.tasks.links import LinkPrediction, queries_of
 from quietgnn.tasks.outputs import gather_rows
 from quietgnn.tasks.predictions import PREDICTIONS, UNKNOWN
 from quietgnn.tasks.recommendations import Recommender
-from quietgnn.tracking.console import Console
 from quietgnn.training.evaluation import Evaluator
 
 _IN_THIS_THREAD = {"ranks": 1, "device": "cpu", "train.prefetch": 0, "train.kernels": "auto"}
-_SILENT = Console(enabled=False)
 
 
 class Scorer:
@@ -67,6 +65,7 @@ class Scorer:
             if isinstance(self._evaluator.task, LinkPrediction):
                 self._recommender = Recommender(self._graph, self._evaluator, self._job.runtime)
                 self._queries = self._all_queries()
+            runtime.console.mute()
             self._close = finalize(self, stack.pop_all().close)
 
     def __enter__(self) -> Self:
@@ -108,7 +107,7 @@ class Scorer:
         if not isinstance(pairs, pd.DataFrame):
             pairs = _pairs_table(pairs)
         sheet, source = as_sheet("the pairs", pairs, None), self._predictor.source
-        given, ends = read_pairs(sheet, self._graph, self._finder, _SILENT)
+        given, ends = read_pairs(sheet, self._graph, self._finder, self._job.runtime.console)
         graph = with_pairs(
             self._graph, given._replace(pairs=np.stack(list(map(self._nodes, ends))))
         )

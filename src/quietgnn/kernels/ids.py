@@ -52,7 +52,10 @@ def _relabel_by_place(ids: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, n
 
 @kernel
 def _relabel_by_hash(ids: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Relabel with a zeroed hash table, whose length is a power of two, by linear probing."""
+    """Relabel with a zeroed hash table, whose length is a power of two, by linear probing.
+
+    A slot holds an id's position plus one, so that 0 marks it as empty.
+    """
     distinct = np.empty(len(ids), np.int64)
     positions = np.empty(len(ids), np.int32)
     base = np.int64(table.ctypes.data)

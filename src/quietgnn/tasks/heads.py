@@ -117,7 +117,10 @@ class Biased(Dot):
     """
 
     sharpness: Tensor
-    """The factor on the other head's score, which `fit_sharpness` sets on validation."""
+    """The factor on the other head's score, which `fit_sharpness` sets.
+
+    In training it is at least 1, so that the rows go on learning.
+    """
 
     def __init__(self, inner: Dot, columns: int, one_type: bool) -> None:
         super().__init__(inner.temperature)
@@ -126,7 +129,8 @@ class Biased(Dot):
 
     def normalized(self, outputs: Tensor, epsilon: float = _EPSILON_BESIDE_BIASES) -> Tensor:
         values, biases = outputs.tensor_split([-self._columns], 1)
-        values = self.inner.normalized(values, epsilon) * self.sharpness.sqrt()
+        sharpness = self.sharpness.clamp(min=1) if self.training else self.sharpness
+        values = self.inner.normalized(values, epsilon) * sharpness.sqrt()
         return torch.cat([values, biases], 1)
 
     def queries(self, sources: Tensor) -> Tensor:

@@ -23,6 +23,10 @@ class Console:
     def __init__(self, enabled: bool = True) -> None:
         self._enabled = enabled
 
+    def mute(self) -> None:
+        """Print nothing from now on."""
+        self._enabled = False
+
     def say(self, text: str) -> None:
         """Print a line to stdout."""
         if self._enabled:

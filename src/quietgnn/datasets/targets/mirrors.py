@@ -39,10 +39,7 @@ def mirrors_of(graph: TypedGraph, relation: Relation) -> list[Relation]:
             return False
         if other == relation and not flipped:
             return False
-        named_as_reverse = (
-            other.name == f"rev_{relation.name}" or relation.name == f"rev_{other.name}"
-        )
-        if flipped and named_as_reverse:
+        if flipped and other.is_reverse_of(relation):
             return True
         pairs = pairs_of(graph.adjacency[other])
         other_keys = np.unique(pair_keys(pairs[::-1] if flipped else pairs, num_targets))

@@ -68,10 +68,12 @@ class Predicting(Fresh):
 
     def reduce(self, config: Config, graph: TypedGraph, runtime: Runtime) -> Reduced:
         peers = runtime.peers
+        folder = self.scratch / "-".join(map(str, graph.num_nodes.values()))  # Strangers add rows.
         if peers.rank == peers.machine_ranks[0]:
-            self.inputs.reduce(graph, self.scratch)  # The machine's other ranks map these files.
+            folder.mkdir(exist_ok=True)
+            self.inputs.reduce(graph, folder)  # The machine's other ranks map these files.
         peers.barrier()
-        return self.inputs.reduce(graph, self.scratch), {}
+        return self.inputs.reduce(graph, folder), {}
 
     def strategy(self, config: Config, graph: TypedGraph, runtime: Runtime) -> Strategy:
         """Return the simplest strategy that gives the run's outputs from the rows at hand."""
