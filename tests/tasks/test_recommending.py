@@ -5,11 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from pandas.testing import assert_frame_equal
 
 import quietgnn
 from quietgnn.cli import main
 from quietgnn.errors import QuietGNNError
+from quietgnn.job.resolve import _TUNED_KEYS
+from quietgnn.tracking.wandb_writer import flatten
+from tests.support.commands import ROOT
 from tests.support.marks import exhaustive
 from tests.support.ratings import LINKS, fit, generate, save_ratings
 
@@ -233,3 +237,8 @@ def test_users_who_choose_by_popularity_alone_are_served_as_well_as_by_popularit
     folder = save_ratings(tmp_path, table.assign(at=table.index), time_field="at")
     summary = fit(folder, LINKS, "train.epochs=3").summary
     assert summary["test_mrr"] > 0.9 * summary["baseline"]["test_mrr"]
+
+
+def test_a_run_of_another_model_takes_back_every_key_that_lightgcn_sets():
+    keys = flatten(yaml.safe_load((ROOT / "conf/tuning/lightgcn.yaml").read_text()), ".")
+    assert {key for key in keys if not key.startswith("model.")} <= set(_TUNED_KEYS)

@@ -108,9 +108,8 @@ class Scorer:
             pairs = _pairs_table(pairs)
         sheet, source = as_sheet("the pairs", pairs, None), self._predictor.source
         given, ends = read_pairs(sheet, self._graph, self._finder, self._job.runtime.console)
-        graph = with_pairs(
-            self._graph, given._replace(pairs=np.stack(list(map(self._nodes, ends))))
-        )
+        nodes = np.stack([self._nodes(end) for end in ends])
+        graph = with_pairs(self._graph, given._replace(pairs=nodes))
         graph = replace(graph, target=source.inputs.target(graph, None))
         path = source.scratch / f"{PREDICTIONS}.csv"
         with self._answering():

@@ -3,6 +3,7 @@
 Each step draws one set of negatives, which all its edges share, so that they add few rows.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from copy import copy
@@ -152,7 +153,7 @@ class LinkPrediction(Task):
     def adapt(self, model: Predictor) -> None:
         seeds = self.seeds("validation")
         if isinstance(model.head, Biased) and self._temperature and len(seeds):
-            sample = seeds[:: -(-len(seeds) // _EDGES_TO_SHARPEN_ON)]
+            sample = seeds[:: math.ceil(len(seeds) / _EDGES_TO_SHARPEN_ON)]
             fit_sharpness(model.head, model, sample, self.seeding("validation"), self._runtime)
 
     def for_validation(self, trained: int) -> "LinkPrediction":
@@ -161,11 +162,8 @@ class LinkPrediction(Task):
         sampled = copy(self)
         sampled._most_candidates = min(self._most_candidates, trained)
         sampled._most_scores = min(self._most_scores, _SCORES_A_TRAINING_EDGE * trained)
-        return (
-            self
-            if sampled._ranked_sizes("validation") == self._ranked_sizes("validation")
-            else sampled
-        )
+        ranks_as_much = sampled._ranked_sizes("validation") == self._ranked_sizes("validation")
+        return self if ranks_as_much else sampled
 
     def compare(self, scores: Scores, split: str, metric: str) -> dict[str, Any]:
         """Compare the scores with those of ranking targets by the edges that the model sees."""
@@ -300,9 +298,8 @@ class LinkPrediction(Task):
     def _candidates(self, pairs: np.ndarray) -> np.ndarray:
         """Return the ascending candidates: the fixed sample, and the pairs' ends of that type."""
         same_type = self._edges.relation.source == self._edges.relation.target
-        return np.union1d(
-            self._sampled_targets[: self._most_candidates], pairs if same_type else pairs[1]
-        )
+        sample = self._sampled_targets[: self._most_candidates]
+        return np.union1d(sample, pairs if same_type else pairs[1])
 
     @cached_property
     def _sampled_targets(self) -> np.ndarray:
