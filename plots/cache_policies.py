@@ -24,13 +24,14 @@ def tabulate(logs: Logs) -> pd.DataFrame:
     values = {
         "host MB an epoch": runs["host MB"],
         "peer MB an epoch": runs["peer MB"],
+        **({"disk MB an epoch": runs["disk MB"]} if runs["disk MB"].any() else {}),
         "seconds an epoch": runs["seconds"],
     }
     return cells(runs, ["setting", "arm"], values, list(values), across=None)
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    return bars(table, list(table.columns[2:5]), by=["setting"])
+    return bars(table, list(table.filter(regex=" an epoch$")), by=["setting"])
 
 
 if __name__ == "__main__":

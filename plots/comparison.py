@@ -16,6 +16,7 @@ def tabulate(logs: Logs) -> pd.DataFrame:
         **dict(scores(runs, f"result/test_{key}") for key in leading_metrics(runs)),
         "peer MB an epoch": runs["peer MB"],
         "host MB an epoch": runs["host MB"],
+        **({"disk MB an epoch": runs["disk MB"]} if runs["disk MB"].any() else {}),
         "seconds an epoch": runs["seconds"],
     }
     return cells(runs.assign(run=differing(runs)), ["run"], values, list(values))

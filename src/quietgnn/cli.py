@@ -88,7 +88,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     plan.add_argument(
         "--latency-ms", type=float, default=0.1, help="the link's latency; link= gives its rate"
     )
-    plan.add_argument("--memory", help="a rank's memory limit for --compare, as in 16GB")
+    plan.add_argument("--memory", help="a rank's memory, as in 16GB")
     plan.add_argument("--no-scaling", dest="scaling", action="store_false", help="skip the figure")
     plan.add_argument(
         "--no-trial", dest="trial", action="store_false", help="train and advise nothing lossy"

@@ -125,9 +125,12 @@ class Traffic:
 
     @property
     def hit_rates(self) -> dict[str, float]:
-        """For each purpose that has a cache, the share of requested rows that the cache held."""
+        """For each purpose that has a cache, the share of requested rows that the cache held.
+
+        `memory` is the cache in front of the disk.
+        """
         rates = {}
-        for purpose in PURPOSES["host"]:
+        for purpose in (*PURPOSES["host"], "memory"):
             hits = self.counts.get(f"hits/{purpose}", 0)
             misses = self.counts.get(f"misses/{purpose}", 0)
             if hits + misses:

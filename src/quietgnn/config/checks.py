@@ -24,6 +24,7 @@ def check_combination(config: Config) -> None:
     """Raise, with the reason and what to type, if the job cannot run as it is configured."""
     # Each of these constructors refuses the settings that it cannot take.
     Budget.parse(config.cache.budget)
+    Budget.parse(config.disk.budget, "disk.budget")
     KernelSelection(config.train.kernels)
     build(config.dataset)
     build(config.reduction)

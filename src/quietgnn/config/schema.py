@@ -255,6 +255,14 @@ class TrainConfig(Section):
     """The longest time that a rank waits for another."""
 
 
+class DiskConfig(Section):
+    """The keys of feature rows that are larger than memory."""
+
+    budget: str = "auto"
+    """The memory that a machine's ranks together give to feature rows: bytes (`8GB`), a share of
+    those rows (`10%`), or `auto`. The other rows are read from disk."""
+
+
 class WandbConfig(Section):
     """The keys that say where a run is logged."""
 
@@ -330,6 +338,7 @@ class Config(Section):
     optimizer: Component
     scheduler: Component
     train: TrainConfig
+    disk: DiskConfig
     wandb: WandbConfig
     tag: TagConfig
 

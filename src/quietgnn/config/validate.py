@@ -79,7 +79,7 @@ def _refuse_lookalikes(config: Config, typed: Collection[str], unresolved: str) 
 
     Such a key resembles one of ours, or a file has put it in a section that has no options.
     """
-    plain_sections = ("train", "wandb", "tag")
+    plain_sections = ("train", "disk", "wandb", "tag")
     added = [f"{name}.{key}" for name in plain_sections for key in getattr(config, name).extras]
     for key in (*(key for key in config.extras if key not in NAMED_BY), *added):
         resembles_ours = get_close_matches(key.split(".")[-1], _LAST_WORDS, 1, 0.8)

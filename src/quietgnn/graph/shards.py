@@ -17,7 +17,7 @@ from quietgnn.storage.artifacts import (
     build_once,
     map_array,
     release_pages,
-    save_chunks,
+    save_feature_rows,
 )
 from quietgnn.storage.capacity import require_memory
 from quietgnn.storage.manifests import Manifest
@@ -76,7 +76,7 @@ def save_shard(graph: TypedGraph, shard: Shard, work_dir: Path) -> Path:
         else:
             assert isinstance(features, np.ndarray)
             shape = len(ids), len(columns)
-            save_chunks(draft / "rows.npy", shape, features.dtype, chunks(features))
+            save_feature_rows(draft / "rows.npy", shape, features.dtype, chunks(features))
         return {"type": name}
 
     build_once(folder, FORMAT, build)

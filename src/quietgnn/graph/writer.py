@@ -20,7 +20,7 @@ from quietgnn.graph.graph import UNLABELLED, Adjacency, EdgeList, LabelRows, Rel
 from quietgnn.graph.sparse import SparseRows, stays_sparse
 from quietgnn.kernels.ids import id_dtype
 from quietgnn.storage import artifacts
-from quietgnn.storage.artifacts import fingerprint, npy_header, release_pages, save_chunks
+from quietgnn.storage.artifacts import fingerprint, npy_header, release_pages, save_feature_rows
 from quietgnn.storage.files import checksum
 from quietgnn.storage.manifests import Manifest
 from quietgnn.tracking.console import Console
@@ -107,8 +107,18 @@ class GraphWriter:
         """Give the nodes of type `name` float32 features, from consecutive [rows, width] chunks."""
         path = self._folder / f"features_{len(self._featured)}.npy"
         shape = self.counts[name], width
-        save_chunks(path, shape, np.dtype(np.float32), _checked_finite(name, chunks))
-        self._record_features(name, checksum(path))
+        dtype = np.dtype(np.float32)
+        crc = zlib.crc32(npy_header(shape, dtype))  # Runs know their graph by this, unpadded.
+
+        def summed() -> Iterator[np.ndarray]:
+            nonlocal crc
+            for chunk in _checked_finite(name, chunks):
+                rows = np.ascontiguousarray(chunk, dtype)
+                crc = zlib.crc32(rows.data, crc)
+                yield rows
+
+        save_feature_rows(path, shape, dtype, summed())
+        self._record_features(name, f"{crc:08x}")
 
     def _record_features(self, name: str, crc: str) -> None:
         """Note that the type `name` has features, whose checksum is `crc`."""

@@ -166,6 +166,7 @@ def make_setup(config: Config, graph: TypedGraph, runtime: Runtime) -> Setup:
         runtime,
         partial(find_partitioner, config),
         train.rows_on,
+        Budget.parse(config.disk.budget),
     )
 
 

@@ -24,7 +24,13 @@ from quietgnn.reduction.encoding import to_float16, to_int8
 from quietgnn.reduction.pca import Spectrum
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.storage import spill
-from quietgnn.storage.artifacts import build_once, copy_artifact, map_array, save_chunks, verify
+from quietgnn.storage.artifacts import (
+    build_once,
+    copy_artifact,
+    map_array,
+    save_feature_rows,
+    verify,
+)
 from quietgnn.storage.manifests import Manifest
 from quietgnn.storage.migration import migrate_inputs
 from quietgnn.tracking.console import Console
@@ -338,7 +344,7 @@ class RunInputs:
 
         if not path.exists():
             chunks = (convert(rows[chunk]) for chunk in row_chunks(*rows.shape))
-            save_chunks(path, (len(rows), width), dtype, chunks)
+            save_feature_rows(path, (len(rows), width), dtype, chunks)
         return map_array(path)
 
 

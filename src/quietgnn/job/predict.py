@@ -35,7 +35,7 @@ from quietgnn.training.checkpoint_files import Checkpoint
 SETTABLE = (
     *("dataset.path", "dataset.encoding", "dataset.scale", "work_dir", "device"),
     *("train.batch_size", "train.eval_fanout", "train.kernels", "train.rows_on", "train.precision"),
-    *("ranks", "train.inference", "train.output_format"),
+    *("ranks", "train.inference", "train.output_format", "disk.budget"),
 )
 """The keys that `predict` may set. All others are fixed by the run."""
 

@@ -114,7 +114,7 @@ class RunPredictor:
             job.setup.task.restore(self.task_details)
             model = job.make_model().to(self.runtime.bus.device)
             load_weights(model, self.checkpoint)
-        algorithm = job.strategy.build(job.setup, model)
+        algorithm = job.strategy.build(replace(job.setup, epochs=0), model)
         with closing(algorithm.loader) as loader:
             load_rows(loader, self.checkpoint, self.source.inputs, job.graph, self.runtime, model)
             yield job.final_evaluator(Evaluator(algorithm, job.setup.task, self.runtime))

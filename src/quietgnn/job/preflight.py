@@ -9,7 +9,7 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import TypedGraph
 from quietgnn.job.assembly import Assembly
 from quietgnn.kernels.matmul import emulates_bfloat16
-from quietgnn.storage.capacity import require_disk, require_memory
+from quietgnn.storage.capacity import available_memory, require_disk, require_memory
 from quietgnn.training.layerwise import table_bytes
 
 _LEAST_TIMED_STEPS = 8
@@ -29,9 +29,12 @@ def check_capacity(job: Assembly, folder: Path) -> None:
     free_on_gpu = runtime.bus.free_bytes()
     if free_on_gpu is None:
         host = host | footprint.device
+        if setup.caching and setup.caching.budget.automatic:
+            del host["the cache"]  # It shrinks to what is left.
     else:
         require_memory(footprint.device, f"That is on each GPU. {_ADVICE}", free_on_gpu)
-    require_memory({name: local_ranks * size for name, size in host.items()}, _ADVICE)
+    on_machine = {name: local_ranks * size for name, size in host.items()}
+    require_memory(on_machine, _ADVICE, available_memory(swap=True))
 
     saves = math.ceil(train.epochs / (train.checkpoint_every or train.epochs))
     copies = min(_CHECKPOINTS_AT_ONCE, saves)

@@ -22,6 +22,12 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast("Callable[P, R]", numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 
+def c_function(name: str, arguments: int) -> Callable[..., int]:
+    """Return a function of the C library, for kernels to call. Its values are machine words."""
+    signature = numba.int64(*[numba.int64] * arguments)
+    return cast("Callable[..., int]", numba.types.ExternalFunction(name, signature))
+
+
 def is_amd() -> bool:
     """Return whether this machine's processor is one of AMD's."""
     return "AMD" in torch.cpu.get_capabilities()["cpu_name"]

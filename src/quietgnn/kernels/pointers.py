@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from quietgnn.kernels.jit import is_amd, kernel
+from quietgnn.kernels.jit import c_function, is_amd, kernel
 
 AHEAD = 16
 """How many rows ahead a loop asks for the row it will need. Random rows miss every cache."""
@@ -17,6 +17,8 @@ _LANES = 8
 _CACHE_LINE = 64
 _PREFETCH_LIMIT = 576  # Further into a row, the processor's own prefetcher has caught on.
 _INTO_L1, _INTO_L2 = 3, 2  # On Intel's cores, more reads can be under way to the second cache.
+
+memcpy = c_function("memcpy", 3)
 
 
 @intrinsic

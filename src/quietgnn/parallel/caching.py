@@ -121,12 +121,13 @@ def shared_problem(setup: Setup, budget_bytes: int, speeds: LinkSpeeds) -> Probl
 
 
 def own_problem(
-    setup: Setup, home: Store, rank: int, budget_bytes: int, speeds: LinkSpeeds
+    setup: Setup, home: Store, rank: int | None, budget_bytes: int, speeds: LinkSpeeds
 ) -> Problem:
     """Return the cache problem of one rank, whose features are partitioned among the ranks.
 
     The policy sees a job of one rank, with that rank's peers in the place of the host. Rows that
-    `home` holds on this rank are marked as near, and their reads are not counted.
+    `home` holds on this rank are marked as near, and their reads are not counted. Without a `rank`,
+    the reads are those of all ranks.
     """
     profile = load_profile(setup, rank)
     is_local, remote_reads = {}, {}
@@ -147,6 +148,7 @@ def own_problem(
         near=is_local,
         sampling=setup.sampling,
         rank=rank,
+        on_device=setup.graph.features.keys() - home.shapes.keys(),
     )
 
 

@@ -70,11 +70,11 @@ class Coded(Partitioned):
         runtime = setup.runtime
         masks = self.placement(setup)
         runtime.peers.ledger.add_purposes("multicast", "features", "ids")
-        shards, on_device = feature_shards(setup, self.shards(setup, rank))
+        shards, on_device, disk = feature_shards(setup, self.shards(setup, rank))
         scheme = self.scheme if self.coding else None
         partition = self.partition(setup)
         return CodedStore(
-            shards, masks, partition, rank, scheme, runtime, setup.graph.features, on_device
+            shards, masks, partition, rank, scheme, runtime, setup.graph.features, on_device, disk
         )
 
     def independent(self, setup: Setup) -> bool:

@@ -15,6 +15,7 @@ from quietgnn.graph.sparse import FeatureRows, LazyRows
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.memory import as_tensor, meta_rows
 from quietgnn.parallel.caching import load_profile, needs_profile
+from quietgnn.parallel.memory import could_stay_on_disk, open_tables
 from quietgnn.parallel.partitioned import sharded_embeddings
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
@@ -44,12 +45,15 @@ class DataParallel(Sampled):
         dense = {name: x.nbytes for name, x in tables.items() if not isinstance(x, LazyRows)}
         return dense, -(-setup.learned_bytes // setup.ranks)
 
+    def file_bytes(self, setup: Setup, rank: int) -> dict[str, int]:
+        tables = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
+        return {name: rows.nbytes for name, rows in tables.items() if could_stay_on_disk(rows)}
+
     def features(self, setup: Setup, rank: int) -> Store:
-        tables = {
-            name: _host_table(setup.graph.features[name])
-            for name in setup.read_types(featured=True)
-        }
-        return HostStore(tables, setup.runtime.bus, "features", setup.residents.features)
+        features = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
+        tables = {name: _host_table(rows) for name, rows in features.items()}
+        disk = open_tables(setup, features)
+        return HostStore(tables, setup.runtime.bus, "features", setup.residents.features, disk=disk)
 
     def embeddings(self, setup: Setup, cached: Contents) -> Embeddings:
         layout, initial, lr = setup.embedding_layout, setup.initial_rows(), setup.sparse_lr

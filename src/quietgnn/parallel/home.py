@@ -43,6 +43,10 @@ class Home(DataParallel):
         _, learned_bytes = super().table_bytes(setup, rank)
         return {}, learned_bytes
 
+    def file_bytes(self, setup: Setup, rank: int) -> dict[str, int]:
+        """Offer no features to the disk, since `read` says where they come from."""
+        return {}
+
     def features(self, setup: Setup, rank: int) -> Store:
         tables = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
         # A copy is opened, so that the attributes that `open` sets cannot hide the strategy's.

@@ -11,17 +11,21 @@ from torch import Tensor
 
 from quietgnn.comm.runtime import Runtime
 from quietgnn.comm.wire.codecs import PLAIN
+from quietgnn.graph.absent import AbsentRows
 from quietgnn.graph.partition import Partition, load_partition
 from quietgnn.graph.shards import Shard, load_shard
+from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels import memory
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.ids import count_by
 from quietgnn.parallel.caching import load_profile, needs_profile
+from quietgnn.parallel.memory import could_stay_on_disk, open_tables
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
 from quietgnn.store.base import Store
 from quietgnn.store.cache.policy import Contents, EmbeddingLayout
 from quietgnn.store.device_routes import make_router
+from quietgnn.store.disk import DiskTables
 from quietgnn.store.embeddings import Embeddings, Owned
 from quietgnn.store.host import HostStore
 from quietgnn.store.initial import InitialRows
@@ -76,12 +80,20 @@ class Partitioned(Sampled):
         most_rows = np.max(sum(count_by(owners[name], setup.ranks) for name in learned))
         return shard_bytes, int(most_rows) * setup.learned_bytes // sum(learned.values())
 
+    def file_bytes(self, setup: Setup, rank: int) -> dict[str, int]:
+        shard_bytes, _ = self.table_bytes(setup, rank)
+        tables = setup.graph.features
+        return {
+            name: size for name, size in shard_bytes.items() if could_stay_on_disk(tables[name])
+        }
+
     def features(self, setup: Setup, rank: int) -> Store:
         partition, runtime = self.partition(setup), setup.runtime
-        shards, on_device = feature_shards(setup, self.shards(setup, rank))
-        router = make_router(
-            partition, {name: setup.graph.num_nodes[name] for name in shards}, runtime
-        )
+        shards, on_device, disk = feature_shards(setup, self.shards(setup, rank))
+        router = None  # The host must know the rows that are asked of it, to read them from disk.
+        if setup.memory_cache is None:
+            num_nodes = {name: setup.graph.num_nodes[name] for name in shards}
+            router = make_router(partition, num_nodes, runtime)
         return ShardStore(
             shards,
             partition,
@@ -91,6 +103,7 @@ class Partitioned(Sampled):
             runtime.wire.codec,
             tables=setup.graph.features,
             on_device=on_device,
+            disk=disk,
             router=router,
         )
 
@@ -102,7 +115,8 @@ class Partitioned(Sampled):
         )
 
     def independent(self, setup: Setup) -> bool:
-        return True
+        """Tell whether no owner reads its disk for the other ranks' batches."""
+        return setup.memory_cache is None
 
     def describe(self, setup: Setup) -> dict[str, Any]:
         """Return how many nodes of each type, and how many training seeds, each rank owns."""
@@ -115,26 +129,31 @@ class Partitioned(Sampled):
 
 def feature_shards(
     setup: Setup, shards: Sequence[Shard]
-) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """Return a rank's feature shards by node type, and copies of those that live on the device.
+) -> tuple[dict[str, Tensor], dict[str, Tensor], DiskTables | None]:
+    """Return a rank's feature shards by type, copies of those on the device, and those on disk.
 
     Each shard is a file of its own, so that a rank reads no other rank's pages. A dry run gets meta
     tensors of their shapes.
     """
     graph, runtime = setup.graph, setup.runtime
-    tables = {}
+    tables, files = {}, {}
     for shard in shards:
-        name = shard.node_type
+        name, features = shard.node_type, graph.features[shard.node_type]
+        rows: FeatureRows
         if runtime.bus.dry:
-            features = graph.features[name]
-            tables[name] = memory.meta_rows(len(shard.ids), features.shape[1], features.dtype)
+            rows = AbsentRows((len(shard.ids), features.shape[1]), features.dtype)
+            tables[name] = memory.meta_rows(*rows.shape, rows.dtype)
         else:
-            tables[name] = memory.as_tensor(load_shard(graph, shard, runtime.work_dir))
-    residents = setup.residents.features
+            rows = load_shard(graph, shard, runtime.work_dir)
+            tables[name] = memory.as_tensor(rows)
+        if could_stay_on_disk(features):
+            files[name] = rows
+    residents, disk = setup.residents.features, open_tables(setup, files)
     if not runtime.bus.dry:
-        on_host = [table for name, table in tables.items() if name not in residents]
+        elsewhere = {*residents, *(disk.shapes if disk else ())}
+        on_host = [table for name, table in tables.items() if name not in elsewhere]
         runtime.bus.pin(on_host, copies=len(runtime.peers.machine_ranks))
-    return tables, {name: runtime.bus.keep(tables[name], "features") for name in residents}
+    return tables, {name: runtime.bus.keep(tables[name], "features") for name in residents}, disk
 
 
 def sharded_embeddings(

@@ -1,7 +1,7 @@
 """What the mini-batch strategies share. Each says where rows live, and who takes which seeds."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -13,12 +13,20 @@ from quietgnn.models.network import Network
 from quietgnn.options import Choices
 from quietgnn.parallel.algorithm import Algorithm
 from quietgnn.parallel.caching import open_cache
+from quietgnn.parallel.memory import (
+    Machine,
+    open_memory_cache,
+    require_room_for_learned_rows,
+    within_memory,
+)
 from quietgnn.parallel.residence import choose_residents
 from quietgnn.parallel.setup import Setup, Strategy
+from quietgnn.storage.capacity import available_memory
 from quietgnn.store.base import Store
 from quietgnn.store.cache.budget import Budget
 from quietgnn.store.cache.policy import Contents
 from quietgnn.store.cache.striped import Striped
+from quietgnn.store.disk import DiskBacked
 from quietgnn.store.embeddings import Embeddings
 from quietgnn.units import format_bytes
 
@@ -72,6 +80,34 @@ class Sampled(Strategy):
             caching = replace(caching, budget=Budget(budget - residents.size))
         return replace(setup, residents=residents, caching=caching)
 
+    def file_bytes(self, setup: Setup, rank: int) -> dict[str, int]:
+        """Return the size of each type's features that `rank` reads, if they may stay on disk."""
+        return {}
+
+    def machine(
+        self, setup: Setup, file_bytes: Sequence[Mapping[str, int]], available: int, has_gpus: bool
+    ) -> Machine:
+        """Describe a machine whose ranks have these `file_bytes`, and `available` memory."""
+        sizes = [
+            sum(size for name, size in by_type.items() if name not in setup.residents.features)
+            for by_type in file_bytes
+        ]
+        return Machine(
+            len(sizes), sizes[0] if self.shares_rows else sum(sizes), available, has_gpus
+        )
+
+    def _within_memory(self, setup: Setup) -> Setup:
+        """Return the setup with the features on disk, if any machine lacks room. Collective."""
+        peers, has_gpus = setup.runtime.peers, not setup.runtime.bus.in_place
+        local = self.file_bytes(setup, peers.rank), available_memory()
+        file_bytes, available = zip(*peers.share(local), strict=True)
+        machines = [
+            self.machine(setup, [file_bytes[rank] for rank in ranks], min(available), has_gpus)
+            for ranks in peers.machines
+        ]
+        fullest = max(machines, key=lambda machine: (machine.feature_bytes, machine.ranks))
+        return within_memory(setup, fullest, self.shares_rows)
+
     @abstractmethod
     def features(self, setup: Setup, rank: int) -> Store:
         """Return the home of the feature rows, as `rank` sees it. This sends nothing."""
@@ -105,7 +141,17 @@ class Sampled(Strategy):
             sizes = [size for size in peers.share(bus.free_bytes()) if size is not None]
             setup = self.placed(setup, peers.rank, min(sizes, default=None))
             details["rows_on_device"] = _report(setup)
+        if not bus.dry:  # A dry run is told what its machines would decide.
+            require_room_for_learned_rows(setup)
+            setup = self._within_memory(setup)
         home = self.features(setup, peers.rank)
+        if setup.memory_cache:
+            peers.ledger.add_purposes("disk", "features")
+        if isinstance(home, DiskBacked) and home.disk:
+            shards = None
+            if not self.shares_rows:
+                shards = {shard.node_type: shard.ids for shard in self.shards(setup, peers.rank)}
+            details["disk"] = open_memory_cache(setup, home.disk, shards)
         features, contents, cache_details = open_cache(setup, home, self.shares_rows, chosen)
         embeddings = self.embeddings(setup, contents) if setup.read_types(featured=False) else None
         loader = BatchLoader(

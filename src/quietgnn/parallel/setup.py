@@ -50,14 +50,18 @@ class Setup:
     sparse_lr: float
     """The learning rate of the embeddings."""
     epochs: int
+    """The number of epochs to train, which is 0 in a job that only predicts."""
     prefetch: int
     runtime: Runtime
     find_partitioner: Callable[[str], NamedPartitioner]
     """Returns the partitioner of a name that `parallel.partitioner` may have."""
     rows_on: str
     """The value of `train.rows_on`."""
+    disk_budget: Budget
     residents: Residents = NO_RESIDENTS
     """The tables that live on the device, once the strategy has chosen them."""
+    memory_cache: Caching | None = None
+    """A rank's cache in host memory, once the strategy has found that features stay on disk."""
 
     @property
     def ranks(self) -> int:
@@ -91,6 +95,16 @@ class Setup:
     def learned_bytes(self) -> int:
         """The size of the embeddings that the model reads, with their optimizer state."""
         return self._embedding_bytes(self.read_types(featured=False))
+
+    @property
+    def learned_bytes_per_rank(self) -> int:
+        """A rank's share of `learned_bytes`, and a third more for its copy of the best epoch."""
+        return 4 * self.learned_bytes // 3 // self.ranks
+
+    @property
+    def topology_bytes(self) -> int:
+        """The size of the graph's edges, which a machine's ranks share."""
+        return sum(array.nbytes for arrays in self.graph.adjacency.values() for array in arrays)
 
     @property
     def stored_bytes(self) -> int:
@@ -161,9 +175,8 @@ class Strategy(ABC):
             free_bytes = setup.runtime.bus.free_bytes()
             budget = setup.caching.budget.resolve(setup.stored_bytes, free_bytes)
             device["the cache"] = min(budget, setup.cacheable_bytes)
-        # The copy of the best epoch's rows adds a third to the rows and their optimizer state.
-        learned_bytes = 4 * setup.learned_bytes // 3 // setup.ranks
-        return Footprint({"embeddings and their optimizer": learned_bytes}, device)
+        host = {"embeddings and their optimizer": setup.learned_bytes_per_rank}
+        return Footprint(host, device)
 
     @abstractmethod
     def prepare(self, setup: Setup) -> None:

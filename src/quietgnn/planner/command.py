@@ -50,7 +50,7 @@ class PlanRequest:
     machines: int = 1
     latency_ms: float = 0.1
     memory: str | None = None
-    """A rank's memory limit in a comparison, such as 16GB. By default, its share of the machine."""
+    """A rank's memory, such as 16GB. By default it is its share of the machine's."""
     scaling: bool = True
     """Whether a comparison draws the figure of predicted scaling."""
     trial: bool = True
@@ -91,6 +91,9 @@ def resolve_request(request: PlanRequest) -> tuple[Config, Cluster, torch.device
         )
     rate = parse_rate(config.link or _DEFAULT_RATE) or 0
     cluster = Cluster(ranks, request.machines, rate, request.latency_ms / 1000)
+    if request.memory is not None:
+        machine_bytes = int(_memory_limit(request, cluster)) * cluster.ranks_per_machine
+        cluster = replace(cluster, memory_bytes=machine_bytes)
     return config, cluster, select_device(config.device)
 
 
@@ -235,18 +238,19 @@ def _figure_identity(request: PlanRequest) -> dict[str, Any]:
 
 def _print_family(name: str, family: Sequence[Planned], console: Console) -> None:
     """Print a table of each setting's predicted time, bytes and memory."""
+    on_disk = any(forecast.load.total("disk") for _, forecast in family)
+    links = ["peer", "host", "disk"] if on_disk else ["peer", "host"]
     rows = [
         [
             candidate.setting,
             f"{forecast.run_seconds:.3g}",
             f"{forecast.seconds['epoch']:.3g}",
-            format_bytes(forecast.load.total("peer")),
-            format_bytes(forecast.load.total("host")),
+            *(format_bytes(forecast.load.total(link)) for link in links),
             format_bytes(forecast.memory_bytes),
         ]
         for candidate, forecast in family
     ]
-    header = ["setting", "run s", "epoch s", "peer an epoch", "host", "memory a rank"]
+    header = ["setting", "run s", "epoch s", "peer an epoch", *links[1:], "memory a rank"]
     console.table(f"\n{name}, predicted", header, rows)
 
 
@@ -279,3 +283,9 @@ def _print_forecast(forecast: Forecast, console: Console) -> None:
         f"and {seconds['network']:.3g} s on the link\nPredicted run, with set-up and evaluation: "
         f"{forecast.run_seconds:.3g} s, and {format_bytes(forecast.run_bytes)} between ranks"
     )
+    if load.total("disk"):
+        console.say(
+            f"The features do not fit in disk.budget, and reading them takes {seconds['disk']:.3g} "
+            "s an epoch. reduction.dtype=int8 or reduction=auto makes them smaller, and "
+            "parallel=partitioned spreads them over machines. --compare weighs these."
+        )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
+from quietgnn.storage.capacity import available_memory
 from quietgnn.store.cache.speeds import NOMINAL
 
 # These four constants are fitted to runs of 4 ranks on 2 cores.
@@ -50,6 +51,8 @@ class Cluster:
     latency_seconds: float
     cores: int = field(default_factory=torch.get_num_threads)
     """The cores of one machine."""
+    memory_bytes: int = field(default_factory=available_memory)
+    """The memory that one machine has available."""
 
     @property
     def ranks_per_machine(self) -> int:
@@ -98,6 +101,8 @@ class Load:
     """The load of one pass over the validation set."""
     setup_seconds: float = 0.0
     """The time of the work that training does once, and that a plan has not done for it."""
+    disk_bytes_per_second: float = math.inf
+    """The rate at which one machine's disk delivers scattered rows."""
 
     @property
     def bytes(self) -> dict[str, dict[str, int]]:
@@ -111,10 +116,10 @@ class Load:
 
     def total(self, link: str) -> int:
         """Return all the bytes on a link, such as `peer` or `host`."""
-        return sum(self.bytes[link].values())
+        return sum(self.bytes.get(link, {}).values())
 
     def seconds(self, cluster: Cluster, on_gpu: bool) -> dict[str, float]:
-        """Return the predicted seconds of `compute`, of `network`, and of the whole `epoch`.
+        """Return the predicted seconds of `compute`, of `network`, of `disk`, and of the `epoch`.
 
         Ranks are taken to have equal shares.
         """
@@ -133,4 +138,6 @@ class Load:
         # Nothing hides the first batch of an epoch.
         hideable = min(cluster.link_seconds(self.prefetched_bytes), compute) * (1 - 1 / self.steps)
         epoch = compute + network - _HIDDEN_SHARE * hideable
-        return {"compute": compute, "network": network, "epoch": epoch}
+        disk = self.total("disk") / cluster.machines / self.disk_bytes_per_second
+        epoch += disk - _HIDDEN_SHARE * min(disk, epoch)
+        return {"compute": compute, "network": network, "disk": disk, "epoch": epoch}

@@ -1,5 +1,6 @@
 """The load of any mini-batch strategy. It knows no home: the plans say what they move."""
 
+import math
 from dataclasses import replace
 
 from quietgnn.comm.bus import Bus
@@ -14,10 +15,11 @@ from quietgnn.parallel.caching import (
     profile_epochs,
     shared_problem,
 )
+from quietgnn.parallel.memory import within_memory
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
 from quietgnn.planner.forecast import FORWARD_SHARE, MOST_ALL_REDUCE_ROUNDS, Cluster, Counts, Load
-from quietgnn.planner.probe import BatchProbe, probe_batch
+from quietgnn.planner.probe import BatchProbe, probe_batch, probe_disk
 from quietgnn.planner.sample import Sample
 from quietgnn.planner.walk import Walk
 from quietgnn.store.cache.budget import Budget
@@ -35,6 +37,10 @@ def minibatch_load(
     """
     if not bus.in_place:
         setup = strategy.placed(setup, 0, bus.free_bytes())
+    setup = strategy.scheduled(setup)
+    file_bytes = [strategy.file_bytes(setup, rank) for rank in cluster.ranks_by_machine[0]]
+    machine = strategy.machine(setup, file_bytes, cluster.memory_bytes, not bus.in_place)
+    setup = within_memory(setup, machine, strategy.shares_rows)
     setup, cache_bytes = resolve_setup(strategy, setup, bus.free_bytes())
     sample = Sample.choose(setup, edge_budget, all_ranks=not strategy.independent(setup))
     counts, validation_counts = walk_sample(strategy, sample, model, cluster, cache_bytes)
@@ -42,11 +48,14 @@ def minibatch_load(
     footprint = strategy.footprint(setup, model.nbytes)
     ranks, steps = setup.ranks, setup.sampling.steps_per_epoch
 
-    topology = sum(array.nbytes for arrays in setup.graph.adjacency.values() for array in arrays)
     feature_sharers = cluster.ranks_per_machine if strategy.shares_rows else 1
+    feature_bytes = int(counts["stored"]) // ranks // feature_sharers
+    disk_speed = math.inf
+    if setup.memory_cache:
+        feature_bytes, disk_speed = setup.memory_cache.budget.resolve(0), probe_disk(setup)
     memory = {
-        "features": int(counts["stored"]) // ranks // feature_sharers,
-        "topology": topology // cluster.ranks_per_machine,
+        "features": feature_bytes,
+        "topology": setup.topology_bytes // cluster.ranks_per_machine,
         **footprint.host,
         **footprint.device,
         "the cache": min(cache_bytes, setup.cacheable_bytes),
@@ -70,6 +79,7 @@ def minibatch_load(
         basis=str(sample),
         validation=_validation_load(validation_counts, probe, ranks),
         setup_seconds=profiling_seconds,
+        disk_bytes_per_second=disk_speed,
     )
 
 
@@ -77,6 +87,8 @@ def _batch_memory(setup: Setup, counts: Counts, probe: BatchProbe, bus: Bus) -> 
     """Return the bytes that a rank's batches take: the one that computes, and those prefetched."""
     link = "peer" if bus.in_place else "host"  # On CPU only what comes from peers is copied.
     fetched = counts[f"{link}/features"] + counts[f"{link}/embeddings"] + counts["host/blocks"]
+    if setup.memory_cache and bus.in_place:
+        fetched += counts["host/features"]
     if setup.striped and not bus.in_place:  # Its rows reach the device without passing the host.
         fetched += counts["peer/features"]
     kept = probe.kept_bytes * counts["rows"] / max(1, probe.rows)

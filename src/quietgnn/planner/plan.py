@@ -57,7 +57,7 @@ class Forecast:
 
     @property
     def seconds(self) -> dict[str, float]:
-        """An epoch's seconds of `compute`, of `network`, and in all (`epoch`)."""
+        """An epoch's seconds of `compute`, of `network`, of `disk`, and in all (`epoch`)."""
         return self.load.seconds(self.cluster, on_gpu=self.device == "cuda")
 
     @property

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from quietgnn.comm.bus import Bus
 from quietgnn.graph.absent import AbsentRows
+from quietgnn.graph.row_files import RowFile, mapped_file
 from quietgnn.graph.sparse import SparseRows
 from quietgnn.kernels.adam import adam_step, state_width
 from quietgnn.kernels.aggregate import gather
@@ -26,6 +27,9 @@ from quietgnn.sampling.view import View
 
 _REPEATS = 3
 """How many passes are timed, after one that warms up."""
+_PROBED_ROWS = 4096
+_NOMINAL_DISK_SPEED = 4e8
+"""The bytes a second that a disk is taken to deliver, where there is no file to time."""
 
 
 class BatchProbe(NamedTuple):
@@ -126,6 +130,19 @@ def _measure(setup: Setup, model: Network, bus: Bus) -> BatchProbe:
     )
 
 
+def probe_disk(setup: Setup) -> float:
+    """Return the bytes a second at which this disk delivers scattered rows of the largest table."""
+    mapped = mapped_file(max(setup.graph.features.values(), key=lambda rows: rows.nbytes))
+    if mapped is None:
+        return _NOMINAL_DISK_SPEED
+    file = RowFile(mapped)
+    ids = np.unique(np.random.default_rng(0).integers(len(mapped), size=_PROBED_ROWS))
+    file.read(file.reads(ids[:1]), 1)  # This loads the kernel.
+    reads, start = file.reads(ids), time.perf_counter()
+    file.read(reads, len(ids))
+    return int(reads.sizes.sum()) / (time.perf_counter() - start)
+
+
 def _input_rows(
     setup: Setup, input_ids: Mapping[str, Tensor], dense: bool, bus: Bus
 ) -> tuple[dict[str, Rows], dict[str, _LearnedRows]]:
@@ -140,7 +157,7 @@ def _input_rows(
             table, wanted = graph.features[name], ids.numpy()
             if isinstance(table, SparseRows):  # Only the batch's rows are made dense.
                 table, wanted = table[wanted], np.arange(len(wanted))
-            elif isinstance(table, AbsentRows):  # Any rows take as long.
+            elif isinstance(table, AbsentRows) or setup.memory_cache:  # Any rows take as long.
                 table = np.ones((len(wanted), table.shape[1]), table.dtype)
                 wanted = np.arange(len(wanted))
             rows = bus.read_rows(as_tensor(table[:]), torch.from_numpy(wanted), "features")

@@ -122,7 +122,8 @@ class Sample:
 
 
 def _has_scheduled_cache(setup: Setup) -> bool:
-    return setup.caching is not None and isinstance(setup.caching.policy, ScheduledPolicy)
+    caches = filter(None, (setup.caching, setup.memory_cache))
+    return any(isinstance(caching.policy, ScheduledPolicy) for caching in caches)
 
 
 def _batch_edges(sampling: Sampling) -> int:

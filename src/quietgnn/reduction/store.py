@@ -12,7 +12,7 @@ from quietgnn.graph.graph import Decoding, TypedGraph
 from quietgnn.graph.sparse import FeatureRows
 from quietgnn.reduction.encoding import fit_int8, to_float16, to_int8
 from quietgnn.reduction.pca import Spectrum, analyze
-from quietgnn.storage.artifacts import artifact_path, build_once, map_array, save_chunks
+from quietgnn.storage.artifacts import artifact_path, build_once, map_array, save_feature_rows
 from quietgnn.storage.manifests import Manifest
 from quietgnn.tracking.console import Console
 
@@ -74,7 +74,7 @@ class ReductionStore:
             project = partial(self.spectrum(name, width).project, width=width)
             chunks: Iterable[np.ndarray] = map(project, self._chunks(rows, f"Projecting {name}"))
             if dtype == "int8":  # int8 takes two passes, which a projected copy serves faster.
-                save_chunks(projected_file, shape, np.dtype(np.float32), chunks)
+                save_feature_rows(projected_file, shape, np.dtype(np.float32), chunks)
                 rows = map_array(projected_file)
         else:
             chunks = self._chunks(rows, f"Converting {name}")
@@ -85,7 +85,7 @@ class ReductionStore:
             decoding = fit_int8(self._chunks(rows, f"Scaling {name}"))
             np.save(draft / "decoding.npy", np.stack(decoding))
             chunks = (to_int8(c, decoding) for c in self._chunks(rows, f"Converting {name}"))
-        save_chunks(draft / "rows.npy", shape, np.dtype(dtype), chunks)
+        save_feature_rows(draft / "rows.npy", shape, np.dtype(dtype), chunks)
         projected_file.unlink(missing_ok=True)
         return {"type": name, "width": width, "dtype": dtype}
 

@@ -230,6 +230,7 @@ def _traffic_columns(runs: pd.DataFrame) -> dict[str, pd.Series]:
     return {
         "host MB": _total(runs, runs.filter(regex="^bytes/host/")) / 1e6,
         "peer MB": _total(runs, runs.filter(regex="^bytes/peer/")) / 1e6,
+        "disk MB": _total(runs, runs.filter(regex="^bytes/disk/")) / 1e6,
         "multicast feature MB": multicast_features / 1e6,
         "host rows MB": host_rows / 1e6,
         "fill MB": fills / 1e6,

@@ -22,10 +22,13 @@ def run_table(logs: Logs) -> pd.DataFrame:
 
 
 def _with_totals(table: pd.DataFrame) -> pd.DataFrame:
-    """Add `bytes`, `bytes/peer` and `bytes/host`. They are NaN where no epoch was logged."""
+    """Add `bytes/peer`, `bytes/host`, their sum `bytes`, and `bytes/disk`.
+
+    They are NaN where no epoch was logged.
+    """
     logged = table["seconds"].notna() | table["counted"]
-    peer, host = (
-        table.filter(regex=f"^bytes/{link}/").sum(axis=1).where(logged) for link in ("peer", "host")
-    )
-    totals = pd.DataFrame({"bytes": peer + host, "bytes/peer": peer, "bytes/host": host})
+    totals = pd.DataFrame(index=table.index)
+    for link in ("peer", "host", "disk"):
+        totals[f"bytes/{link}"] = table.filter(regex=f"^bytes/{link}/").sum(axis=1).where(logged)
+    totals.insert(0, "bytes", totals["bytes/peer"] + totals["bytes/host"])
     return pd.concat([table, totals], axis=1).copy()

@@ -29,6 +29,7 @@ from quietgnn.storage.manifests import (
 
 LARGE_BYTES = 1 << 28
 """A source file over this size is neither hashed nor, if it can be mapped as it is, copied."""
+_PAGE_BYTES = 4096
 
 verified_bytes: ContextVar[float] = ContextVar("verified_bytes", default=LARGE_BYTES)
 """A folder up to this size has its checksums verified whenever it is used."""
@@ -166,11 +167,29 @@ def save_chunks(
     path: Path, shape: tuple[int, ...], dtype: np.dtype, chunks: Iterable[np.ndarray]
 ) -> None:
     """Write an array from consecutive chunks of rows, so that it need not fit in memory."""
+    _save(path, npy_header(shape, dtype), shape, dtype, chunks)
+
+
+def save_feature_rows(
+    path: Path, shape: tuple[int, int], dtype: np.dtype, chunks: Iterable[np.ndarray]
+) -> None:
+    """Write a matrix as `save_chunks` does, but with its first row at the start of a page.
+
+    A row of a page's size then takes one page from the disk, and not two.
+    """
+    header = npy_header(shape, dtype)
+    magic, text = header[:8], header[10:].rstrip().ljust(_PAGE_BYTES - 11) + b"\n"
+    _save(path, magic + len(text).to_bytes(2, "little") + text, shape, dtype, chunks)
+
+
+def _save(
+    path: Path, header: bytes, shape: tuple[int, ...], dtype: np.dtype, chunks: Iterable[np.ndarray]
+) -> None:
     size = math.prod(shape) * dtype.itemsize
     require_disk(path, size, f"an array of shape {tuple(map(int, shape))}")
     written = 0
     with path.open("wb") as file:
-        file.write(npy_header(shape, dtype))
+        file.write(header)
         for chunk in chunks:
             written += file.write(np.ascontiguousarray(chunk, dtype).data)
     if written != size:

@@ -1,5 +1,6 @@
 """Refuses work that cannot fit in this machine's memory or on its disk, before it starts."""
 
+import os
 import resource
 import shutil
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,8 @@ OUT_OF_MEMORY = "Out of memory."
 """The start of the message of every failure for lack of memory."""
 _MEMBERSHIPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+_HELD_IN_VERSION_1, _HELD_IN_VERSION_2 = ("total_rss", "total_shmem"), ("anon", "shmem")
+"""The entries of a cgroup's memory.stat that cannot be dropped, as cached files can."""
 
 
 def memory_limit(swap: bool = True) -> int | None:
@@ -22,14 +25,44 @@ def memory_limit(swap: bool = True) -> int | None:
     """
     limits = []
     with suppress(OSError, ValueError, KeyError):
-        fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
-        memory_kib, swap_kib = int(fields["MemTotal:"]), int(fields["SwapTotal:"])
-        limits.append(1024 * (memory_kib + swap_kib if swap else memory_kib))
+        sizes = _meminfo()
+        limits.append(sizes["MemTotal"] + (sizes["SwapTotal"] if swap else 0))
+    limits += [limit for limit, _ in _cgroup_limits()]
+    return min(limits, default=None)
+
+
+def available_memory(swap: bool = False) -> int:
+    """Return the bytes that this process could take now, if all cached files gave way.
+
+    That is the least of what the machine has left, and what each of its cgroups has.
+    """
+    sizes = _meminfo()
+    left = [sizes["MemAvailable"] + (sizes["SwapFree"] if swap else 0)]
+    for limit, folder in _cgroup_limits():
+        used = 0
+        with suppress(OSError):
+            words = (folder / "memory.stat").read_text().split()
+            counts = dict(zip(words[::2], words[1::2], strict=True))
+            names = _HELD_IN_VERSION_2 if "anon" in counts else _HELD_IN_VERSION_1
+            used = sum(int(counts.get(name, 0)) for name in names)
+        left.append(limit - used)
+    return max(1, min(left))
+
+
+def _meminfo() -> dict[str, int]:
+    """Return the sizes of /proc/meminfo, in bytes."""
+    lines = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
+    return {name.rstrip(":"): 1024 * int(kib) for name, kib, *_ in lines}
+
+
+def _cgroup_limits() -> list[tuple[int, Path]]:
+    """Return the memory limit and the folder of this process's cgroup, and of each ancestor."""
+    limits = []
     with suppress(OSError):
         for path in _cgroup_limit_files():
             with suppress(OSError, ValueError):  # A cgroup with no limit has no file, or "max".
-                limits.append(int(path.read_text()))
-    return min(limits, default=None)
+                limits.append((int(path.read_text()), path.parent))
+    return limits
 
 
 def _cgroup_limit_files() -> Iterator[Path]:
@@ -42,6 +75,16 @@ def _cgroup_limit_files() -> Iterator[Path]:
                 yield _CGROUPS / level / "memory.max"
             elif "memory" in controllers.split(","):
                 yield _CGROUPS / controllers / level / "memory.limit_in_bytes"
+
+
+def lies_in_memory(path: Path) -> bool:
+    """Tell whether a file is on a file system that keeps it in memory, as /dev/shm does."""
+    with suppress(OSError):
+        device = path.stat().st_dev
+        number = f" {os.major(device)}:{os.minor(device)} "
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+        return any(number in mount and " - tmpfs " in mount for mount in mounts)
+    return False
 
 
 def private_memory_limit() -> int | None:

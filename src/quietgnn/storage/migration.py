@@ -78,6 +78,7 @@ def migrate_config(
         takes_weights: Tells whether the PyG module with that class path takes edge weights.
     """
     tree = deepcopy(dict(saved))
+    tree.setdefault("disk", {"budget": "auto"})
     if tree.pop("format", 1) == CONFIG_FORMAT:
         return tree
     tree = deepcopy(_ADDED_SECTIONS) | tree

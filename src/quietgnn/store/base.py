@@ -212,6 +212,9 @@ class Wrapper(Store):
     def fetches_ahead(self, peers: Peers) -> bool:
         return self.inner.fetches_ahead(peers)
 
+    def epoch(self, number: int, first: int = 0) -> AbstractContextManager[None]:
+        return self.inner.epoch(number, first)
+
     def put(self, name: str, ids: Ids, rows: Tensor) -> None:
         self.inner.put(name, ids, rows)
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from quietgnn.comm.bus import Bus, Ids
 from quietgnn.comm.peers import Peers
 from quietgnn.kernels.rows import Rows
-from quietgnn.store.base import Access, Requests, Store, TableShape, spread
+from quietgnn.store.base import Access, Requests, TableShape, spread
+from quietgnn.store.disk import DiskBacked, DiskTables, TablesPlan
 
 
 class LazyTable(NamedTuple):
@@ -32,6 +33,7 @@ class HostPlan:
     access: Access
     staged: Mapping[str, tuple[np.ndarray, Tensor]]
     """The ids to copy and the index into the copy, for each table that the host must read."""
+    from_disk: TablesPlan | None
 
     def traffic(self) -> Counter[str]:
         shapes = self.store.shapes
@@ -41,10 +43,12 @@ class HostPlan:
             if name not in self.store.on_device
         )
         written = read if self.access is Access.UPDATE else 0
-        return Counter({f"host/{self.store.purpose}": read + written, "written": written})
+        traffic = Counter({f"host/{self.store.purpose}": read + written, "written": written})
+        traffic.update(self.from_disk.traffic() if self.from_disk else {})
+        return traffic
 
 
-class HostStore(Store):
+class HostStore(DiskBacked):
     """A home whose rows are in host memory, beyond the bus, but for whole tables on the device.
 
     Where a table is pinned, its ids never leave the device.
@@ -57,6 +61,7 @@ class HostStore(Store):
         purpose: str,
         on_device: Collection[str] = (),
         copies: int = 1,
+        disk: DiskTables | None = None,
     ) -> None:
         """Serve `tables`, and pin those that stay on the host.
 
@@ -66,15 +71,19 @@ class HostStore(Store):
             purpose: The ledger's name for these rows.
             on_device: The types whose tables are copied to the device, and never written.
             copies: How many of this machine's ranks have such tables of their own.
+            disk: Those of the tables that are read from disk, and not through `tables`.
         """
-        self.bus, self.purpose, self.on_device = bus, purpose, on_device
+        self.bus, self.purpose, self.on_device, self.disk = bus, purpose, on_device, disk
         self.tables = {name: table for name, table in tables.items() if isinstance(table, Tensor)}
         self._lazy = {name: table for name, table in tables.items() if isinstance(table, LazyTable)}
         self.shapes = {
             name: TableShape.of(table) if isinstance(table, Tensor) else table.shape
             for name, table in tables.items()
         }
-        on_host = [table for name, table in self.tables.items() if name not in on_device]
+        self._copied = {*self._lazy, *(disk.shapes if disk else ())}
+        """The types whose rows the host must gather, whatever the device can reach."""
+        elsewhere = {*on_device, *self._copied}
+        on_host = [table for name, table in self.tables.items() if name not in elsewhere]
         bus.pin(on_host, writable=purpose != "features", copies=copies)
         for name in on_device:
             self.tables[name] = bus.keep(self.tables[name], purpose)
@@ -87,16 +96,19 @@ class HostStore(Store):
         """Stage the tables that the device cannot reach. The others need no plan."""
         staged = {}
         for name, request in requests.items():
-            if name in self._lazy or self.bus.view(self.tables[name]) is None:
+            if name in self._copied or self.bus.view(self.tables[name]) is None:
                 places, ids = request.on_host(self.bus)
                 index = spread(len(request.ids), torch.from_numpy(places), torch.arange(len(ids)))
                 staged[name] = ids, self.bus.send_index(index)
-        return HostPlan(self, requests, access, staged)
+        staged_ids = {name: ids for name, (ids, _) in staged.items()}
+        from_disk = self.disk.plan(staged_ids, access) if self.disk else None
+        return HostPlan(self, requests, access, staged, from_disk)
 
     def fetch(self, plan: HostPlan, peers: Peers) -> dict[str, Rows]:
+        gathered = self.disk.read(plan.from_disk) if self.disk and plan.from_disk else {}
         rows = {}
         for name, request in plan.requests.items():
-            rows[name] = self._fetch_table(name, plan)
+            rows[name] = self._fetch_table(name, plan, gathered.get(name))
             if name in self.on_device:
                 continue
             self.bus.ledger.count(f"{self.purpose}/rows", request.wanted)
@@ -115,11 +127,14 @@ class HostStore(Store):
     def put(self, name: str, ids: Ids, rows: Tensor) -> None:
         self.bus.store_rows(self.tables[name], ids, rows, self.purpose)
 
-    def _fetch_table(self, name: str, plan: HostPlan) -> Rows:
-        """Return one type's rows. Those of a pinned table are updated where they lie."""
-        if name in self._lazy:
+    def _fetch_table(self, name: str, plan: HostPlan, gathered: Tensor | None) -> Rows:
+        """Return one type's rows, which the disk may have `gathered` already.
+
+        Those of a pinned table are updated where they lie.
+        """
+        if name in self._copied:
             ids, index = plan.staged[name]
-            dense = torch.from_numpy(self._lazy[name].read(ids))
+            dense = torch.from_numpy(self._lazy[name].read(ids)) if gathered is None else gathered
             return Rows((self.bus.to_device(dense, self.purpose),), index)
         table, request = self.tables[name], plan.requests[name]
         view = self.bus.view(table)

@@ -1,9 +1,9 @@
 """The home of `parallel=partitioned`: each rank has its part's rows, and sends them when asked."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,17 @@ from quietgnn.kernels.aggregate import aggregate
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.ids import relabel
 from quietgnn.kernels.rows import Rows
-from quietgnn.store.base import Access, Means, Requests, Store, TableShape, spread
+from quietgnn.store.base import Access, Means, Requests, TableShape, spread
+from quietgnn.store.disk import DiskBacked, DiskTables, TablesPlan
 from quietgnn.store.requests import Route, Router, route
+
+
+class Excerpts(NamedTuple):
+    """The rows that a step needs of the shards on disk. Once read, they stand in for the shards."""
+
+    plan: TablesPlan
+    positions: Mapping[str, list[np.ndarray]]
+    """By type, where each of the lists of rows that were asked for lies in the excerpt."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +39,13 @@ class ShardPlan:
     requests: Requests
     routes: Mapping[str, Route]
     access: Access
+    excerpts: Excerpts | None
 
     def traffic(self) -> Counter[str]:
         """Count the bytes as they are where a shard in host memory sends its rows by Gloo."""
         store, purpose = self.store, self.store.purpose
         traffic = Counter(rounds=1 if self.routes else 0)
+        traffic.update(self.excerpts.plan.traffic() if self.excerpts else {})
         sent = Counter[str]()
         for name, type_route in self.routes.items():
             shape = store.shapes[name]
@@ -61,7 +72,7 @@ class ShardPlan:
         return [Message(rows, type_route.rows_in, ()), Message(averages, type_route.means_in, ())]
 
 
-class Shards(Store):
+class Shards(DiskBacked):
     """A home in which each rank has some of the rows."""
 
     def __init__(
@@ -74,15 +85,17 @@ class Shards(Store):
         codec: Codec = PLAIN,
         tables: Mapping[str, FeatureRows] | None = None,
         on_device: Mapping[str, Tensor] | None = None,
+        disk: DiskTables | None = None,
     ) -> None:
         """Serve the `shards` that `rank` has, by type.
 
         Rows are compressed only if their whole `tables` are given, for a plan to measure.
         `on_device` has the shards that lie on the device, or the copies of them that do.
+        `disk` has those that are read from disk, and not through `shards`.
         """
         self.shards, self.partition, self.rank = shards, partition, rank
         self.bus, self.purpose, self.codec, self.tables = bus, purpose, codec, tables or {}
-        self.on_device = on_device or {}
+        self.on_device, self.disk = on_device or {}, disk
         self._for_device = {**shards, **self.on_device}
         self.compressed = codec.compresses and bool(tables) and partition.parts > 1
         self.shapes = {
@@ -94,9 +107,22 @@ class Shards(Store):
     def stored_bytes(self) -> int:
         return sum(shard.nbytes for shard in self.shards.values())
 
+    def _plan_excerpts(self, rows: Mapping[str, Sequence[np.ndarray]], access: Access) -> Excerpts:
+        """Plan to read some lists of each shard's `rows` from disk. A row may be in several."""
+        assert self.disk is not None
+        distinct, positions = {}, {}
+        for name, lists in rows.items():
+            distinct[name], numbers = relabel(np.concatenate(lists), self.disk.shapes[name].rows)
+            ends = np.cumsum(list(map(len, lists)))
+            positions[name] = np.split(numbers.astype(np.int64), ends[:-1])
+        return Excerpts(self.disk.plan(distinct, access), positions)
+
+    def _read_excerpts(self, excerpts: Excerpts | None) -> dict[str, Tensor]:
+        return self.disk.read(excerpts.plan) if self.disk and excerpts else {}
+
     def _assemble(
         self,
-        name: str,
+        shard: Tensor,
         local: Tensor,
         remote: tuple[Tensor, ...],
         places: Tensor,
@@ -106,7 +132,7 @@ class Shards(Store):
         """Return a request's rows on the device, from this rank's shard and from what has arrived.
 
         Args:
-            name: The node type.
+            shard: This rank's rows of the type.
             local: The rows to read from the shard.
             remote: The rows that other ranks sent, followed by their means, if any.
             places: The positions in the result of the `local` rows, and then of all `remote` ones.
@@ -117,7 +143,7 @@ class Shards(Store):
         num_remote_rows = len(remote[0])
         bus.ledger.count(f"{self.purpose}/rows", num_remote_rows)
         bus.ledger.add(f"misses/{self.purpose}", 0 if access is Access.FILL else num_remote_rows)
-        rows = bus.read_rows(self._for_device[name], local, self.purpose)
+        rows = bus.read_rows(shard, local, self.purpose)
         start = rows.num_buffer_rows
         remote_index = torch.arange(start, start + sum(map(len, remote)), device=rows.device)
         places = places if bus.in_place else bus.send_ids(places)
@@ -159,19 +185,26 @@ class ShardStore(Shards):
             counts_by_owner += [type_route.rows_in, type_route.means_in]
         owners_asked = int(np.any(counts_by_owner, axis=0).sum())
         peers.ledger.count(f"{self.purpose}/requests", owners_asked)
-        return ShardPlan(self, requests, routes, access)
+        if self.disk is None:
+            return ShardPlan(self, requests, routes, access, None)
+        needed = {name: _rows_read(routes[name]) for name in self.disk.shapes}
+        excerpts = self._plan_excerpts(needed, access)
+        routes |= {name: _rerouted(routes[name], *excerpts.positions[name]) for name in needed}
+        return ShardPlan(self, requests, routes, access, excerpts)
 
     def fetch(self, plan: ShardPlan, peers: Peers) -> dict[str, Rows]:
         """Exchange the rows and the means of all types in one collective, and return them."""
         if self.router:
             self.router.deliver(plan.routes, peers)
         via_host = not peers.nccl and all(shard.is_cpu for shard in self.shards.values())
+        from_disk = self._read_excerpts(plan.excerpts)
+        on_host, for_device = {**self.shards, **from_disk}, self._for_device | from_disk
         messages = []
         for name, type_route in plan.routes.items():
             if via_host:
-                rows, means = _reply_on_host(self.shards[name], type_route)
+                rows, means = _reply_on_host(on_host[name], type_route)
             else:
-                rows, means = self._reply_on_device(self._for_device[name], type_route)
+                rows, means = self._reply_on_device(for_device[name], type_route)
             messages.append(Message(rows, type_route.rows_out, type_route.rows_in))
             messages.append(Message(means, type_route.means_out, type_route.means_in))
         compressed = self.compressed and via_host
@@ -185,7 +218,7 @@ class ShardStore(Shards):
             )
             size = type_route.size + len(type_route.mean_places)
             fetched[name] = self._assemble(
-                name, type_route.local, rows_and_means, places, size, plan.access
+                for_device[name], type_route.local, rows_and_means, places, size, plan.access
             )
         return fetched
 
@@ -199,6 +232,23 @@ class ShardStore(Shards):
         edges = replace(_mean_edges(means), sources=numbers)
         edges = edges.moved(lambda part: bus.to_device(part, "blocks"))
         return rows, aggregate(bus.read_rows(shard, distinct, self.purpose), edges)
+
+
+def _rows_read(type_route: Route) -> list[np.ndarray]:
+    """Return the shard's rows that a route reads: this rank's, the others', and their means'."""
+    return [type_route.local.numpy(), type_route.rows_asked.numpy(), type_route.means_asked.members]
+
+
+def _rerouted(
+    type_route: Route, local: np.ndarray, asked: np.ndarray, members: np.ndarray
+) -> Route:
+    """Return the route with other positions in place of those of `_rows_read`."""
+    return replace(
+        type_route,
+        local=torch.from_numpy(local),
+        rows_asked=torch.from_numpy(asked),
+        means_asked=type_route.means_asked._replace(members=members),
+    )
 
 
 def _reply_on_host(shard: Tensor, type_route: Route) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The training loop. It knows no task, cache, model or algorithm by name."""
 
 import math
+import resource
 import time
 from collections import Counter
 from dataclasses import replace
@@ -25,6 +26,18 @@ class Snapshot(NamedTuple):
 
     dense: dict[str, Tensor]
     rows: dict[str, Tensor]
+
+
+class _Moment(NamedTuple):
+    """The clock, and the bytes that the kernel has read from disks for this process."""
+
+    seconds: float
+    read_bytes: int
+
+    @classmethod
+    def now(cls) -> "_Moment":
+        blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        return cls(time.perf_counter(), 512 * blocks)
 
 
 class Hooks:
@@ -112,7 +125,7 @@ class Trainer:
         so_far = self.progress.partial
         self.model.train()
         self.runtime.timers.take()
-        start = time.perf_counter()
+        start = _Moment.now()
         with self.loader.training(epoch, so_far.steps) as batches:
             num_steps = so_far.steps + batches.length
             items = self.runtime.console.track(batches.items, f"Epoch {epoch + 1}", batches.length)
@@ -139,6 +152,7 @@ class Trainer:
             "bytes": traffic.bytes,
             "hit_rates": traffic.hit_rates,
             "fetches": traffic.fetches,
+            "system": {"read_bytes": so_far.read_bytes},
         }
 
     def gradients(self, batch: LoadedBatch, stopping: bool = False) -> tuple[float, bool]:
@@ -169,14 +183,17 @@ class Trainer:
         self.loader.step(batch)
         return mean_loss, stopping
 
-    def _add_time_and_traffic(self, start: float, before: Counter[str]) -> None:
+    def _add_time_and_traffic(self, start: _Moment, before: Counter[str]) -> None:
         """Add all ranks' time and traffic to the epoch's. A phase's time is the ranks' mean."""
         peers = self.runtime.peers
         so_far = self.progress.partial
         phase_seconds = self.runtime.timers.take()  # First, as it waits for the device.
-        local = [time.perf_counter() - start, phase_seconds, peers.ledger.read() - before]
-        seconds, phases_by_rank, readings = zip(*peers.share(local), strict=True)
+        end = _Moment.now()
+        elapsed = end.seconds - start.seconds, end.read_bytes - start.read_bytes
+        local = [*elapsed, phase_seconds, peers.ledger.read() - before]
+        seconds, read_bytes, phases_by_rank, readings = zip(*peers.share(local), strict=True)
         so_far.seconds += max(seconds)
+        so_far.read_bytes += sum(read_bytes)
         so_far.counts = dict(peers.ledger.total([so_far.counts, *readings]).counts)
         for phases in phases_by_rank:
             for name, spent in phases.items():

@@ -17,6 +17,8 @@ class Partial:
     seeds: int = 0
     loss_sum: float = 0.0
     seconds: float = 0.0
+    read_bytes: int = 0
+    """What the disks have delivered to the ranks, by the kernel's count, mapped files included."""
     phases: dict[str, float] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
     """The traffic so far, by the ledger's keys."""

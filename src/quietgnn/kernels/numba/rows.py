@@ -8,7 +8,7 @@ from quietgnn.kernels import memory
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.jit import kernel, run_split
 from quietgnn.kernels.numba.sums import RUN, add_rows
-from quietgnn.kernels.pointers import AHEAD, floats_at, prefetch, widen
+from quietgnn.kernels.pointers import AHEAD, floats_at, memcpy, prefetch, widen
 from quietgnn.kernels.rows import Rows
 
 _LIKE = {
@@ -50,6 +50,13 @@ def gather(rows: Rows, picks: Tensor) -> Tensor:
     return out
 
 
+def gather_as_stored(rows: Rows) -> Tensor:
+    """Return a dense copy of rows whose buffers all have one number type, in that type."""
+    out = torch.empty(len(rows), rows.width, dtype=rows.dtype)
+    _copy_rows(addresses_of(rows), out.data_ptr(), rows.width * out.itemsize)
+    return out
+
+
 def aggregate(out: Tensor, totals: Tensor | None, rows: Rows, edges: Edges, add: bool) -> None:
     """Write each target's weighted sum of rows to `out`, or `add` it to what is there.
 
@@ -68,6 +75,13 @@ def _address(out: np.ndarray, index: np.ndarray, start: int, base: int, stride: 
     """Write the address of each row whose index is `start` or more. Later buffers overwrite it."""
     for i in range(len(index)):
         out[i] = base + index[i] * stride if index[i] >= start else out[i]
+
+
+@kernel
+def _copy_rows(addresses: np.ndarray, out: int, row_bytes: int) -> None:
+    """Copy the rows at `addresses` to the address `out`, one after another."""
+    for i, address in enumerate(addresses):
+        memcpy(out + i * row_bytes, address, row_bytes)
 
 
 @kernel

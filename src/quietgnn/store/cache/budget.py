@@ -22,7 +22,7 @@ class Budget:
     share: float | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Budget":
+    def parse(cls, text: str, key: str = "cache.budget") -> "Budget":
         """Return the budget that a text such as `64MB`, `5%` or `auto` stands for."""
         if text.strip().lower() == "auto":
             return cls()
@@ -35,8 +35,7 @@ class Budget:
             if unit in _UNITS and (unit or number.is_integer()):
                 return cls(size=round(number * _UNITS[unit]))
         raise QuietGNNError(
-            f"cache.budget={text} is not a size. Type bytes (64MB, 2GB), "
-            "a share of all row tables (5%), or auto."
+            f"{key}={text} is not a size. Type bytes (64MB, 2GB), a share (5%), or auto."
         )
 
     @property

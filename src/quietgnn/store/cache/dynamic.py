@@ -58,7 +58,8 @@ class DynamicCache(Cache):
     def epoch(self, number: int, first: int = 0) -> Iterator[None]:
         self._begin(number, first)
         self._at_start = self.state_dict()
-        yield
+        with self.inner.epoch(number, first):
+            yield
         self._at_start = {}
 
     def _begin(self, number: int, first: int) -> None:

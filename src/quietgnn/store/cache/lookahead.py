@@ -14,7 +14,7 @@ from quietgnn.store.cache.belady import NEVER, divide_budget
 from quietgnn.store.cache.dynamic import DynamicCache
 from quietgnn.store.cache.future import Future
 from quietgnn.store.cache.index import SortedIndex
-from quietgnn.store.cache.window import Window
+from quietgnn.store.cache.window import Uses, Window
 
 _MIN_WINDOW = 32
 """The default window has this many steps if an epoch has fewer."""
@@ -78,10 +78,20 @@ class LookaheadCache(DynamicCache):
         self._next_step += 1
         next_uses = {}
         for name, type_ids in ids.items():
+            if len(passed[name].ids) > len(type_ids):
+                self._pass_over(name, passed[name])
             places = SortedIndex(passed[name].ids, self.shapes[name].rows).slots(type_ids)
             # An id that the window lacks has the place -1, which picks the appended NEVER.
             next_uses[name] = np.append(passed[name].following, NEVER).astype(np.int32)[places]
         return next_uses
+
+    def _pass_over(self, name: str, uses: Uses) -> None:
+        """Move the held rows of a step on to their next uses, though not all were asked for.
+
+        A cache in front of this one may have served them. They would else seem due for ever.
+        """
+        slots = self._rules[name].slots(uses.ids)
+        self._rules[name].expect(slots[slots >= 0], uses.following[slots >= 0])
 
     def _foresee(self, name: str, ids: np.ndarray, step: int) -> None:
         """Tell the type's rule, if it has one, that `step` will need `ids`."""

@@ -121,6 +121,11 @@ class DoubleBuffer(Cache):
     @contextmanager
     def epoch(self, number: int, first: int = 0) -> Iterator[None]:
         """Hold this epoch's rows, and build the next epoch's in the background. Collective."""
+        with self._filling_next(number), self.inner.epoch(number, first):
+            yield
+
+    @contextmanager
+    def _filling_next(self, number: int) -> Iterator[None]:
         abandon = threading.Event()
         if self._ready_for != number:
             self.cached = self._build_for(number, abandon)
@@ -186,4 +191,4 @@ class DoubleBuffer(Cache):
                 counts = type_uses[chunk]
                 _, powers = np.frexp(counts[counts > 0] - 1)  # That is ceil(log2(count)).
                 for power, rows in enumerate(np.bincount(powers).tolist()):
-                    self.bus.ledger.count(f"features/used/{2**power}", rows)
+                    self.bus.ledger.count(f"{self.purpose}/used/{2**power}", rows)

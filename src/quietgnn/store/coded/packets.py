@@ -162,6 +162,16 @@ def decode(
     return rows.reshape(-1, shard.shape[1])
 
 
+def coded_demands(packets: Packets, rank: int, row_bytes: int) -> np.ndarray:
+    """Mark the demands of `packets.order` whose rows `encode` and `decode` may read on `rank`."""
+    is_received = np.isin(packets.numbers, packets.numbers[packets.receivers == rank])
+    is_read = (packets.senders == rank) | (is_received & (packets.receivers != rank))
+    starts, sizes, count = packets.starts[is_read], packets.sizes[is_read], len(packets.order)
+    opened = np.bincount(starts // row_bytes, minlength=count + 1)
+    closed = np.bincount(-(-(starts + sizes) // row_bytes), minlength=count + 1)
+    return np.cumsum(opened - closed)[:count] > 0
+
+
 def _starts(sizes: np.ndarray) -> np.ndarray:
     """Return where each range starts, if ranges of these `sizes` lie end to end."""
     return sizes.cumsum() - sizes

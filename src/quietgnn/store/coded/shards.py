@@ -17,8 +17,9 @@ from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels.rows import Rows
 from quietgnn.store import requests as id_lists
 from quietgnn.store.base import Access, Requests
-from quietgnn.store.coded.packets import Packets, decode, encode, plan_packets
-from quietgnn.store.shards import Shards
+from quietgnn.store.coded.packets import Packets, coded_demands, decode, encode, plan_packets
+from quietgnn.store.disk import DiskTables
+from quietgnn.store.shards import Excerpts, Shards
 
 
 class Delivery(NamedTuple):
@@ -42,10 +43,12 @@ class CodedPlan:
     store: "CodedStore"
     deliveries: Mapping[str, Delivery]
     access: Access
+    excerpts: Excerpts | None
 
     def traffic(self) -> Counter[str]:
         store = self.store
         traffic = Counter(rounds=1 if self.deliveries else 0)
+        traffic.update(self.excerpts.plan.traffic() if self.excerpts else {})
         if store.compressed and self.deliveries:
             messages = [
                 store.expected_message(name, delivery) for name, delivery in self.deliveries.items()
@@ -79,14 +82,14 @@ class CodedStore(Shards):
         runtime: Runtime,
         tables: Mapping[str, FeatureRows],
         on_device: Mapping[str, Tensor],
+        disk: DiskTables | None = None,
     ) -> None:
         """Serve the `shards` of `rank`, where `masks` say which ranks store each row.
 
         With no `scheme`, owners send every row plainly.
         """
-        super().__init__(
-            shards, partition, rank, runtime.bus, "features", runtime.wire.codec, tables, on_device
-        )
+        bus, codec = runtime.bus, runtime.wire.codec
+        super().__init__(shards, partition, rank, bus, "features", codec, tables, on_device, disk)
         self._masks, self._scheme, self._timers = masks, scheme, runtime.timers
         self._encoded: dict[str, Tensor] = {}
         """The shards as they travel. Every holder of a row rounds it alike, so that XOR cancels."""
@@ -116,26 +119,55 @@ class CodedStore(Shards):
                 row_places = np.concatenate([places[is_local], places[remote]])
                 size = len(requests[name].ids)
                 deliveries[name] = Delivery(packets, positions, local, row_places, size)
-        return CodedPlan(self, deliveries, access)
+        if self.disk is None:
+            return CodedPlan(self, deliveries, access, None)
+        needed = {}
+        for name in self.disk.shapes:
+            packets, positions, local, *_ = deliveries[name]
+            needed[name] = [local, positions[self._coded_demands(name, packets)]]
+        return CodedPlan(self, deliveries, access, self._plan_excerpts(needed, access))
 
     def fetch(self, plan: CodedPlan, peers: Peers) -> dict[str, Rows]:
         """Encode, exchange and decode the packets, and return each type's rows. Collective."""
+        from_disk = self._read_excerpts(plan.excerpts)
+        deliveries, encoded = dict(plan.deliveries), {}
         with self._timers.phase("encode"):
-            messages = [
-                self._encode(name, delivery, peers) for name, delivery in plan.deliveries.items()
-            ]
+            for name, delivery in plan.deliveries.items():
+                if plan.excerpts and name in from_disk:
+                    positions = plan.excerpts.positions[name]
+                    deliveries[name] = self._from_excerpt(name, delivery, *positions)
+                    encoded[name] = self.codec.encode_table(from_disk[name]).numpy()
+                else:
+                    encoded[name] = self._encoded_shard(name).numpy()
+            messages = [self._encode(deliveries[name], encoded[name], peers) for name in encoded]
         fetched = {}
         arrived = peers.exchange(messages, "features", self.compressed)
-        for (name, delivery), data in zip(plan.deliveries.items(), arrived, strict=True):
+        for (name, delivery), data in zip(deliveries.items(), arrived, strict=True):
             with self._timers.phase("decode"):
-                shard, received = self._shard_bytes(name), data.numpy()[:, 0]
+                shard, received = encoded[name].view(np.uint8), data.numpy()[:, 0]
                 raw = decode(delivery.packets, self.rank, shard, delivery.positions, received)
-                rows = torch.from_numpy(raw.view(self._encoded[name].numpy().dtype))
+                rows = torch.from_numpy(raw.view(encoded[name].dtype))
                 rows = self.codec.decode(rows, self.shards[name])
             peers.ledger.count("features/padding_bytes", len(data) - raw.nbytes)
             local, places = map(torch.from_numpy, (delivery.local, delivery.places))
-            fetched[name] = self._assemble(name, local, (rows,), places, delivery.size, plan.access)
+            table = from_disk.get(name, self._for_device[name])
+            fetched[name] = self._assemble(
+                table, local, (rows,), places, delivery.size, plan.access
+            )
         return fetched
+
+    def _coded_demands(self, name: str, packets: Packets) -> np.ndarray:
+        """Mark the demands whose rows this rank needs in order to encode and decode."""
+        shape = self.shapes[name]
+        return coded_demands(packets, self.rank, self.codec.row_bytes(shape.width, shape.dtype))
+
+    def _from_excerpt(
+        self, name: str, delivery: Delivery, local: np.ndarray, coded: np.ndarray
+    ) -> Delivery:
+        """Return the delivery with positions in an excerpt, in place of those in the shard."""
+        positions = np.zeros_like(delivery.positions)
+        positions[self._coded_demands(name, delivery.packets)] = coded
+        return delivery._replace(local=local, positions=positions)
 
     def expected_message(self, name: str, delivery: Delivery) -> Message:
         """Return the message that this rank will send for a delivery, made from the whole table."""
@@ -144,11 +176,11 @@ class CodedStore(Shards):
         rows = self.codec.encode(torch.from_numpy(self.tables[name][ids]))
         return self._message(delivery.packets, rows.numpy().view(np.uint8), np.arange(len(ids)))
 
-    def _shard_bytes(self, name: str) -> np.ndarray:
-        """Return a shard in the form in which it travels, as [rows, bytes]. It is encoded once."""
+    def _encoded_shard(self, name: str) -> Tensor:
+        """Return a shard in the form in which it travels. It is encoded once."""
         if name not in self._encoded:
             self._encoded[name] = self.codec.encode_table(self.shards[name])
-        return self._encoded[name].numpy().view(np.uint8)
+        return self._encoded[name]
 
     def _swap_demands(
         self, remote_ids: Mapping[str, np.ndarray], peers: Peers
@@ -189,10 +221,10 @@ class CodedStore(Shards):
         received = packets.order[receivers[packets.order] == self.rank]
         return packets, positions, ids[received]
 
-    def _encode(self, name: str, delivery: Delivery, peers: Peers) -> Message:
+    def _encode(self, delivery: Delivery, encoded: np.ndarray, peers: Peers) -> Message:
         """Return the message that this rank sends for a delivery, and record its multicast size."""
         peers.ledger.record("multicast", "features", delivery.packets.multicast_bytes(self.rank))
-        return self._message(delivery.packets, self._shard_bytes(name), delivery.positions)
+        return self._message(delivery.packets, encoded.view(np.uint8), delivery.positions)
 
     def _message(self, packets: Packets, raw: np.ndarray, positions: np.ndarray) -> Message:
         """Return this rank's packets as a message, coded from the rows `positions` of `raw`."""
