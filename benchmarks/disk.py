@@ -31,6 +31,7 @@ from quietgnn.job.rank import make_runtime
 from quietgnn.job.resolve import resolve
 from quietgnn.store.cache.belady import NEVER, Belady
 from quietgnn.store.cache.budget import Budget
+from quietgnn.store.cache.future import Needs
 from quietgnn.store.cache.window import Window
 
 _JOB = "dataset=synthetic_igbh", "model.hidden=64", "train.batch_size=256", "train.fanout=[10,10]"
@@ -61,6 +62,7 @@ def leaving(size: int) -> Iterator[None]:
     """Have another process hold all of the available memory but `size` bytes."""
     command = [sys.executable, "-c", _BALLOON, str(size)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as balloon:
+        assert balloon.stdout is not None
         balloon.stdout.readline()
         yield
         if balloon.poll() is not None:
@@ -133,7 +135,9 @@ def layouts(job: list[str], work: Path) -> None:
     setup = assemble(config, source, make_runtime(config)).setup
     graph, sampling = setup.graph, setup.sampling
     name = max(graph.features, key=lambda name: graph.features[name].nbytes)
-    file, count = RowFile(mapped_file(graph.features[name])), graph.num_nodes[name]
+    mapped = mapped_file(graph.features[name])
+    assert mapped is not None
+    file, count = RowFile(mapped), len(mapped)
     steps = sampling.steps(0)[: 3 * _WINDOW_STEPS]
     needs = ({name: sampling.inputs(step, 0)[name]} for step in steps)
     misses = _misses(needs, name, count, 2 * _WINDOW_STEPS)[_WINDOW_STEPS:]
@@ -161,7 +165,7 @@ def layouts(job: list[str], work: Path) -> None:
     (work / "packed.npy").unlink()
 
 
-def _misses(needs: Iterator[dict], name: str, count: int, steps: int) -> list[np.ndarray]:
+def _misses(needs: Iterator[Needs], name: str, count: int, steps: int) -> list[np.ndarray]:
     """Return the ids that a cache which looks ahead misses in each of the first `steps`."""
     rule = Belady(int(_CACHED_SHARE * count), count)
     window = Window(needs, {name: count}, _WINDOW_STEPS, lambda _, *use: rule.foresee(*use))
@@ -194,7 +198,7 @@ def commands(job: list[str], work: Path, left: int) -> None:
         sharded = "ranks=2", "parallel=partitioned", "parallel.partitioner=stream"
         listed = {
             "prepare": ["prepare", *job],
-            "prepare, reduction=pca": ["prepare", *job, "reduction=pca", "reduction.ratio=8"],
+            "prepare, reduction=pca": ["prepare", *job, "reduction=pca"],
             "prepare, two shards": ["prepare", *job, *sharded],
             "plan": ["plan", *job],
             "train and infer": ["train", *job, *once, f"run_dir={folder}/run"],

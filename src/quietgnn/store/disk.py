@@ -31,9 +31,9 @@ class _TableReads(NamedTuple):
     """What one type's request takes from its file."""
 
     reads: Reads
-    count: int
-    index: Tensor
-    """The position of each requested id among the `count` rows that are read, or -1."""
+    num_rows: int
+    positions: Tensor
+    """The position of each requested id among the rows that are read, or -1."""
 
 
 @dataclass(frozen=True)
