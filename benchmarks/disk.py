@@ -41,19 +41,19 @@ _WINDOW_STEPS, _PARTS, _CACHED_SHARE = 100, 64, 0.2
 
 # If memory runs out all the same, the kernel ends this process and no other.
 _BALLOON = """
-import mmap, pathlib, sys
+import numpy, pathlib, sys
 from quietgnn.storage.capacity import available_memory
 pathlib.Path("/proc/self/oom_score_adj").write_text("1000")
-flags, held = mmap.MAP_PRIVATE | mmap.MAP_POPULATE, []
+held = []
 while (excess := available_memory() - int(sys.argv[1])) > 1 << 24:
-    held.append(mmap.mmap(-1, min(excess, 1 << 30), flags))
+    held.append(numpy.ones(min(excess, 1 << 30), numpy.uint8))
 print("full", flush=True)
 sys.stdin.read()
 """
 _LOADER = """
 import itertools, sys, quietgnn
 with quietgnn.Loader("synthetic_igbh", *sys.argv[1:]) as loader:
-    print(sum(1 for batch in loader.train(0)), "batches")
+    print(sum(1 for batch in loader.batches("train")), "batches")
 """
 
 
@@ -158,7 +158,7 @@ def layouts(job: list[str], work: Path) -> None:
     for first in range(0, count, 1 << 15):
         places = np.flatnonzero((first <= wanted) & (wanted < first + (1 << 15)))
         ids, positions = np.unique(wanted[places], return_inverse=True)
-        packed[places] = file.read(file.reads(ids), len(ids))[positions]
+        packed[places] = file.read(file.reads(ids))[positions]
     packed.flush()
     print(f"{'Packing':24}{1e3 * (time.perf_counter() - start) / len(misses):8.1f} ms a step")
     _time_reads("Reading the packed", RowFile(packed), np.split(np.arange(ends[-1]), ends[:-1]))
@@ -183,7 +183,7 @@ def _time_reads(title: str, file: RowFile, batches: Sequence[np.ndarray]) -> Non
     start, requests = time.perf_counter(), 0
     for ids in batches:
         reads = file.reads(ids)
-        file.read(reads, len(ids))
+        file.read(reads)
         requests += len(reads.starts)
     milliseconds = 1e3 * (time.perf_counter() - start) / len(batches)
     print(f"{title:24}{milliseconds:8.1f} ms a step, in {requests / len(batches):,.0f} reads")

@@ -10,6 +10,7 @@ import io
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -33,6 +34,10 @@ from quietgnn.training.checkpoint_files import Checkpoint, read_finished
 _SHIPPED = "ranks=2 parallel=partitioned cache=lookahead reduction=meta_32_8 dataset.scale=0.3"
 """This job trains from a folder that `prepare --machines` has written."""
 _SOCIAL = "dataset=synthetic_social dataset.scale=0.02 model=gcn"
+_ON_DISK = [
+    "ranks=1 disk.budget=20% dataset.scale=0.3",
+    "ranks=2 disk.budget=20% parallel=partitioned cache=degree cache.budget=1% dataset.scale=0.3",
+]
 JOBS = [
     "ranks=1 cache=miss_penalty dataset.scale=0.3",
     "ranks=2 cache=miss_penalty dataset.scale=0.3",
@@ -42,6 +47,7 @@ JOBS = [
     "ranks=2 parallel=partitioned parallel.partitioner=stream cache=lru dataset.scale=0.3 "
     "train.output_format=parquet",
     _SHIPPED,
+    *_ON_DISK,
 ]
 _TIMEOUT_SECONDS, _PATIENCE_SECONDS = 10, 90
 _COMMON = [
@@ -59,7 +65,8 @@ _MOMENTS = {
 }
 """For each moment of a job, the files that show that it has come."""
 _SIGNALS = ("kill a rank", "kill the launcher", "kill all", "SIGTERM", "Ctrl-C", "pause", "freeze")
-_FAULTS = (*_SIGNALS, "full disk", "cut link")
+_OF_FILES = ("features cut short", "features replaced", "features gone")
+_FAULTS = (*_SIGNALS, "full disk", "cut link", *_OF_FILES)
 
 # The run's folder is a small file system, which a ballast fills once there is a checkpoint.
 _FULL_DISK = """
@@ -193,9 +200,22 @@ def _strike(fault: str, launcher: psutil.Process, rng: random.Random) -> None:
                 process.kill()
 
 
+def _spoil(fault: str, path: Path, spare: Path) -> None:
+    """Make one of `_OF_FILES` in a file of features, of which `spare` gets a copy."""
+    shutil.copyfile(path, spare)
+    if fault == "features cut short":
+        os.truncate(path, path.stat().st_size // 2)
+    elif fault == "features replaced":
+        shutil.copyfile(spare, spare.with_name("new"))
+        spare.with_name("new").replace(path)
+    else:
+        path.unlink()
+
+
 def inject(drill: Drill, fault: str, moment: str, rng: random.Random) -> str:
     """Run a drill's job with one fault, and return its status and the first line of its errors."""
     finished_before: list[str] = []
+    spoiled: list[Path] = []
 
     def meddle(launcher: psutil.Process) -> None:
         while not any(drill.folder.glob(_MOMENTS[moment])):
@@ -204,7 +224,13 @@ def inject(drill: Drill, fault: str, moment: str, rng: random.Random) -> str:
             time.sleep(0.001)
         time.sleep(rng.uniform(0, 0.25 if moment in ("training", "predicting") else 0.01))
         finished_before.extend(path.parent.name for path in drill.folder.glob(_MOMENTS["training"]))
-        _strike(fault, launcher, rng)
+        if fault in _OF_FILES:
+            shards = sorted(drill.folder.glob("work/shards/*/rows.npy"))
+            tables = shards or sorted(drill.folder.glob("work/graphs/*/features_*.npy"))
+            spoiled.append(rng.choice(tables))
+            _spoil(fault, spoiled[0], drill.folder / "spare")
+        else:
+            _strike(fault, launcher, rng)
 
     if fault == "full disk":
         prefix = ["unshare", "-rm", "sh", "-c", _FULL_DISK, "sh"]
@@ -216,6 +242,11 @@ def inject(drill: Drill, fault: str, moment: str, rng: random.Random) -> str:
         status, errors = drill.run(prefix, delay=rng.uniform(0, 0.1))
     else:
         status, errors = drill.run(meddle=meddle)
+
+    for path in spoiled:
+        (drill.folder / "spare").replace(path)
+        if status != 1 or str(path.relative_to(drill.folder)) not in errors:
+            drill.problems.append("the job did not end with the file's name")
 
     kept = drill.verified_checkpoints()
     lost_the_latest = max(kept, default="") < max(finished_before, default="")
@@ -232,8 +263,10 @@ def inject(drill: Drill, fault: str, moment: str, rng: random.Random) -> str:
 
 def draw_job_and_moment(fault: str, rng: random.Random) -> tuple[str, str]:
     """Return a job and a moment of it at which that fault can happen."""
-    needs_two_ranks = fault in ("cut link", "freeze")
-    job = rng.choice(JOBS[1:] if needs_two_ranks else JOBS)
+    jobs = _ON_DISK if fault in _OF_FILES else JOBS
+    if fault in ("cut link", "freeze"):
+        jobs = [job for job in jobs if job.startswith("ranks=2")]
+    job = rng.choice(jobs)
     if fault not in _SIGNALS:
         return job, "training"
     moments = list(_MOMENTS)
@@ -269,14 +302,16 @@ def compare_results(drill: Drill, clean: Drill) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--only", default="", help="the start of the faults' names, as in features")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = random.Random(options.seed)
+    faults = [fault for fault in _FAULTS if fault.startswith(options.only)]
     os.environ.update(OMP_NUM_THREADS="1", TORCH_CPP_LOG_LEVEL="ERROR")
     with tempfile.TemporaryDirectory() as name:
         drills = []
         for number in range(options.faults):
-            fault = _FAULTS[number % len(_FAULTS)]
+            fault = faults[number % len(faults)]
             job, moment = draw_job_and_moment(fault, rng)
             drill = Drill(Path(name, str(number)), job)
             ending = inject(drill, fault, moment, rng)

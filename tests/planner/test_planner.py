@@ -40,6 +40,9 @@ def moved(run, link):
     [
         ("cache=miss_penalty", 2),
         exhaustive("cache=rapid", 3),
+        ("disk.budget=30%", 2),
+        exhaustive("disk.budget=30% cache=miss_penalty", 2),
+        exhaustive("disk.budget=30% parallel=partitioned cache=lookahead", 3),
         exhaustive("cache=heta model=rgat", 2),
         exhaustive("parallel=partitioned cache=lookahead model=pyg", 2),
         exhaustive("parallel=partitioned cache=degree reduction.dtype=int8", 3),

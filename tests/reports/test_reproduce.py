@@ -118,6 +118,12 @@ CHECKS = {  # The study, the arm, a column, and how a summary gives its value.
     "mecache_fig8": (SPEED, "MeCache", "seeds a second", rate),
     "mecache_fig9": (SPEED, "FC", "moments, host GiB", moments_gib),
     "mecache_fig10": ("mecache_allocation", "MR + O first", "host rows MB", rows_mb),
+    "mecache_fig10_disk": (
+        "mecache_disk",
+        "rapid",
+        "the ledger's MB a step",
+        lambda job: job["epochs"][1]["bytes"]["disk"]["features"] / job["epochs"][1]["steps"] / 1e6,
+    ),
     "mecache_fig11": ("mecache_accuracy", "MeCache", "accuracy %", last("val_accuracy", 100)),
     "mecache_fig12": (SPEED, "MR", "update s", phase("push")),
     "mecache_table3": (SPEED, "QuietGNN", "host rows MB", rows_mb),

@@ -49,3 +49,22 @@ def test_the_memory_limit_is_the_least_of_the_cgroup_and_its_ancestors(
     monkeypatch.setattr(capacity, "_MEMBERSHIPS", tmp_path / "cgroup")
     monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
     assert capacity.memory_limit() == capacity.private_memory_limit() == limit
+
+
+@pytest.mark.parametrize(
+    ("memberships", "limit_file", "statistics"),
+    [
+        ("0::/", "memory.max", "anon 3000000\nfile 5000000\nshmem 1000000"),
+        ("4:memory:/", "memory/memory.limit_in_bytes", "rss 1\ntotal_rss 4000000\ncache 5000000"),
+    ],
+)
+def test_a_cgroups_available_memory_leaves_out_all_but_its_cached_files(
+    tmp_path, monkeypatch, memberships, limit_file, statistics
+):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "cgroup").write_text(memberships)
+    (tmp_path / limit_file).write_text(str(10 * MB))
+    (tmp_path / limit_file).with_name("memory.stat").write_text(statistics)
+    monkeypatch.setattr(capacity, "_MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
+    assert capacity.available_memory() == 6 * MB

@@ -50,16 +50,19 @@ def _planned_and_moved(peers, config, machines):
         exhaustive("parallel=partitioned parallel.pushdown=true model=gcn wire=lossless", 1),
         ("parallel=coded wire=int8 reduction.dtype=float16", 1),
         exhaustive("parallel=coded parallel.scheme=designed", 1),
+        ("parallel=partitioned parallel.pushdown=true model=gcn disk.budget=30%", 1),
+        exhaustive("cache=lru disk.budget=90%", 2),
+        exhaustive("parallel=coded parallel.scheme=designed disk.budget=30% wire=int8", 1),
     ],
 )
 def test_the_plans_add_up_to_the_ledger_to_the_byte(ranks, configure, options, machines):
     config = configure("cache.budget=10%", "train.epochs=1", *options.split())
     parts = zip(*ranks(3, _planned_and_moved, config, machines), strict=True)
     planned, moved = (sum(own, Counter()) for own in parts)
-    links = "peer/", "host/", "multicast/"
+    links = "peer/", "host/", "multicast/", "disk/"
     assert planned["peer/gradients"] > 0 and planned["host/features"] > 0
     others = {key.partition("/")[0] for key in planned if not key.startswith(links)}
-    assert others <= {"rounds", "written", "updated", "fetches"}
+    assert others <= {"rounds", "written", "updated", "fetches", "misses"}
     assert {k: n for k, n in planned.items() if k.startswith(links)} == {
         key: size for key, size in moved.items() if key.startswith(links)
     }

@@ -188,6 +188,32 @@ def lightgcn_cases():
     return deal(rng, list(covering(drawn, options_reached)))
 
 
+def disk_cases():
+    """Draw the jobs whose features stay on disk apart, as only mini-batches can read them so."""
+    rng, drawn = random.Random(0), []
+    kinds = [{"dataset": "small"}, {"dataset": "awkward"}]
+    kinds += [{"dataset": "rated", "task": task} for task in TASKS]
+    kinds += [{"dataset": "dated", "task": t, "parallel.pushdown": False} for t in TIMED_TASKS]
+    for kind, way, _ in product(kinds, SAMPLED, range(15)):
+        fixed = kind | {"parallel": way, "disk.budget": rng.choice(["0", "30%", "90%"])}
+        if way == "data":  # Without a budget of its own, the cache is the memory's.
+            fixed["cache.budget"] = rng.choice(["auto", "auto", "3%"])
+            fixed["cache"] = rng.choice([*AXES["cache"], "striped"])
+        drawn.append(draw(rng, fixed))
+    return deal(rng, list(covering(drawn, disk_goals)))
+
+
+def disk_goals(case):
+    """List the case's options, and what meets the disk in each way of keeping rows."""
+    way = case["parallel"]
+    if case["ranks"] == 1 or case["disk.budget"] == "0":
+        return {("ranks", case["ranks"]), ("disk.budget", case["disk.budget"], way)}
+    meeting = {(key, case[key], way) for key in ("reduction.dtype", "wire", "parallel.pushdown")}
+    if case["cache.budget"] == "auto":
+        meeting.add(("in memory", case["cache"]))
+    return options_reached(case) | meeting
+
+
 def task_goals(case):
     return {(case["task"], key, case[key]) for key in AXES}
 
@@ -244,6 +270,9 @@ QUICK_CASES.append(next(c for c in TIMED_CASES if c["cache"] == "lookahead"))
 LIGHTGCN_CASES = lightgcn_cases()
 CASES += LIGHTGCN_CASES
 QUICK_CASES.append(next(c for c in LIGHTGCN_CASES if c["parallel.pushdown"]))
+DISK_CASES = disk_cases()
+CASES += DISK_CASES
+QUICK_CASES.append(next(c for c in DISK_CASES if c["parallel"] == "coded"))
 SHORT = "train.epochs=2", "train.steps_per_epoch=4", "model.hidden=8", "train.predict=false"
 
 
@@ -282,6 +311,13 @@ def test_the_timed_draws_have_every_task_model_cache_and_sampler():
     assert {("train.sampler", "recent"), ("cache", "striped")} <= reached
 
 
+def test_the_disk_draws_have_every_cache_in_memory_and_every_row_type_in_every_home():
+    reached = set().union(*map(disk_goals, DISK_CASES))
+    assert set(product(["in memory"], AXES["cache"])) <= reached
+    for key in ("reduction.dtype", "wire"):
+        assert set(product([key], AXES[key], SAMPLED)) <= reached
+
+
 def test_the_quick_cases_reach_every_option():
     partitioners = list(filter(is_installed, PARTITIONERS))
     dealt = {"parallel.partitioner": partitioners, "train.inference": INFERENCE, "task": TASKS}
@@ -313,6 +349,8 @@ def test_a_job_learns_what_it_would_with_the_lossless_options_off(train, case):
     found = outcome(train, case)
     # Push-down sums around what the cache holds, so with it a cache too changes the rounding.
     exact = case | EXACT | ({"cache": case["cache"]} if case["parallel.pushdown"] else {})
+    if "disk.budget" in case:
+        exact["disk.budget"] = "auto"
     if case["wire"] not in LOSSY:
         exact |= {"parallel": case["parallel"].replace("coded", "partitioned"), "wire": "none"}
     elif case["parallel"] == "coded":  # Its copies of rows are not rounded, so they must stay.

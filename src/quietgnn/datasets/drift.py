@@ -19,6 +19,7 @@ from quietgnn.graph.encoding import (
     WordRule,
 )
 from quietgnn.graph.graph import TypedGraph
+from quietgnn.graph.row_files import take_rows
 from quietgnn.storage.manifests import Manifest
 
 _MOST_MOVED_SHARE = 0.2
@@ -110,7 +111,8 @@ def profile_graph(graph: TypedGraph) -> Manifest:
     features = {}
     for name, rows in graph.features.items():
         if not graph.encoding.rules.get(name) and len(rows) >= _LEAST_ROWS:
-            sample = np.asarray(rows[:: 1 + len(rows) * rows.shape[1] // _MOST_VALUES], float)
+            ids = np.arange(0, len(rows), 1 + len(rows) * rows.shape[1] // _MOST_VALUES)
+            sample = take_rows(rows, ids).astype(float)
             features[name] = [len(sample), sample.mean(0).tolist(), sample.std(0).tolist()]
     return {"degrees": degrees, "features": features}
 

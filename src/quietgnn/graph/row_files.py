@@ -19,15 +19,19 @@ from typing import NamedTuple
 import numpy as np
 
 from quietgnn.errors import QuietGNNError
+from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels.jit import c_function, kernel
+from quietgnn.kernels.memory import BufferPool
 from quietgnn.kernels.pointers import memcpy
-from quietgnn.storage.capacity import lies_in_memory
+from quietgnn.storage.capacity import available_memory, lies_in_memory
 
 _SECTORS = 512, 4096
 """The sizes, in bytes, that a disk's direct reads may have to be multiples of."""
 _MOST_READ_BYTES = 1 << 16
 """Rows that lie side by side share a read, which ends at each multiple of this many bytes."""
 _QUEUE_DEPTH = 256
+_LARGE_SHARE = 1 / 4
+"""The share of the available memory from which a file is unlikely to be in the page cache."""
 _CUT_SHORT = -1
 """The outcome of a read that ended before its last row. Other failures are an errno."""
 _SYSTEM_CALLS = {"x86_64": (206, 209, 208), "aarch64": (0, 2, 4)}
@@ -47,6 +51,9 @@ class Reads(NamedTuple):
     """The byte of the file at which each row starts."""
     places: np.ndarray
     """The position of each row among the ids that were asked for."""
+    blanks: np.ndarray
+    """The positions of the ids beyond the last row, whose rows are zeros."""
+    num_ids: int
 
 
 class RowLayout:
@@ -59,8 +66,10 @@ class RowLayout:
         """Every read starts and ends at a multiple of this many bytes."""
 
     def reads(self, ids: np.ndarray) -> Reads:
-        """Return the reads for the distinct `ids`. An id beyond the last row needs none."""
-        places = np.argsort(ids)[: np.count_nonzero(ids < self.shape[0])]
+        """Return the reads for the distinct `ids`, among which -1 stands for none."""
+        order = np.argsort(ids)
+        first, last = np.searchsorted(ids[order], [0, self.shape[0]])
+        places = order[first:last]
         row_starts = self.offset + ids[places].astype(np.int64) * self.row_bytes
         lows = row_starts // self.sector * self.sector
         highs = -(-(row_starts + self.row_bytes) // self.sector) * self.sector
@@ -68,7 +77,8 @@ class RowLayout:
         is_first[1:] = (lows[1:] > highs[:-1]) | (np.diff(lows // _MOST_READ_BYTES) > 0)
         bounds = np.append(np.flatnonzero(is_first), len(places))
         starts = lows[bounds[:-1]]
-        return Reads(starts, highs[bounds[1:] - 1] - starts, bounds, row_starts, places)
+        sizes = highs[bounds[1:] - 1] - starts
+        return Reads(starts, sizes, bounds, row_starts, places, order[last:], len(ids))
 
 
 class RowFile(RowLayout):
@@ -90,11 +100,12 @@ class RowFile(RowLayout):
         pages = mmap.mmap(-1, _QUEUE_DEPTH * slot_bytes, mmap.MAP_PRIVATE)
         self._slots = np.frombuffer(pages, np.uint8).reshape(_QUEUE_DEPTH, slot_bytes)
         """An aligned buffer for each read that is under way."""
+        self._buffers = BufferPool()
 
-    def read(self, reads: Reads, count: int) -> np.ndarray:
-        """Return the `count` rows that `reads` were made for. Those beyond the file are zeros."""
-        allocate = np.empty if count == len(reads.places) else np.zeros
-        rows = allocate((count, self.row_bytes), np.uint8)
+    def read(self, reads: Reads) -> np.ndarray:
+        """Return a row for each id that `reads` were made for. That of a -1 is left unset."""
+        rows = self._buffers.take(reads.num_ids * self.row_bytes).reshape(-1, self.row_bytes)
+        rows[reads.blanks] = 0
         with _queue_lock:
             queue = _queue(os.getpid())
             if self.direct and queue:
@@ -131,6 +142,15 @@ def mapped_file(rows: object) -> np.memmap | None:
         return None
     is_whole = rows.base.shape == rows.shape and rows.size > 0
     return rows.base if is_whole and not lies_in_memory(Path(str(rows.base.filename))) else None
+
+
+def take_rows(table: FeatureRows, ids: np.ndarray) -> np.ndarray:
+    """Return `table[ids]` for distinct ids. Of a file that rivals memory, only those are read."""
+    mapped = mapped_file(table)
+    if mapped is None or mapped.nbytes < _LARGE_SHARE * available_memory():
+        return table[ids]
+    file = RowFile(mapped)
+    return file.read(file.reads(ids))
 
 
 def _direct_sector(path: Path) -> int | None:

@@ -23,7 +23,7 @@ from quietgnn.graph.partition import made_or_blocks
 from quietgnn.job.agreement import agree_on_data
 from quietgnn.job.settling import settled, visible_graph
 from quietgnn.job.sources.fresh import Fresh
-from quietgnn.kernels.memory import keep_freed_memory
+from quietgnn.kernels.memory import keep_freed_memory, return_freed_memory
 from quietgnn.models.network import Network, Shape
 from quietgnn.parallel.setup import Caching, Setup, Strategy
 from quietgnn.sampling.batches import Sampling
@@ -79,7 +79,10 @@ class Assembly:
         """Make the model, its stores and its optimizers. Collective."""
         config, runtime = self.config, self.runtime
         algorithm = self.strategy.build(self.setup, self.make_model().to(runtime.bus.device))
-        keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
+        if "disk" in algorithm.details:  # Memory is short, and a heap that keeps it grows holes.
+            return_freed_memory(at_once=True)
+        else:
+            keep_freed_memory()  # Only now, so that the set-up's temporaries have gone back.
         optimizer = DenseOptimizer(
             algorithm.model,
             partial(_make_optimizer, config),

@@ -7,6 +7,7 @@ from typing import Any
 from quietgnn.comm.agreement import differences
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, takes
+from quietgnn.config.edge_defaults import closed
 from quietgnn.config.jobs import has_tasks_model
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import Config
@@ -82,7 +83,7 @@ def _continuing(
     if keys is None:
         return config
     saved = Config.from_tree(keys)
-    config = _with_saved_model(config, saved, typed)
+    config = closed(_with_saved_model(config, saved, typed), saved.flat())
     config = _inheriting(config, saved, _RESUME_DEFAULTS, typed)
     if config.train.sampler == saved.train.sampler and "sampler" in saved.extras:
         config = config.updated({"sampler": config.extras.get("sampler", saved.extras["sampler"])})
@@ -116,7 +117,7 @@ def _warm_start(
     if resumed_run and (resumed_run / "inputs").exists():
         run = resumed_run
     saved = load_config(run)
-    config = _with_saved_model(config, saved, typed)
+    config = closed(_with_saved_model(config, saved, typed), saved.flat())
     config = _inheriting(config, saved, _WARM_START_DEFAULTS, typed)
     if saved.train.sampler == "native":  # The model has not learned to read the latest edges.
         config = _inheriting(config, saved, {"train.sampler": "auto"}, typed)

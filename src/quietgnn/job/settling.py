@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from quietgnn.config.components import build, option_class
+from quietgnn.config.edge_defaults import with_edge_defaults
 from quietgnn.config.schema import Config
 from quietgnn.datasets.targets.edge_inputs import with_edge_inputs
 from quietgnn.errors import QuietGNNError
@@ -15,6 +16,7 @@ def settled(config: Config, target: Target, for_loader: bool = False) -> Config:
 
     With `for_loader`, the model is the user's own, and is taken to need a subgraph.
     """
+    config = with_edge_defaults(config, on_edges=bool(target.edges) and not for_loader)
     values: dict[str, Any] = {}
     sampler = config.train.sampler
     if sampler == "auto":

@@ -5,8 +5,10 @@ import math
 import mmap
 import platform
 import warnings
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 import numpy as np
 import torch
@@ -34,13 +36,17 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def return_freed_memory() -> None:
-    """Undo `keep_freed_memory`, and hand back to the system what it has kept."""
+def return_freed_memory(at_once: bool = False) -> None:
+    """Undo `keep_freed_memory`, and hand back to the system what it has kept.
+
+    With `at_once`, every large block from now on goes back as it is freed, and leaves no hole.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
+        threshold = _LEAST_HUGE_BYTES if at_once else _USUAL_MMAP_THRESHOLD
         libc.mallopt(_M_MMAP_MAX, _USUAL_MMAP_MAX)
-        libc.mallopt(_M_MMAP_THRESHOLD, _USUAL_MMAP_THRESHOLD)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _USUAL_MMAP_THRESHOLD)
+        libc.mallopt(_M_MMAP_THRESHOLD, threshold)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * threshold)
         libc.malloc_trim(0)
 
 
@@ -75,10 +81,38 @@ def paged_zeros(rows: int, width: int, dtype: torch.dtype = torch.float32) -> Te
     """
     if rows * width == 0:
         return torch.empty(rows, width, dtype=dtype)
-    pages = mmap.mmap(-1, dtype.itemsize * rows * width, mmap.MAP_PRIVATE)
+    pages = _private_pages(dtype.itemsize * rows * width)
+    return torch.frombuffer(pages, dtype=dtype).view(rows, width)
+
+
+class BufferPool:
+    """Large buffers of changing sizes, each of which is used again once nothing refers to it.
+
+    In a heap that keeps freed memory, such buffers would leave holes of several times their size.
+    """
+
+    def __init__(self) -> None:
+        self._free: SimpleQueue[mmap.mmap] = SimpleQueue()
+
+    def take(self, size: int) -> np.ndarray:
+        """Return `size` uninitialised bytes. Any thread may call this."""
+        if size < _LEAST_HUGE_BYTES:
+            return np.empty(size, np.uint8)
+        pages = None
+        with suppress(Empty):
+            pages = self._free.get_nowait()
+        if pages is None or len(pages) < size:
+            pages = _private_pages(2 * size)  # Those that are never touched cost nothing.
+        buffer = np.frombuffer(pages, np.uint8, size)
+        weakref.finalize(buffer, self._free.put, pages)
+        return buffer
+
+
+def _private_pages(size: int) -> mmap.mmap:
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     with suppress(OSError):  # The kernel may have no huge pages.
         pages.madvise(mmap.MADV_HUGEPAGE)
-    return torch.frombuffer(pages, dtype=dtype).view(rows, width)
+    return pages
 
 
 def _aligned(allocate: Callable[..., np.ndarray], shape: tuple[int, ...]) -> Tensor:

@@ -254,6 +254,8 @@ class BatchLoader(BatchSource):
             self._fetch_unfetched(following)  # Its features travel while this step runs.
             yield batch
             self.features.release(batch.features)
+            if not self._extras.dense:
+                batch.rows = {}  # The caller still holds the batch while it waits for the next.
 
     def _fetch_unfetched(self, batch: SampledBatch | None) -> None:
         """Fetch the features that the prefetch thread may not, in order, up to those of `batch`."""

@@ -8,7 +8,7 @@ sampled sum is scaled by (neighbours / sampled neighbours), so its expectation i
 
 The rest is ours. Features are mapped to the rows' width, and added to them. Any other relation adds
 its mean times a learned gate. A node without an edge of the predicted relation has no use for its
-learned row, and leaves it out. Two last columns add w log(1 + the target's edges) to each score.
+learned row, and leaves it out. Two last columns add w log(1 + the target's d) to each score.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -151,9 +151,10 @@ class LightGCN(Model):
         if self.classifier:  # Only the hidden values of the first layers are wanted.
             return outputs
         inputs = self._first_inputs(rows, None)
-        own = end_to_end([self._own_inputs(name, blocks[-1], inputs) for name in self.seed_types])
+        own_inputs = [self._own_inputs(name, blocks[-1], inputs) for name in self.seed_types]
+        values = outputs.logits + end_to_end(own_inputs)
         biases = end_to_end([self._biases(name, blocks[-1]) for name in self.seed_types])
-        return outputs._replace(logits=torch.cat([outputs.logits + own, biases], 1))
+        return outputs._replace(logits=torch.cat([values, biases], 1))
 
     def infer(
         self, depth: int, block: Block, rows: Mapping[str, Rows], sums: list[Tensor] | None

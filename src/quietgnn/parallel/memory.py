@@ -28,12 +28,12 @@ _LEAST_SHARE = 1 / 16
 """The share of the available memory that features get, whatever else needs it."""
 _CACHE_SHARE = 3 / 4
 """The share of the spare memory that the cache takes. The rest allows for a wrong estimate."""
-_RANK_BYTES = 1 << 28
-"""What a rank is taken to need for its model's values and for the code of its libraries."""
+_RANK_BYTES = 400_000_000
+"""What a rank is taken to need for its model's values, and its libraries' code and buffers."""
 _LEAST_BATCH_BYTES = 1 << 26
 """A batch is taken to have at least as many bytes of rows as one of layer-wise inference."""
-_COPIES_BESIDE_PREFETCHED = 4
-"""A batch is in use, and the next is read, kept for the cache, and put in order."""
+_COPIES_BESIDE_PREFETCHED = 2
+"""One batch is in use. The model's sums and the rows on their way to the cache take another."""
 
 
 class Machine(NamedTuple):

@@ -147,6 +147,7 @@ class Sampled(Strategy):
         home = self.features(setup, peers.rank)
         if setup.memory_cache:
             peers.ledger.add_purposes("disk", "features")
+            extras = extras._replace(sums=None)  # The disk would stand idle while they are taken.
         if isinstance(home, DiskBacked) and home.disk:
             shards = None
             if not self.shares_rows:

@@ -137,9 +137,9 @@ def probe_disk(setup: Setup) -> float:
         return _NOMINAL_DISK_SPEED
     file = RowFile(mapped)
     ids = np.unique(np.random.default_rng(0).integers(len(mapped), size=_PROBED_ROWS))
-    file.read(file.reads(ids[:1]), 1)  # This loads the kernel.
+    file.read(file.reads(ids[:1]))  # This loads the kernel.
     reads, start = file.reads(ids), time.perf_counter()
-    file.read(reads, len(ids))
+    file.read(reads)
     return int(reads.sizes.sum()) / (time.perf_counter() - start)
 
 

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import TypedGraph
+from quietgnn.graph.row_files import take_rows
 from quietgnn.kernels.random import shuffled
 from quietgnn.reduction.store import ReductionStore
 from quietgnn.sampling.native import NativeSampler
@@ -158,7 +159,7 @@ class LinearProbe:
             rows = np.zeros((len(nodes), table.shape[1]), np.float32)
             columns = weights.tocsc()
             for chunk in row_chunks(len(ids), table.shape[1]):
-                rows += columns[:, chunk] @ table[ids[chunk]].astype(np.float32)
+                rows += columns[:, chunk] @ take_rows(table, ids[chunk]).astype(np.float32)
             rows -= rows.mean(0)
             terms.append(_ProbeTerm(name, rows / (np.linalg.norm(rows) or 1) * len(rows) ** 0.5))
         return terms, kernel

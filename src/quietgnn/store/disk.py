@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,21 +18,12 @@ from quietgnn.comm.ledger import Count, Ledger
 from quietgnn.comm.peers import Peers
 from quietgnn.graph.row_files import Reads, RowFile, RowLayout
 from quietgnn.kernels.memory import HOST, meta_rows
-from quietgnn.kernels.numba.rows import gather_as_stored
+from quietgnn.kernels.numba.rows import gather_into_first
 from quietgnn.kernels.rows import Rows
-from quietgnn.store.base import Access, Plan, Requests, RowRequest, Store, TableShape, spread
+from quietgnn.store.base import Access, Plan, Requests, RowRequest, Store, TableShape
 
 _ALONE = Peers()
 """A rank reads its disk without the others."""
-
-
-class _TableReads(NamedTuple):
-    """What one type's request takes from its file."""
-
-    reads: Reads
-    num_rows: int
-    positions: Tensor
-    """The position of each requested id among the rows that are read, or -1."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +31,17 @@ class DiskPlan:
     """A `DiskStore`'s plan: the ranges of each file to read."""
 
     store: "DiskStore"
-    tables: Mapping[str, _TableReads]
+    reads: Mapping[str, Reads]
     access: Access
 
     def traffic(self) -> Counter[str]:
         traffic = Counter[str]()
-        for name, (reads, count, _) in self.tables.items():
+        for name, reads in self.reads.items():
+            num_rows = len(reads.places)
             traffic["disk/features"] += int(reads.sizes.sum())
             traffic["fetches/disk/reads"] += len(reads.sizes)
-            traffic["fetches/disk/row_bytes"] += count * self.store.shapes[name].row_bytes
-            traffic["misses/memory"] += 0 if self.access is Access.FILL else count
+            traffic["fetches/disk/row_bytes"] += num_rows * self.store.shapes[name].row_bytes
+            traffic["misses/memory"] += 0 if self.access is Access.FILL else num_rows
         return traffic
 
 
@@ -71,19 +62,16 @@ class DiskStore(Store):
         return np.zeros(len(ids), np.int8)
 
     def plan(self, requests: Requests, access: Access, peers: Peers) -> DiskPlan:
-        tables = {}
-        for name, request in requests.items():
-            places, ids = request.on_host(self.bus)
-            index = spread(len(request.ids), torch.from_numpy(places), torch.arange(len(ids)))
-            tables[name] = _TableReads(self.files[name].reads(ids), len(ids), index.int())
-        return DiskPlan(self, tables, access)
+        reads = {name: self.files[name].reads(ids.numpy()) for name, (ids, *_) in requests.items()}
+        return DiskPlan(self, reads, access)
 
     def fetch(self, plan: DiskPlan, peers: Peers) -> dict[str, Rows]:
+        """Return a buffer with a row for each requested id, and so with room for a cache's."""
         fetched = {}
-        for name, (reads, count, index) in plan.tables.items():
+        for name, reads in plan.reads.items():
             file = self.files[name]
             assert isinstance(file, RowFile)  # Only a dry run has layouts without files.
-            fetched[name] = Rows((torch.from_numpy(file.read(reads, count)),), index)
+            fetched[name] = Rows.of(torch.from_numpy(file.read(reads)))
         self.bus.ledger.merge(plan.traffic())
         return fetched
 
@@ -129,7 +117,7 @@ class DiskTables:
     def read(self, plan: TablesPlan) -> dict[str, Tensor]:
         """Return a copy of the planned rows. Plans must be read in the order of their making."""
         fetched = plan.store.fetch(plan.inner, _ALONE)
-        copies = {name: gather_as_stored(rows) for name, rows in fetched.items()}
+        copies = {name: gather_into_first(rows) for name, rows in fetched.items()}
         plan.store.release(plan.inner)
         return copies
 

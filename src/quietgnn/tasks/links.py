@@ -33,7 +33,10 @@ from quietgnn.tasks.sharpness import fit_sharpness
 MOST_CANDIDATES = 1 << 20
 """The size of the fixed sample of target nodes that are candidates, where there are more."""
 MOST_SCORES = 1 << 31
-"""The most scores that ranking may take. Beyond it, a fixed sample of the sources is ranked."""
+"""The scores that ranking may take, however small the training set is."""
+_FINAL_SCORES_A_TRAINING_EDGE = 1 << 15
+"""How many the final ranking may take for each training edge, which costs a few epochs' time.
+Beyond that, a fixed sample of the sources is ranked."""
 _SCORES_A_TRAINING_EDGE = 1 << 12
 """How many scores an epoch's validation may take for each edge that the epoch has trained on."""
 _FEWEST_EDGES = 1 << 14
@@ -93,7 +96,9 @@ class LinkPrediction(Task):
         self._head_name = head
         self._temperature = temperature
         self._drawn_from, self._num_negatives = negatives, num_negatives
-        self._most_candidates, self._most_scores = MOST_CANDIDATES, MOST_SCORES
+        trained = len(self.target.split.train) if self.target.split else 0
+        self._most_candidates = MOST_CANDIDATES
+        self._most_scores = max(MOST_SCORES, _FINAL_SCORES_A_TRAINING_EDGE * trained)
         self._grid = None
         if self.target.rolling and self.target.split and self._edges.times is not None:
             self._grid = TimeGrid.of(self._edges.times, self.target.split)
@@ -161,7 +166,7 @@ class LinkPrediction(Task):
         trained = max(trained, _FEWEST_EDGES)
         sampled = copy(self)
         sampled._most_candidates = min(self._most_candidates, trained)
-        sampled._most_scores = min(self._most_scores, _SCORES_A_TRAINING_EDGE * trained)
+        sampled._most_scores = min(MOST_SCORES, _SCORES_A_TRAINING_EDGE * trained)
         ranks_as_much = sampled._ranked_sizes("validation") == self._ranked_sizes("validation")
         return self if ranks_as_much else sampled
 

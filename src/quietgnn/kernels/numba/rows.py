@@ -50,9 +50,12 @@ def gather(rows: Rows, picks: Tensor) -> Tensor:
     return out
 
 
-def gather_as_stored(rows: Rows) -> Tensor:
-    """Return a dense copy of rows whose buffers all have one number type, in that type."""
-    out = torch.empty(len(rows), rows.width, dtype=rows.dtype)
+def gather_into_first(rows: Rows) -> Tensor:
+    """Copy each row to its own position in the first buffer, and return that buffer.
+
+    The buffers have one number type, and a row of the first lies at its own position already.
+    """
+    out = rows.buffers[0]
     _copy_rows(addresses_of(rows), out.data_ptr(), rows.width * out.itemsize)
     return out
 
@@ -81,7 +84,8 @@ def _address(out: np.ndarray, index: np.ndarray, start: int, base: int, stride: 
 def _copy_rows(addresses: np.ndarray, out: int, row_bytes: int) -> None:
     """Copy the rows at `addresses` to the address `out`, one after another."""
     for i, address in enumerate(addresses):
-        memcpy(out + i * row_bytes, address, row_bytes)
+        if address != out + i * row_bytes:
+            memcpy(out + i * row_bytes, address, row_bytes)
 
 
 @kernel
