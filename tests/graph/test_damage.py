@@ -4,6 +4,7 @@ import errno
 import json
 from contextvars import copy_context
 
+import numpy as np
 import pytest
 
 from quietgnn.cli import main
@@ -21,7 +22,9 @@ def flip_last_byte(path):
 @pytest.mark.parametrize("released", [False, True])
 def test_a_changed_array_is_named_at_each_start(tmp_path, name, released):
     folder = tmp_path / "graphs" / load_graph(Awkward(), tmp_path).key
-    if released:  # It had the checksums of the parts alone.
+    if released:  # It had the checksums of the parts alone, and no padding before its features.
+        for path in folder.glob("features_?.npy"):
+            np.save(path, np.load(path))
         manifest = json.loads((folder / "manifest.json").read_text())
         del manifest["files"]
         (folder / "manifest.json").write_text(json.dumps(manifest))

@@ -47,7 +47,7 @@ def test_a_users_file_wins_too(ratings, tmp_path):
 def test_nodes_keep_the_tasks_defaults(work_dir, tmp_path):
     nodes = pd.DataFrame({"id": range(60), "amount": np.random.default_rng(0).normal(size=60)})
     edges = pd.DataFrame({"source": range(59), "target": range(1, 60)})
-    graph = quietgnn.from_pandas(nodes, edges, labels="amount", work_dir=work_dir)
+    graph = quietgnn.from_pandas(nodes, edges, label="amount", work_dir=work_dir)
     assert chosen(quietgnn.train(graph, *SHORT, f"run_dir={tmp_path}")) == ([5, 10], 0.003)
 
 

@@ -34,9 +34,10 @@ class PaddedRows:
         return self.itemsize * len(self) * self.shape[1]
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        """Return the rows of a slice, or of some ids."""
+        """Return the rows of a slice, or of some ids, and perhaps only some columns."""
+        key, columns = key if isinstance(key, tuple) else (key, slice(None))
         ids = np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
         is_stored = ids < len(self.rows)
         found = np.zeros((len(ids), self.shape[1]), self.dtype)
         found[is_stored] = self.rows[ids[is_stored]]
-        return found
+        return found[:, columns]
