@@ -1,6 +1,7 @@
 """Compare our default recommender with the classics, and time its answers.
 
 python -m benchmarks.recommend recall [--file RATINGS.csv] [--by-time] [--pyg]
+python -m benchmarks.recommend side-tables --file RATINGS.csv [--users FILE] [--movies FILE]
 python -m benchmarks.recommend serving
 python -m benchmarks.recommend scale
 
@@ -122,6 +123,28 @@ def compare_recall(ratings: pd.DataFrame, folder: Path, options: argparse.Namesp
         print_peer(fit, sets, _SEEDS[:1])
 
 
+def compare_side_tables(ratings: pd.DataFrame, folder: Path, options: argparse.Namespace) -> None:
+    """Print the test metrics without and with tables of the nodes, on few ratings and on all."""
+    files = {"user": options.users, "movie": options.movies}
+    tables = {name: pd.read_csv(file) for name, file in files.items() if file}
+    for share in (0.1, 1):
+        edges = ratings.sample(frac=share, random_state=0)[["userId", "movieId"]]
+        # Every arm has the same nodes, and so the same candidates.
+        rated = {name: rows[rows["id"].isin(edges[f"{name}Id"])] for name, rows in tables.items()}
+        arms = {"without": {name: rows[["id"]] for name, rows in rated.items()}, "with": rated}
+        for arm, nodes in arms.items():
+            graph = quietgnn.from_pandas(nodes, {_RATES: edges}, work_dir=folder / "work")
+            runs = [
+                train_quietly(graph, folder / f"{arm}-{share}-{seed}", f"seed={seed}")
+                for seed in _SEEDS
+            ]
+            means = {
+                name: f"{np.mean([run.summary[f'test_{name}'] for run in runs]):.1%}"
+                for name in ("recall_at_20", "mrr", "roc_auc")
+            }
+            print(f"{share:.0%} of the ratings, {arm} the tables: {means}", flush=True)
+
+
 def large_graph(users: int, movies: int, count: int, folder: Path) -> quietgnn.Graph:
     """Generate `count` ratings. Each user has two of 50 tastes, and a taste has popular movies."""
     rng, num_tastes = np.random.default_rng(0), 50
@@ -194,9 +217,11 @@ def compare_ranks(folder: Path, overrides: Sequence[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["recall", "serving", "scale"])
+    parser.add_argument("what", choices=["recall", "side-tables", "serving", "scale"])
     parser.add_argument("overrides", nargs="*", help="config overrides")
     parser.add_argument("--file", help="ratings with userId, movieId and timestamp; else generated")
+    parser.add_argument("--users", help="a table of the users, with an id")
+    parser.add_argument("--movies", help="a table of the movies, with an id")
     parser.add_argument("--by-time", action="store_true", help="test on the latest ratings")
     parser.add_argument("--pyg", action="store_true", help="also tune PyG's LightGCN, in minutes")
     options = parser.parse_intermixed_args()
@@ -208,6 +233,8 @@ def main() -> None:
         with threadpool_limits(1):
             if options.what == "serving":
                 time_serving(Path(name))
+            elif options.what == "side-tables":
+                compare_side_tables(read_or_generate(options.file), Path(name), options)
             else:
                 compare_recall(read_or_generate(options.file), Path(name), options)
 
