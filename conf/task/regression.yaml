@@ -1,5 +1,5 @@
 # @package _global_
-# On edges, train.fanout and train.lr have the defaults in src/quietgnn/config/edge_defaults.py.
+# On edges without times, src/quietgnn/config/edge_defaults.py has train.fanout and train.lr.
 task:
   _target_: quietgnn.tasks.regression.Regression
   name: regression

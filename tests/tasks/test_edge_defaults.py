@@ -51,6 +51,14 @@ def test_nodes_keep_the_tasks_defaults(work_dir, tmp_path):
     assert chosen(quietgnn.train(graph, *SHORT, f"run_dir={tmp_path}")) == ([5, 10], 0.003)
 
 
+def test_ratings_with_times_keep_the_tasks_defaults(work_dir, tmp_path):
+    edges = {("user", "rates", "movie"): generate(40, 30, 400).assign(day=range(400))}
+    graph = quietgnn.from_pandas(
+        None, edges, edge_labels="rating", edge_times="day", work_dir=work_dir
+    )
+    assert chosen(quietgnn.train(graph, *SHORT, f"run_dir={tmp_path}")) == ([5, 10], 0.003)
+
+
 def test_a_saved_run_keeps_its_own_when_it_goes_on(ratings, tmp_path):
     first = f"run_dir={tmp_path}/first"
     quietgnn.train(ratings, *SHORT, "train.fanout=[5,10]", "train.lr=0.003", first)

@@ -16,7 +16,9 @@ def settled(config: Config, target: Target, for_loader: bool = False) -> Config:
 
     With `for_loader`, the model is the user's own, and is taken to need a subgraph.
     """
-    config = with_edge_defaults(config, on_edges=bool(target.edges) and not for_loader)
+    # With times, the latest few edges say more than all of them, as they do of a node.
+    on_edges = target.edges is not None and not target.timed and not for_loader
+    config = with_edge_defaults(config, on_edges)
     values: dict[str, Any] = {}
     sampler = config.train.sampler
     if sampler == "auto":
