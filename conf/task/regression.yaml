@@ -1,5 +1,4 @@
 # @package _global_
-# On edges without times, src/quietgnn/config/edge_defaults.py has train.fanout and train.lr.
 task:
   _target_: quietgnn.tasks.regression.Regression
   name: regression
@@ -12,3 +11,5 @@ train:
   fanout: [5, 10]
   weight_decay: 0.0
   sparse_lr: 0.01
+  # On edges without times, these get the values in src/quietgnn/config/edge_defaults.py.
+  open_keys: [train.fanout, train.lr]

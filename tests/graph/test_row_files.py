@@ -2,7 +2,6 @@
 
 import os
 import resource
-import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -15,7 +14,6 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.graph import row_files
 from quietgnn.graph.row_files import RowFile, RowLayout, mapped_file, take_rows
 from quietgnn.storage.artifacts import map_array, save_feature_rows
-from quietgnn.storage.capacity import lies_in_memory
 from quietgnn.storage.files import sync
 
 
@@ -118,16 +116,11 @@ def test_a_read_that_fails_is_named_and_leaves_the_queue_usable(tmp_path, system
     assert np.array_equal(read(other, np.arange(1000)), values)
 
 
-def test_only_a_whole_file_on_a_disk_is_read_so(tmp_path):
-    if lies_in_memory(tmp_path):
-        pytest.skip("the temporary folder is in memory")
+def test_only_a_whole_mapped_file_is_read_so(tmp_path):
     saved(tmp_path / "rows.npy", 10, 4)
     rows = map_array(tmp_path / "rows.npy")
     assert mapped_file(rows).offset == 4096
     assert mapped_file(rows[1:]) is None and mapped_file(rows.copy()) is None
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        np.save(f"{folder}/rows.npy", rows)
-        assert mapped_file(map_array(Path(folder, "rows.npy"))) is None
 
 
 def test_a_sample_of_a_file_that_rivals_memory_is_not_read_through_its_mapping(tmp_path):
@@ -138,4 +131,4 @@ def test_a_sample_of_a_file_that_rivals_memory_is_not_read_through_its_mapping(t
         mock.patch.object(RowFile, "read", autospec=True, side_effect=RowFile.read) as direct,
     ):
         assert np.array_equal(take_rows(rows, ids), values[ids])
-    assert direct.called or lies_in_memory(tmp_path)
+    assert direct.called

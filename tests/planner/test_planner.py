@@ -169,7 +169,7 @@ def test_compare_keeps_families_apart_and_within_the_memory_limit(
 ):
     monkeypatch.setattr(scaling, "RANKS", (2, 64))
     options = [*SOCIAL.split(), "dataset.scale=0.0005", "train.epochs=2", "train.fanout=[2,2]"]
-    options += ["link=10mbit", f"work_dir={work_dir}", f"run_dir={tmp_path}"]
+    options += ["link=10mbit", "disk.budget=100%", f"work_dir={work_dir}", f"run_dir={tmp_path}"]
 
     def compare(*more):
         assert main(["plan", "--compare", "--json", "--no-trial", *more, *options]) == 0

@@ -1,7 +1,10 @@
 """Features on disk: the same results, bytes that the kernel confirms, and a budget that holds."""
 
+import json
 import os
 import shutil
+import tempfile
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +14,7 @@ import pytest
 import torch
 
 import quietgnn
+from quietgnn.cli import main
 from quietgnn.comm.peers import Peers
 from quietgnn.errors import QuietGNNError
 from quietgnn.job import train as training
@@ -117,11 +121,48 @@ def test_auto_goes_by_the_memory_that_is_available(configure):
     assert isinstance(on_gpu.memory_cache.policy, Lookahead)
 
 
-def test_short_memory_is_noticed_with_no_setting(configure, tmp_path):
-    config = configure(*WIDE, dataset="as typed")
-    with mock.patch("quietgnn.parallel.sampled.available_memory", return_value=20_000_000):
-        summary = run_job(config, tmp_path, Peers(), torch.device("cpu"))
-    assert 0 < summary["disk"]["budget_bytes"] < 20_000_000 < summary["disk"]["bytes"]
+def test_short_memory_is_noticed_with_no_setting_unless_the_files_are_in_memory(
+    configure, tmp_path
+):
+    def summary(work_dir, name):
+        config = configure(*WIDE, f"work_dir={work_dir}", dataset="as typed")
+        with mock.patch("quietgnn.parallel.sampled.available_memory", return_value=20_000_000):
+            return run_job(config, tmp_path / name, Peers(), torch.device("cpu"))
+
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        assert "disk" not in summary(folder, "in memory")
+    with mock.patch("quietgnn.parallel.memory.lies_in_memory", return_value=False):
+        disk = summary(tmp_path / "work", "on disk")["disk"]
+    assert 0 < disk["budget_bytes"] < 20_000_000 < disk["bytes"]
+
+
+def test_the_planner_puts_features_on_disk_that_exceed_its_memory(work_dir, capsys):
+    def plan(memory):
+        job = "dataset=synthetic_igbh_small", "dataset.scale=0.01", "train.fanout=[3,3]"
+        assert main(["plan", "--json", "--memory", memory, *job, f"work_dir={work_dir}"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    roomy, short = plan("10GB"), plan("100MB")
+    assert roomy["disk_seconds"] == 0 and "disk_bytes_per_epoch" not in roomy
+    assert 0 < short["disk_bytes_per_epoch"] < short["host_bytes_per_epoch"]
+    assert short["memory"]["features"] < 10**8 < roomy["memory"]["features"]
+    assert short["epoch_seconds"] > short["disk_seconds"] > 0
+
+
+def test_a_full_graph_job_refuses_a_budget(configure):
+    with pytest.raises(QuietGNNError, match="none can stay on disk"):
+        configure("parallel=cagnet_1d", "disk.budget=10%", dataset="directed")
+
+
+@pytest.mark.exhaustive
+def test_a_shard_that_one_rank_cannot_open_ends_the_job_at_once(tmp_path, capfd):
+    job = *WIDE, "ranks=2", "parallel=partitioned", f"work_dir={tmp_path}", "wandb.mode=disabled"
+    assert main(["prepare", *job]) == 0
+    path = sorted(tmp_path.glob("shards/*/rows.npy"))[0]
+    os.truncate(path, 5000)
+    start = time.monotonic()
+    assert main(["train", *job, "train.timeout_seconds=300", f"run_dir={tmp_path}/run"]) == 1
+    assert f"{path} is damaged" in capfd.readouterr().err and time.monotonic() - start < 200
 
 
 def test_learned_rows_that_do_not_fit_are_refused_with_their_sizes(work_dir):

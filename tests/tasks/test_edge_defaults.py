@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 import quietgnn
+from quietgnn.cli import main
 from tests.support.star_ratings import generate
 
 SHORT = "task=regression", "train.epochs=1", "wandb.mode=disabled", "train.predict=false"
@@ -29,6 +30,7 @@ def chosen(run):
     [
         ("", ([50], 0.0005)),
         ("train.fanout=[5,10]", ([5, 10], 0.0005)),
+        ("train.eval_fanout=[100]", ([50], 0.0005)),
         ("model.layers=2 train.lr=0.003", ([5, 10], 0.003)),
     ],
 )
@@ -66,4 +68,6 @@ def test_a_saved_run_keeps_its_own_when_it_goes_on(ratings, tmp_path):
         ratings, *SHORT, f"init_from={tmp_path}/first", f"run_dir={tmp_path}/warm"
     )
     resumed = quietgnn.train(ratings, *SHORT, "train.epochs=2", "resume=true", first)
-    assert chosen(warm) == chosen(resumed) == ([5, 10], 0.003)
+    assert (chosen(warm), chosen(resumed)) == (([5, 10], 0.0005), ([5, 10], 0.003))
+    assert main(["train", "--config-path", f"{tmp_path}/first", f"run_dir={tmp_path}/again"]) == 0
+    assert chosen(quietgnn.Run(tmp_path / "again")) == ([5, 10], 0.003)

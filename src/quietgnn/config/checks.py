@@ -78,5 +78,11 @@ def _refusals(config: Config) -> Iterator[str]:
     if classes["dataset"].timing_only and train.evaluate and classes["task"].reads != "edges":
         data = choices.typed("dataset")
         yield f"{data} makes up its labels, so accuracy means nothing. Type train.evaluate=false."
+    disk_budget = Budget.parse(config.disk.budget)
+    if build(config.parallel).full_graph and not (disk_budget.automatic or disk_budget.share == 1):
+        yield (
+            f"{choices.typed('parallel')} reads all features in every epoch, so none can stay on "
+            "disk. Remove disk.budget, or type parallel=partitioned."
+        )
     yield from build(config.parallel).refusals(choices)
     yield from classes["model"].refusals(choices)

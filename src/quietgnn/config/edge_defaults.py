@@ -1,7 +1,7 @@
 """The defaults that differ where a task's labels lie on edges, which only the graph can tell.
 
-Validation lists the keys that nobody has set in `train.open_keys`. The job closes them, with the
-values for edges or with those of an earlier run.
+The task's file lists such keys in `train.open_keys`, and validation strikes those that a user has
+set. The job fills in the rest, with the values for edges or with those of an earlier run.
 """
 
 from collections.abc import Collection, Mapping
@@ -21,31 +21,31 @@ _REGRESSION = {"train.fanout": _Defaults([5, 10], [50]), "train.lr": _Defaults(0
 slowly, or they memorise what the penalty on the ends keeps out of the rows."""
 
 
-def open_keys(config: Config, typed: Collection[str]) -> list[str]:
-    """Return the keys that have another default on edges, and that no file or override has set."""
-    if config.task.name != "regression":
-        return []
+def still_open(config: Config, typed: Collection[str]) -> list[str]:
+    """Return the open keys that are not typed, and that no file has given another value."""
     values, chosen = config.flat(), set(typed)
-    if config.model.layers or config.train.eval_fanout:  # These go with a fan-out.
+    if config.model.layers or len(config.train.eval_fanout or ()) > 1:  # These choose the depth.
         chosen.add("train.fanout")
-    return [
-        key
-        for key, defaults in _REGRESSION.items()
-        if key not in chosen and values[key] == defaults.on_nodes
-    ]
+    untyped = (key for key in config.train.open_keys if key not in chosen)
+    return [key for key in untyped if values[key] == _REGRESSION[key].on_nodes]
 
 
 def with_edge_defaults(config: Config, on_edges: bool) -> Config:
     """Return the config with its open keys at their defaults for nodes, or `on_edges`."""
     values = {key: defaults.on_edges for key, defaults in _REGRESSION.items()}
-    return closed(config, values if on_edges else config.flat())
+    return fill_open_keys(config, values if on_edges else config.flat())
 
 
-def closed(config: Config, values: Mapping[str, Any]) -> Config:
-    """Return the config with its open keys set from `values`, and with what follows from them."""
-    if not config.train.open_keys:
+def fill_open_keys(config: Config, values: Mapping[str, Any]) -> Config:
+    """Return the config with those of its open keys that `values` has, and what follows."""
+    train = config.train
+    filled: dict[str, Any] = {key: values[key] for key in train.open_keys if key in values}
+    if not filled:
         return config
-    chosen = {key: values[key] for key in config.train.open_keys}
-    if fanout := chosen.get("train.fanout"):
-        chosen |= {"train.eval_fanout": fanout, "model.layers": len(fanout)}
-    return config.updated(chosen | {"train.open_keys": []})
+    if fanout := filled.get("train.fanout"):
+        eval_fanout = values.get("train.eval_fanout", fanout)
+        if train.eval_fanout and train.eval_fanout != train.fanout:  # One count serves all layers.
+            eval_fanout = train.eval_fanout[:1] * len(fanout)
+        filled |= {"train.eval_fanout": eval_fanout, "model.layers": len(fanout)}
+    remaining = [key for key in train.open_keys if key not in filled]
+    return config.updated(filled | {"train.open_keys": remaining})

@@ -251,8 +251,8 @@ class TrainConfig(Section):
     checkpoint_every: Annotated[int, NOT_NEGATIVE] = 1
     """The number of epochs between checkpoints. With 0, a run saves only at its end and when it is
     interrupted."""
-    open_keys: list[str] = []
-    """The keys that nobody has set, and whose defaults wait for the graph. A job fills this in."""
+    open_keys: list[Literal["train.fanout", "train.lr"]] = []
+    """The keys that get another default in regression on edges, unless you set them."""
     timeout_seconds: Annotated[float, POSITIVE] = 1800.0
     """The longest time that a rank waits for another."""
 

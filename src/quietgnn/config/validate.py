@@ -16,7 +16,7 @@ from quietgnn.config.components import (
     stock_options,
     takes,
 )
-from quietgnn.config.edge_defaults import open_keys
+from quietgnn.config.edge_defaults import still_open
 from quietgnn.config.overrides import GROUPS, unknown_key
 from quietgnn.config.schema import COMPONENTS, KEYS, NAMED_BY, Component, Config, as_typed
 from quietgnn.errors import QuietGNNError
@@ -41,7 +41,7 @@ def validate_config(
     config = Config.from_tree(OmegaConf.to_container(job_keys, resolve=True, throw_on_missing=True))
     _refuse_lookalikes(config, typed, unresolved=str(job_keys))
     values: dict[str, Any] = {"run_dir": run_dir, **dependent_values(config, typed)}
-    values["train.open_keys"] = open_keys(config, typed)
+    values["train.open_keys"] = still_open(config, typed)
     if not config.train.evaluate and "train.patience" not in typed:
         values["train.patience"] = None  # It was a task's default, and needs validation.
     dropped = []

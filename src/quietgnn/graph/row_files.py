@@ -23,12 +23,12 @@ from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels.jit import c_function, kernel
 from quietgnn.kernels.memory import BufferPool
 from quietgnn.kernels.pointers import memcpy
-from quietgnn.storage.capacity import available_memory, lies_in_memory
+from quietgnn.storage.capacity import available_memory
 
 _SECTORS = 512, 4096
 """The sizes, in bytes, that a disk's direct reads may have to be multiples of."""
-_MOST_READ_BYTES = 1 << 16
-"""Rows that lie side by side share a read, which ends at each multiple of this many bytes."""
+_SPAN_BYTES = 1 << 16
+"""Rows that lie side by side share a read, if they start in the same span of so many bytes."""
 _QUEUE_DEPTH = 256
 _LARGE_SHARE = 1 / 4
 """The share of the available memory from which a file is unlikely to be in the page cache."""
@@ -74,7 +74,7 @@ class RowLayout:
         lows = row_starts // self.sector * self.sector
         highs = -(-(row_starts + self.row_bytes) // self.sector) * self.sector
         is_first = np.ones(len(places), bool)
-        is_first[1:] = (lows[1:] > highs[:-1]) | (np.diff(lows // _MOST_READ_BYTES) > 0)
+        is_first[1:] = (lows[1:] > highs[:-1]) | (np.diff(lows // _SPAN_BYTES) > 0)
         bounds = np.append(np.flatnonzero(is_first), len(places))
         starts = lows[bounds[:-1]]
         sizes = highs[bounds[1:] - 1] - starts
@@ -96,7 +96,7 @@ class RowFile(RowLayout):
         self._descriptor = os.open(self.path, os.O_RDONLY | (os.O_DIRECT if self.direct else 0))
         weakref.finalize(self, os.close, self._descriptor)
         os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-        slot_bytes = _MOST_READ_BYTES + (self.row_bytes // self.sector + 2) * self.sector
+        slot_bytes = _SPAN_BYTES + (self.row_bytes // self.sector + 2) * self.sector
         pages = mmap.mmap(-1, _QUEUE_DEPTH * slot_bytes, mmap.MAP_PRIVATE)
         self._slots = np.frombuffer(pages, np.uint8).reshape(_QUEUE_DEPTH, slot_bytes)
         """An aligned buffer for each read that is under way."""
@@ -137,11 +137,10 @@ class RowFile(RowLayout):
 
 
 def mapped_file(rows: object) -> np.memmap | None:
-    """Return the map of the file on disk that `rows` are all of, or None if they lie elsewhere."""
+    """Return the map of the file that `rows` are all of, or None if they lie elsewhere."""
     if not isinstance(rows, np.ndarray) or not isinstance(rows.base, np.memmap):
         return None
-    is_whole = rows.base.shape == rows.shape and rows.size > 0
-    return rows.base if is_whole and not lies_in_memory(Path(str(rows.base.filename))) else None
+    return rows.base if rows.base.shape == rows.shape and rows.size else None
 
 
 def take_rows(table: FeatureRows, ids: np.ndarray) -> np.ndarray:

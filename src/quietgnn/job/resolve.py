@@ -7,7 +7,7 @@ from typing import Any
 from quietgnn.comm.agreement import differences
 from quietgnn.comm.peers import Peers
 from quietgnn.config.components import build, takes
-from quietgnn.config.edge_defaults import closed
+from quietgnn.config.edge_defaults import fill_open_keys
 from quietgnn.config.jobs import has_tasks_model
 from quietgnn.config.saved import load_config
 from quietgnn.config.schema import Config
@@ -83,7 +83,7 @@ def _continuing(
     if keys is None:
         return config
     saved = Config.from_tree(keys)
-    config = closed(_with_saved_model(config, saved, typed), saved.flat())
+    config = fill_open_keys(_with_saved_model(config, saved, typed), saved.flat())
     config = _inheriting(config, saved, _RESUME_DEFAULTS, typed)
     if config.train.sampler == saved.train.sampler and "sampler" in saved.extras:
         config = config.updated({"sampler": config.extras.get("sampler", saved.extras["sampler"])})
@@ -117,7 +117,8 @@ def _warm_start(
     if resumed_run and (resumed_run / "inputs").exists():
         run = resumed_run
     saved = load_config(run)
-    config = closed(_with_saved_model(config, saved, typed), saved.flat())
+    config = _with_saved_model(config, saved, typed)
+    config = fill_open_keys(config, {"train.fanout": saved.train.fanout})
     config = _inheriting(config, saved, _WARM_START_DEFAULTS, typed)
     if saved.train.sampler == "native":  # The model has not learned to read the latest edges.
         config = _inheriting(config, saved, {"train.sampler": "auto"}, typed)

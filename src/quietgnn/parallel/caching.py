@@ -94,7 +94,8 @@ def needs_profile(setup: Setup) -> bool:
 
 def profile_epochs(setup: Setup) -> int:
     """Return how many epochs to profile: `cache.profile_epochs`, or else the default."""
-    configured = setup.caching.profile_epochs if setup.caching else None
+    caching = setup.caching or setup.memory_cache
+    configured = caching.profile_epochs if caching else None
     return configured or default_epochs(setup.sampling.steps_per_epoch, setup.epochs)
 
 

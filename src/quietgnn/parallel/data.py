@@ -47,7 +47,9 @@ class DataParallel(Sampled):
 
     def file_bytes(self, setup: Setup, rank: int) -> dict[str, int]:
         tables = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
-        return {name: rows.nbytes for name, rows in tables.items() if could_stay_on_disk(rows)}
+        return {
+            name: rows.nbytes for name, rows in tables.items() if could_stay_on_disk(setup, rows)
+        }
 
     def features(self, setup: Setup, rank: int) -> Store:
         features = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}

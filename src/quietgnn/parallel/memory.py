@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from quietgnn.graph.row_files import RowFile, RowLayout, mapped_file
 from quietgnn.graph.sparse import FeatureRows
 from quietgnn.parallel.caching import choose, own_problem
 from quietgnn.parallel.setup import Caching, Setup
-from quietgnn.storage.capacity import available_memory, require_memory
+from quietgnn.storage.capacity import available_memory, lies_in_memory, require_memory
 from quietgnn.store.cache.budget import Budget
 from quietgnn.store.cache.fixed import Cache
 from quietgnn.store.cache.future import Future, Needs, ScheduledPolicy
@@ -37,7 +38,7 @@ _COPIES_BESIDE_PREFETCHED = 2
 
 
 class Machine(NamedTuple):
-    """What a machine's ranks need, and what they have."""
+    """A machine's ranks, the size of their feature rows, and the memory that is there for them."""
 
     ranks: int
     feature_bytes: int
@@ -115,22 +116,25 @@ def _batch_bytes(setup: Setup) -> int:
     return max(_LEAST_BATCH_BYTES, size)
 
 
-def could_stay_on_disk(rows: FeatureRows) -> bool:
-    """Tell whether a table is a file of dense rows on a disk, or stands for one elsewhere."""
+def could_stay_on_disk(setup: Setup, rows: FeatureRows) -> bool:
+    """Tell whether a table is a file of dense rows, or stands for one elsewhere.
+
+    A file that lies in memory anyway is read so only if the user has given a budget.
+    """
     stored = rows.rows if isinstance(rows, PaddedRows) else rows
-    return isinstance(stored, AbsentRows) or mapped_file(stored) is not None
+    mapped = mapped_file(stored)
+    if mapped is None:
+        return isinstance(stored, AbsentRows)
+    return not (setup.disk_budget.automatic and lies_in_memory(Path(str(mapped.filename))))
 
 
 def open_tables(setup: Setup, tables: Mapping[str, FeatureRows]) -> DiskTables | None:
-    """Open those of a rank's `tables` that stay on disk, if any do. They have no cache yet.
-
-    A table that lives on the device does not, and neither does one that is no file of dense rows.
-    """
+    """Open the `tables` of a rank that stay on disk, if any do. They have no cache yet."""
     if setup.memory_cache is None:
         return None
     files: dict[str, RowLayout] = {}
     for name, rows in tables.items():
-        if name in setup.residents.features:
+        if name in setup.residents.features or not could_stay_on_disk(setup, rows):
             continue
         stored = rows.rows if isinstance(rows, PaddedRows) else rows
         mapped = mapped_file(stored)

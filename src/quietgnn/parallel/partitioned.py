@@ -84,7 +84,9 @@ class Partitioned(Sampled):
         shard_bytes, _ = self.table_bytes(setup, rank)
         tables = setup.graph.features
         return {
-            name: size for name, size in shard_bytes.items() if could_stay_on_disk(tables[name])
+            name: size
+            for name, size in shard_bytes.items()
+            if could_stay_on_disk(setup, tables[name])
         }
 
     def features(self, setup: Setup, rank: int) -> Store:
@@ -146,7 +148,7 @@ def feature_shards(
         else:
             rows = load_shard(graph, shard, runtime.work_dir)
             tables[name] = memory.as_tensor(rows)
-        if could_stay_on_disk(features):
+        if could_stay_on_disk(setup, features):
             files[name] = rows
     residents, disk = setup.residents.features, open_tables(setup, files)
     if not runtime.bus.dry:

@@ -153,6 +153,7 @@ class Sampled(Strategy):
             if not self.shares_rows:
                 shards = {shard.node_type: shard.ids for shard in self.shards(setup, peers.rank)}
             details["disk"] = open_memory_cache(setup, home.disk, shards)
+        peers.barrier()  # This notices a rank that could not open its rows, as a new group cannot.
         features, contents, cache_details = open_cache(setup, home, self.shares_rows, chosen)
         embeddings = self.embeddings(setup, contents) if setup.read_types(featured=False) else None
         loader = BatchLoader(

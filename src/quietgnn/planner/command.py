@@ -286,6 +286,6 @@ def _print_forecast(forecast: Forecast, console: Console) -> None:
     if load.total("disk"):
         console.say(
             f"The features do not fit in disk.budget, and reading them takes {seconds['disk']:.3g} "
-            "s an epoch. reduction.dtype=int8 or reduction=auto makes them smaller, and "
-            "parallel=partitioned spreads them over machines. --compare weighs these."
+            "s an epoch. --compare weighs the settings that shrink them, or that spread them over "
+            "--machines."
         )

@@ -136,11 +136,13 @@ def probe_disk(setup: Setup) -> float:
     if mapped is None:
         return _NOMINAL_DISK_SPEED
     file = RowFile(mapped)
-    ids = np.unique(np.random.default_rng(0).integers(len(mapped), size=_PROBED_ROWS))
-    file.read(file.reads(ids[:1]))  # This loads the kernel.
-    reads, start = file.reads(ids), time.perf_counter()
-    file.read(reads)
-    return int(reads.sizes.sum()) / (time.perf_counter() - start)
+    rng, speeds = np.random.default_rng(0), []
+    for _ in range(1 + _REPEATS):
+        reads = file.reads(np.unique(rng.integers(len(mapped), size=_PROBED_ROWS)))
+        start = time.perf_counter()
+        file.read(reads)
+        speeds.append(int(reads.sizes.sum()) / (time.perf_counter() - start))
+    return statistics.median(speeds[1:])
 
 
 def _input_rows(

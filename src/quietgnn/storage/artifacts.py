@@ -7,6 +7,7 @@ import math
 import mmap
 import re
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -30,6 +31,8 @@ from quietgnn.storage.manifests import (
 LARGE_BYTES = 1 << 28
 """A source file over this size is neither hashed nor, if it can be mapped as it is, copied."""
 _PAGE_BYTES = 4096
+_header_lock = threading.Lock()
+"""NumPy reads a header with Python's parser, which in 3.11 can fail if two threads are in it."""
 
 verified_bytes: ContextVar[float] = ContextVar("verified_bytes", default=LARGE_BYTES)
 """A folder up to this size has its checksums verified whenever it is used."""
@@ -151,7 +154,8 @@ def verify_checksums(checksums: Mapping[tuple[Path, ...], str]) -> None:
 def map_array(path: Path) -> np.ndarray:
     """Memory-map an artifact's array, read-only. All processes share its pages."""
     try:
-        return np.asarray(np.load(path, mmap_mode="r"))
+        with _header_lock:
+            return np.asarray(np.load(path, mmap_mode="r"))
     except (OSError, ValueError, EOFError) as error:
         raise DamagedError(path, error) from error
 

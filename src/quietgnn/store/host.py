@@ -71,7 +71,7 @@ class HostStore(DiskBacked):
             purpose: The ledger's name for these rows.
             on_device: The types whose tables are copied to the device, and never written.
             copies: How many of this machine's ranks have such tables of their own.
-            disk: Those of the tables that are read from disk, and not through `tables`.
+            disk: The reader of the tables that stay on disk, whose entries in `tables` go unused.
         """
         self.bus, self.purpose, self.on_device, self.disk = bus, purpose, on_device, disk
         self.tables = {name: table for name, table in tables.items() if isinstance(table, Tensor)}

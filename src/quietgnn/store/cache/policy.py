@@ -100,7 +100,7 @@ class Problem:
     striped: bool = False
     """Whether features are cached as OWNED_FEATURES, and not on every rank."""
     on_device: Collection[str] = ()
-    """The types whose features all lie on the device, and so are never cached."""
+    """The types whose features need no cache, such as those that all lie on the device."""
 
     def tables(self) -> list[Table]:
         """Return the tables that could be cached, of the node types that the model reads."""
