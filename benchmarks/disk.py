@@ -196,6 +196,7 @@ def commands(job: list[str], work: Path, left: int) -> None:
         job = [*job, f"work_dir={folder}"]
         once = "train.epochs=1", _SHORT, "wandb.mode=disabled"
         sharded = "ranks=2", "parallel=partitioned", "parallel.partitioner=stream"
+        halved = "train.batch_size=128", "train.evaluate=false", f"run_dir={folder}/sharded"
         listed = {
             "prepare": ["prepare", *job],
             "prepare, reduction=pca": ["prepare", *job, "reduction=pca"],
@@ -203,9 +204,8 @@ def commands(job: list[str], work: Path, left: int) -> None:
             "plan": ["plan", *job],
             "train and infer": ["train", *job, *once, f"run_dir={folder}/run"],
             "predict": ["predict", f"{folder}/run", "--output", f"{folder}/predicted"],
-            "train on two shards": ["train", *job, *once, *sharded, "train.evaluate=false"],
+            "train on two shards": ["train", *job, *once, *sharded, *halved],
         }
-        listed["train on two shards"].append(f"run_dir={folder}/sharded")
         started = {name: [*QUIETGNN, *words] for name, words in listed.items()}
         started["the loader"] = [sys.executable, "-c", _LOADER, *job[1:], _SHORT]
         for name, command in started.items():

@@ -115,6 +115,8 @@ def test_auto_goes_by_the_memory_that_is_available(configure):
     for ranks in (1, 4):
         cache = decide(50 * GB, 10 * GB, ranks=ranks).memory_cache
         assert isinstance(cache.policy, Lookahead) and 5 * GB < ranks * cache.budget.size < 8 * GB
+    depths = [decide(50 * GB, size * 10**6).prefetch for size in (500, 660, 2000)]
+    assert depths == [0, 1, 2]  # A batch is taken to have 67 MB, and a rank 400 MB besides.
     on_cpu, on_gpu = (decide(50 * GB, GB, "cache=degree", has_gpus=gpu) for gpu in (False, True))
     assert on_cpu.caching is None and isinstance(on_cpu.memory_cache.policy, Degree)
     assert isinstance(on_gpu.caching.policy, Degree)

@@ -68,7 +68,11 @@ def within_memory(setup: Setup, machine: Machine, shares_rows: bool) -> Setup:
     On CPU the job's own cache lies in the same memory, and comes out of the same budget. If it
     would only stand in front of the disk, and has no budget of its own, it becomes the memory's.
     """
-    budget = _feature_budget(setup, machine)
+    if setup.disk_budget.automatic:
+        budget, prefetch = _automatic_budget(setup, machine)
+        setup = replace(setup, prefetch=prefetch)
+    else:
+        budget = setup.disk_budget.resolve(machine.feature_bytes)
     if machine.feature_bytes <= budget:
         return setup
     rank_budget, caching = budget // machine.ranks, setup.caching
@@ -86,10 +90,11 @@ def within_memory(setup: Setup, machine: Machine, shares_rows: bool) -> Setup:
     return replace(setup, caching=caching, memory_cache=memory_cache)
 
 
-def _feature_budget(setup: Setup, machine: Machine) -> int:
-    """Return the bytes that `disk.budget` comes to. If the features fit, `auto` is their size."""
-    if not setup.disk_budget.automatic:
-        return setup.disk_budget.resolve(machine.feature_bytes)
+def _automatic_budget(setup: Setup, machine: Machine) -> tuple[int, int]:
+    """Return the bytes of `disk.budget=auto`, and how many batches there is room to prefetch.
+
+    If the features fit, those bytes are their size.
+    """
     least = int(_LEAST_SHARE * machine.available_bytes)
     room = machine.available_bytes - setup.topology_bytes
     if not setup.residents.learned:
@@ -98,10 +103,12 @@ def _feature_budget(setup: Setup, machine: Machine) -> int:
     if setup.caching and not machine.has_gpus:
         cached = min(setup.caching.budget.resolve(setup.stored_bytes), setup.cacheable_bytes)
     if machine.feature_bytes <= max(least, room - machine.ranks * (_RANK_BYTES + cached)):
-        return machine.feature_bytes
-    batches = (setup.prefetch + _COPIES_BESIDE_PREFETCHED) * _batch_bytes(setup)
-    spare = room - machine.ranks * (_RANK_BYTES + batches)
-    return min(machine.feature_bytes - 1, max(least, int(_CACHE_SHARE * spare)))
+        return machine.feature_bytes, setup.prefetch
+    batch_bytes = machine.ranks * _batch_bytes(setup)
+    room -= machine.ranks * _RANK_BYTES + _COPIES_BESIDE_PREFETCHED * batch_bytes
+    prefetch = max(0, min(setup.prefetch, (room - least) // batch_bytes))
+    budget = max(least, int(_CACHE_SHARE * (room - prefetch * batch_bytes)))
+    return min(budget, machine.feature_bytes - 1), prefetch
 
 
 def _batch_bytes(setup: Setup) -> int:
@@ -173,6 +180,7 @@ def open_memory_cache(
         "features": list(home.files),
         "bytes": home.stored_bytes,
         "budget_bytes": budget,
+        "prefetch": setup.prefetch,
         "direct": all(file.direct for file in files),
     }
 
