@@ -111,6 +111,7 @@ def test_auto_goes_by_the_memory_that_is_available(configure):
         return within_memory(setup, Machine(ranks, features, available, has_gpus), True)
 
     assert decide(9 * GB, 10 * GB).memory_cache is None
+    assert decide(9_550_000_000, 10 * GB).memory_cache  # That leaves no room for the batches.
     assert decide(1000, 10**6).memory_cache is None
     for ranks in (1, 4):
         cache = decide(50 * GB, 10 * GB, ranks=ranks).memory_cache

@@ -96,16 +96,19 @@ def _automatic_budget(setup: Setup, machine: Machine) -> tuple[int, int]:
     If the features fit, those bytes are their size.
     """
     least = int(_LEAST_SHARE * machine.available_bytes)
-    room = machine.available_bytes - setup.topology_bytes
+    room = machine.available_bytes - setup.topology_bytes - machine.ranks * _RANK_BYTES
     if not setup.residents.learned:
         room -= machine.ranks * setup.learned_bytes_per_rank
-    cached = 0
+    needed = machine.feature_bytes
     if setup.caching and not machine.has_gpus:
         cached = min(setup.caching.budget.resolve(setup.stored_bytes), setup.cacheable_bytes)
-    if machine.feature_bytes <= max(least, room - machine.ranks * (_RANK_BYTES + cached)):
+        needed += machine.ranks * cached
+    if machine.feature_bytes <= least or 2 * needed <= room:  # No batch need be sampled to see it.
         return machine.feature_bytes, setup.prefetch
     batch_bytes = machine.ranks * _batch_bytes(setup)
-    room -= machine.ranks * _RANK_BYTES + _COPIES_BESIDE_PREFETCHED * batch_bytes
+    room -= _COPIES_BESIDE_PREFETCHED * batch_bytes
+    if needed <= room:
+        return machine.feature_bytes, setup.prefetch
     prefetch = max(0, min(setup.prefetch, (room - least) // batch_bytes))
     budget = max(least, int(_CACHE_SHARE * (room - prefetch * batch_bytes)))
     return min(budget, machine.feature_bytes - 1), prefetch
