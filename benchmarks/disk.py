@@ -122,11 +122,18 @@ def speed(job: list[str], work: Path, left: int, release: Path | None) -> None:
 
 
 def policies(scale: str, work: Path, left: int, output: Path) -> None:
-    """Run the study of policies and budgets, and draw its figure in `output`."""
+    """Run the study of policies and budgets, and draw its figure in `output`.
+
+    Memory is short during the first job alone, which maps the files. The others read past the page
+    cache, so only their budgets matter, and the largest would not fit.
+    """
     run([*QUIETGNN, "prepare", *_JOB, scale, f"work_dir={work}", "reduction.dtype=int8"])
+    places = f"work_dir={work}", f"run_dir={output}"
     with leaving(left):
-        places = f"work_dir={work}", f"run_dir={output}"
-        subprocess.run([*QUIETGNN, "reproduce", "mecache_fig10_disk", scale, *places], check=True)
+        study = subprocess.Popen([*QUIETGNN, "reproduce", "mecache_fig10_disk", scale, *places])
+        while study.poll() is None and not any(output.glob("jobs/*/summary.json")):
+            time.sleep(0.1)
+    raise SystemExit(study.wait())
 
 
 def layouts(job: list[str], work: Path) -> None:
