@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from quietgnn.reports import Logs, cells, column, lines, plot_command
 
 ARMS = ["Plain mapping", "lru", "degree", "miss_penalty", "rapid", "lookahead"]
-BUDGET, TIME, BYTES = "memory for features, MB", "ms a step", "disk MB a step"
+BUDGET, TIME, BYTES = "memory for features, MB", "ms a step, with a disk", "disk MB a step"
 
 
 def tabulate(logs: Logs) -> pd.DataFrame:

@@ -30,6 +30,7 @@ def pairs_of(counts):
 
 @pytest.mark.parametrize("sources_at_once", [1, 3, 100])
 def test_a_hub_is_scored_once_and_ranked_as_any_source(tmp_path, monkeypatch, sources_at_once):
+    monkeypatch.setattr(ranking, "_COMPILED_PASSES_A_SORT", 32)
     rng, pairs = np.random.default_rng(0), pairs_of(HELD_OUT)
     known = rng.random((len(HELD_OUT), TARGETS)) < 0.2
     known[*pairs] = True
@@ -46,6 +47,16 @@ def test_a_hub_is_scored_once_and_ranked_as_any_source(tmp_path, monkeypatch, so
     ranker = Ranker(known_edges(known), candidates, cpu_runtime(Peers(), tmp_path))
     assert ranker.ranks(sources, pairs, scores[*pairs]).tolist() == wanted.tolist()
     assert sum(scored) == len(HELD_OUT)
+
+
+def test_the_compiled_count_is_that_of_torch_with_ties_and_masked_rivals():
+    rng = np.random.default_rng(0)
+    rivals = torch.from_numpy(rng.integers(5, size=(7, 300)).astype(np.float32))
+    rivals[:, ::9] = -torch.inf
+    sources = torch.from_numpy(rng.integers(7, size=50))
+    scores = torch.from_numpy(rng.integers(5, size=50).astype(np.float32))
+    arguments = rivals, sources, scores - 0.1, scores + 0.1
+    assert torch.equal(ranking.count_halves_compiled(*arguments), ranking.count_halves(*arguments))
 
 
 def test_known_pairs_are_told_from_the_others():

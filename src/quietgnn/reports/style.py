@@ -42,7 +42,7 @@ _METHODS_BY_COLOR = {
     4: ("Halo, coded", "MR", "2D"),
     5: ("degree", "FC", "Designed, coded", "QuietGNN, full graph", "On demand, GCN"),
     6: ("Halo, uncoded", "On demand, random parts"),
-    7: ("No cache", "none", "On demand", "No copies", "Serial"),
+    7: ("No cache", "none", "On demand", "No copies", "Serial", "Plain mapping"),
     8: ("Designed, uncoded", "DGL", "DistDGL"),
     9: ("1.5D", "Look-ahead (ours)", "QuietGNN, PCA + int8"),
 }

@@ -24,6 +24,8 @@ _ROUNDING = 1e-6
 """The distance, relative to their size, within which two scores are a tie."""
 _PASSES_A_SORT = 32
 """How many passes over a source's scores, one for each pair, cost about as much as a sort."""
+_COMPILED_PASSES_A_SORT = 256
+"""The same on CPU, where a pass is compiled."""
 
 
 class Encoded(NamedTuple):
@@ -138,16 +140,15 @@ class Ranker:
         slack = _ROUNDING * (1 + scores.abs())
         low, high = scores - slack, scores + slack
         halves = torch.zeros(len(scores), dtype=torch.int64, device=scores.device)
-        is_hub = counts > _PASSES_A_SORT
+        is_hub = counts > (_COMPILED_PASSES_A_SORT if rivals.is_cpu else _PASSES_A_SORT)
         source_of_score = np.arange(len(counts)).repeat(counts)
 
         compared = np.flatnonzero(~is_hub[source_of_score])
         for chunk in self._chunks(len(compared)):
             positions = torch.from_numpy(compared[chunk])
-            their_rivals = rivals[torch.from_numpy(source_of_score[compared[chunk]])]
-            above = (their_rivals > high[positions, None]).sum(1)
-            above_or_tied = (their_rivals >= low[positions, None]).sum(1)
-            halves[positions] = above + above_or_tied
+            sources = torch.from_numpy(source_of_score[compared[chunk]])
+            count = count_halves_compiled if rivals.is_cpu else count_halves
+            halves[positions] = count(rivals, sources, low[positions], high[positions])
 
         # One search serves all hubs. Each has a row of scores, padded with its last one.
         hubs = np.flatnonzero(is_hub)
@@ -172,6 +173,30 @@ class Ranker:
             scores = matmul(queries, self.candidates.rows.T)
         scores[torch.from_numpy(rows[held]), torch.from_numpy(columns)] = -torch.inf
         return scores
+
+
+def count_halves(rivals: Tensor, sources: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Count, in each source's row of `rivals`, 2 for a value above `high`, and 1 from `low` on."""
+    rows = rivals[sources]
+    return (rows > high[:, None]).sum(1) + (rows >= low[:, None]).sum(1)
+
+
+def count_halves_compiled(rivals: Tensor, sources: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Return what `count_halves` does, for tensors on the host, without copying a row."""
+    return torch.from_numpy(_count_halves(*(x.numpy() for x in (rivals, sources, low, high))))
+
+
+@kernel
+def _count_halves(
+    rivals: np.ndarray, sources: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    halves = np.empty(len(sources), np.int64)
+    for i, source in enumerate(sources):
+        row, least, most, count = rivals[source], low[i], high[i], np.int32(0)
+        for column in range(len(row)):
+            count = np.int32(count + (row[column] > most) + (row[column] >= least))
+        halves[i] = count
+    return halves
 
 
 def within_cap(
