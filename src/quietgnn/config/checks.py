@@ -84,5 +84,17 @@ def _refusals(config: Config) -> Iterator[str]:
             f"{choices.typed('parallel')} reads all features in every epoch, so none can stay on "
             "disk. Remove disk.budget, or type parallel=partitioned."
         )
+    if build(config.parallel).full_graph and train.sync_every > 1:
+        yield (
+            f"{choices.typed('parallel')} takes one step in an epoch, which all ranks compute "
+            "together. Remove train.sync_every, or type parallel=partitioned."
+        )
+    if build(config.parallel).full_graph and train.first_layer == "stored":
+        yield (
+            f"{choices.typed('parallel')} samples nothing, and parallel.order says whether it keeps "
+            "the first layer's sums. Remove train.first_layer."
+        )
+    if train.sampler == "dgl" and (train.first_layer == "stored" or not classes["model"].samples):
+        yield "train.sampler=dgl would sample the edges whose sums are stored. Remove train.sampler."
     yield from build(config.parallel).refusals(choices)
     yield from classes["model"].refusals(choices)

@@ -186,6 +186,9 @@ class WireConfig(Component):
     `powersgd`."""
     rank: Annotated[int, POSITIVE] = 4
     """The rank of PowerSGD's factors."""
+    factors: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    """How PowerSGD's factors travel: `float32`, `bfloat16`, `int8` or `auto`. `auto` is `int8` if
+    `train.sync_every` is above 1, and otherwise `float32`."""
 
 
 class TrainConfig(Section):
@@ -198,6 +201,15 @@ class TrainConfig(Section):
     fanout: Annotated[list[int], _FANOUT] = [25, 25]
     """How many neighbours are sampled in each relation, for each layer. The last entry is for the
     seeds, and -1 takes all neighbours."""
+    first_layer: Literal["sampled", "stored"] = "sampled"
+    """How a linear first layer gets its sums of features. With `sampled`, each batch takes its own.
+    With `stored`, they are taken once, over all neighbours."""
+    sync_every: Annotated[int, POSITIVE] = 1
+    """The number of steps between exchanges of the dense parameters. With 1, the ranks sum their
+    gradients at every step."""
+    mix_classes: bool = True
+    """Whether some seeds leave their parts, so that all ranks have the same mix of classes. It
+    applies only where `train.sync_every` has the ranks step alone."""
     lr: Annotated[float, NOT_NEGATIVE] = 0.01
     """The optimizer's learning rate for the dense parameters."""
     sparse_lr: Annotated[float, NOT_NEGATIVE] = 0.06

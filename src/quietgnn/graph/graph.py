@@ -282,6 +282,25 @@ class TypedGraph:
     num_strangers: Mapping[str, int] = field(default_factory=dict)
     """How many of a type's last nodes stand for ids that were asked about, and are unknown."""
 
+    @property
+    def plain(self) -> "TypedGraph":
+        """The graph without any stored tables, which `graph/stored.py` adds."""
+        return self
+
+    @property
+    def stored_types(self) -> dict[str, str]:
+        """For each stored table, the node type whose nodes have its rows."""
+        return {}
+
+    @property
+    def samples(self) -> bool:
+        """Whether the job's model reads any rows but those of its seeds."""
+        return True
+
+    def input_tables(self, layers: int) -> list[str]:
+        """Return the node types and the stored tables whose rows a batch may read."""
+        return [*self.hops(layers)[0].sources, *self.stored_types]
+
     def num_known(self, node_type: str) -> int:
         """Return the number of a type's nodes, without the strangers."""
         return self.num_nodes[node_type] - self.num_strangers.get(node_type, 0)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -70,6 +70,14 @@ class Partition:
             positions[name], remainders = np.divmod(np.arange(count, dtype=id_dtype(count)), parts)
             owners[name] = remainders.astype(np.int16)
         return cls(parts, owners, positions, 0)
+
+    def with_tables(self, types: Mapping[str, str]) -> "Partition":
+        """Return the partition with further tables, each divided as its node type in `types` is."""
+        owners = {table: self.owners[name] for table, name in types.items()}
+        positions = {table: self.positions[name] for table, name in types.items()}
+        return replace(
+            self, owners={**self.owners, **owners}, positions={**self.positions, **positions}
+        )
 
     def locate(self, node_type: str, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each node's owner, and its position among that owner's nodes."""

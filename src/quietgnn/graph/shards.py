@@ -11,6 +11,7 @@ from quietgnn.graph.absent import AbsentRows
 from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import TypedGraph
 from quietgnn.graph.sparse import SparseRows
+from quietgnn.graph.stored import ShardedRows
 from quietgnn.storage import spill
 from quietgnn.storage.artifacts import (
     artifact_path,
@@ -44,6 +45,8 @@ def load_shard(graph: TypedGraph, shard: Shard, work_dir: Path) -> np.ndarray:
     name, ids = shard.node_type, shard.ids
     features = graph.features[name]
     columns = _columns(graph, shard)
+    if isinstance(features, ShardedRows):
+        return features.shard
     if isinstance(features, SparseRows):
         return _expanded(features, ids, columns, name)
     if isinstance(features, np.ndarray) and (len(ids), len(columns)) == features.shape:

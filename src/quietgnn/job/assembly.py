@@ -20,8 +20,9 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import TypedGraph
 from quietgnn.graph.partition import made_or_blocks
+from quietgnn.graph.stored import StoredGraph
 from quietgnn.job.agreement import agree_on_data
-from quietgnn.job.settling import settled, visible_graph
+from quietgnn.job.settling import require_fixed_edges, settled, visible_graph, with_stored_tables
 from quietgnn.job.sources.fresh import Fresh
 from quietgnn.kernels.memory import keep_freed_memory, return_freed_memory
 from quietgnn.models.network import Network, Shape
@@ -34,6 +35,7 @@ from quietgnn.tasks.base import Task
 from quietgnn.training.dense import DenseOptimizer
 from quietgnn.training.evaluation import Evaluator
 from quietgnn.training.layerwise import LayerwiseEvaluator
+from quietgnn.training.local_steps import LocalTrainer
 from quietgnn.training.loop import Trainer
 
 
@@ -69,10 +71,13 @@ class Assembly:
 
     def make_model(self) -> Network:
         """Make the model on the host, so that it starts alike on every rank and device."""
+        graph = self.setup.graph
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.config.seed % 2**63)
-            model: Network = build(self.config.model, self.setup.graph, self.setup.shape)
+            model: Network = build(self.config.model, graph.plain, self.setup.shape)
             self.setup.task.attach(model)
+        if isinstance(graph, StoredGraph):
+            model.read_stored(graph)
         return model
 
     def make_trainer(self) -> Trainer:
@@ -91,6 +96,8 @@ class Assembly:
             config.train.clip_norm,
             runtime.wire,
         )
+        if algorithm.exchange_period > 1:
+            return LocalTrainer(self.setup.task, algorithm, optimizer, runtime)
         return Trainer(self.setup.task, algorithm, optimizer, runtime)
 
     def final_evaluator(self, sampled: Evaluator) -> Evaluator:
@@ -125,6 +132,7 @@ def assemble(
     """
     raw = source.graph(config, runtime)
     config = settled(config, raw.target, for_loader)
+    require_fixed_edges(config, raw)
     on_graph(raw)
     graph, reduction = source.reduce(config, raw, runtime)
     agree_on_data(runtime.peers, graph)
@@ -143,6 +151,8 @@ def make_setup(config: Config, graph: TypedGraph, runtime: Runtime) -> Setup:
     shape = Shape(
         layers, model.hidden, model.embedding_dim, model.dropout, task.outputs, model.norm
     )
+    graph = with_stored_tables(config, graph, shape)
+    depth = layers if graph.samples else 1
     schedule = Schedule(config.seed, config.num_ranks, train.batch_size, train.steps_per_epoch)
     bus = runtime.bus if build(config.parallel).samples_on_device else None
     sampler = build(chosen_option(config, "sampler"), graph, bus=bus)
@@ -152,8 +162,8 @@ def make_setup(config: Config, graph: TypedGraph, runtime: Runtime) -> Setup:
         seeding,
         replace(schedule, period=train.sampler_period, **seeding.order._asdict()),
         sampler,
-        train.fanout,
-        train.eval_fanout or train.fanout,
+        train.fanout[:depth],
+        (train.eval_fanout or train.fanout)[:depth],
         sampler_version=option_version(config, "sampler"),
     )
     caching = _make_caching(config)
@@ -170,6 +180,8 @@ def make_setup(config: Config, graph: TypedGraph, runtime: Runtime) -> Setup:
         partial(find_partitioner, config),
         train.rows_on,
         Budget.parse(config.disk.budget),
+        train.sync_every,
+        train.mix_classes,
     )
 
 

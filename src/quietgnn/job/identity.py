@@ -47,14 +47,18 @@ def schedule_settings(config: Config) -> list[Any]:
     """Return what decides an epoch's batches."""
     parallel, train = config.parallel, config.train
     partitioner = option_version(config, "partitioner") or parallel.extras.get("partitioner")
-    return [parallel.name, partitioner, config.ranks, train.batch_size, train.steps_per_epoch]
+    settings = [parallel.name, partitioner, config.ranks, train.batch_size, train.steps_per_epoch]
+    if partitioner and train.sync_every > 1 and train.mix_classes:
+        settings.append("mixed classes")
+    return settings
 
 
 def cache_settings(config: Config) -> list[Any]:
     """Return what decides the rows that a cache holds, given the batches."""
     keys = config.cache.tree().items()
     cache = {key: value for key, value in keys if key != "_target_" and value is not None}
-    return [cache, config.parallel.extras.get("pushdown", False), config.train.fanout]
+    settings = [cache, config.parallel.extras.get("pushdown", False), config.train.fanout]
+    return settings if config.train.first_layer == "sampled" else [*settings, "stored"]
 
 
 def _select(config: Config, prefixes: tuple[str, ...], excluded: tuple[str, ...]) -> dict[str, Any]:

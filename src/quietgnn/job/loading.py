@@ -12,6 +12,7 @@ from quietgnn.job.agreement import agree_on_config
 from quietgnn.job.assembly import assemble
 from quietgnn.job.rank import make_runtime, select_device, select_kernels
 from quietgnn.job.resolve import resolve
+from quietgnn.job.settling import stores_sums
 from quietgnn.loader.extras import Extras
 from quietgnn.loader.loader import BatchLoader
 from quietgnn.parallel.sampled import Sampled
@@ -51,6 +52,11 @@ def _require_loadable(config: Config, ranks: int) -> None:
         raise QuietGNNError(
             "parallel.pushdown hands the first layer means in place of rows, which only QuietGNN's "
             "own layers can take. Remove it."
+        )
+    if stores_sums(config):
+        raise QuietGNNError(
+            "Stored sums serve only QuietGNN's own layers, and a loader gives rows and edges. "
+            "Remove train.first_layer and model."
         )
     if config.init_from:
         raise QuietGNNError("init_from is for QuietGNN's own loop. Use loader.load_state_dict.")

@@ -75,7 +75,12 @@ class RunPredictor:
 
     def represent(self, node_type: str | None, folder: Path) -> None:
         """Write the last hidden values of a type's nodes, by default the target's, with ids."""
-        job = self.assemble(self.source)
+        train, predictor = self.config.train, self
+        if node_type and train.first_layer == "stored":  # Its tables serve only the whole model.
+            fanout = [-1, *(train.eval_fanout or train.fanout)[1:]]
+            values = {"train.first_layer": "sampled", "train.eval_fanout": fanout}
+            predictor = replace(self, config=self.config.updated(values))
+        job = predictor.assemble(self.source)
         graph = job.graph
         name = node_type or graph.target.node_type
         values_path, ids_path = paths_in(folder, node_type)

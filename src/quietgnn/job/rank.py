@@ -64,7 +64,10 @@ def make_runtime(
     bus = Bus(device, peers.ledger, config.train.kernels != "reference", peers.gpu_sharers)
     work_dir = Path(config.work_dir).expanduser()
     console = Console(peers.rank == 0)
-    wire = Wire(build(config.wire), config.wire.dense, config.wire.rank)
+    factors: str = config.wire.factors
+    if factors == "auto":
+        factors = "int8" if config.train.sync_every > 1 else "float32"
+    wire = Wire(build(config.wire), config.wire.dense, config.wire.rank, factors)
     return Runtime(peers, bus, Timers(device), console, work_dir, wire)
 
 

@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from quietgnn.config.components import build, option_class
 from quietgnn.config.edge_defaults import with_edge_defaults
 from quietgnn.config.schema import Config
 from quietgnn.datasets.targets.edge_inputs import with_edge_inputs
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Target, TypedGraph
+from quietgnn.graph.stored import StoredGraph
+from quietgnn.models.network import Shape
 
 
 def settled(config: Config, target: Target, for_loader: bool = False) -> Config:
@@ -45,9 +49,47 @@ def visible_graph(config: Config, graph: TypedGraph, work_dir: Path) -> TypedGra
         graph = graph.with_rolling_history()
     if not config.model.edge_weights:
         graph = graph.without_weights()
-    if config.model.edge_inputs and not option_class(config.model).takes_subgraph:
+    model = option_class(config.model)
+    if config.model.edge_inputs and model.samples and not model.takes_subgraph:
         graph = with_edge_inputs(graph, work_dir)
     return graph
+
+
+def stores_sums(config: Config) -> bool:
+    """Tell whether the job takes some sums over the graph once, before it trains."""
+    return config.train.first_layer == "stored" or not option_class(config.model).samples
+
+
+def require_fixed_edges(config: Config, graph: TypedGraph) -> None:
+    """Refuse stored sums on a graph whose edges are not the same for every seed."""
+    if not stores_sums(config):
+        return
+    choice, advice = "train.first_layer=stored", "Remove train.first_layer."
+    if not option_class(config.model).samples:
+        choice, advice = f"model={config.model.name}", "Type model=rgcn."
+    takes = f"{choice} takes each node's sums once, over all its edges"
+    if graph.target.edges:
+        raise QuietGNNError(f"{takes}, and a predicted edge must be hidden from them. {advice}")
+    if graph.target.timed or graph.timed_relations:
+        raise QuietGNNError(f"{takes}, and here they have times, which hide some. {advice}")
+
+
+def with_stored_tables(config: Config, graph: TypedGraph, shape: Shape) -> TypedGraph:
+    """Return the graph with the shapes of the tables that the job's model wants stored, if any."""
+    if not stores_sums(config):
+        return graph
+    if graph.edge_inputs:
+        raise QuietGNNError(
+            "With train.first_layer=stored the first layer samples no edges, and so cannot read "
+            "their features. Remove train.first_layer, or type model.edge_inputs=false."
+        )
+    with torch.device("meta"):
+        stored = build(config.model, graph, shape).stored_rows(graph)
+    if not stored.tables:
+        raise QuietGNNError(
+            "train.first_layer=stored finds no features that the first layer would sum. Remove it."
+        )
+    return StoredGraph.of(graph, stored, config.reduction.dtype)
 
 
 def _rolls(config: Config, target: Target) -> bool:

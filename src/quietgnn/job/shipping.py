@@ -11,6 +11,7 @@ from quietgnn.graph.disk import copy_without_features
 from quietgnn.graph.shards import save_shard
 from quietgnn.job.assembly import Assembly
 from quietgnn.job.sources.shipped import FORMAT, Shipped, shipped_settings
+from quietgnn.parallel.partitioned import Partitioned
 from quietgnn.storage.artifacts import build_once, copy_artifact
 from quietgnn.storage.manifests import MANIFEST, Manifest
 
@@ -45,7 +46,10 @@ def ship(job: Assembly, prepared: Path, ranks: Sequence[int], folder: Path) -> N
 def save_shards(job: Assembly, ranks: Sequence[int], work_dir: Path) -> None:
     """Write the feature rows that `ranks` read into `work_dir`, unless they are there."""
     for rank in ranks:
-        for shard in job.strategy.shards(job.setup, rank):
+        shards = job.strategy.shards(job.setup.plain, rank)
+        if job.setup.graph.stored_types and isinstance(job.strategy, Partitioned):
+            shards += job.strategy.summed_shards(job.setup, rank)
+        for shard in shards:
             save_shard(job.graph, shard, work_dir)
 
 

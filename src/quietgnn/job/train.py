@@ -13,10 +13,12 @@ import torch
 
 from quietgnn.comm.interface import SHAPED_RATE_VARIABLE
 from quietgnn.comm.peers import Peers
+from quietgnn.config.components import option_class
 from quietgnn.config.saved import save_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import Interrupted, QuietGNNError
 from quietgnn.graph.graph import TypedGraph
+from quietgnn.job import training_labels
 from quietgnn.job.assembly import Assembly, assemble
 from quietgnn.job.describe import describe_graph, main_choices, run_name
 from quietgnn.job.folders import lock_run_dir
@@ -121,11 +123,14 @@ def _start_records(
             raise QuietGNNError(
                 f"{folder} is finished, and has no checkpoint. Choose another run_dir."
             )
-        shutil.rmtree(folder / "inputs", ignore_errors=True)  # A failed start may have left them.
+        for name in ("inputs", training_labels.FOLDER):  # A failed start may have left them.
+            shutil.rmtree(folder / name, ignore_errors=True)
     elif not trainer.progress.finished(config.train.epochs, config.train.patience):
         remove_stale_outputs(folder, list(job.raw.num_nodes))
     save_config(config, folder)
     job.save_inputs(folder / "inputs")
+    if option_class(config.model).reads_labels:
+        training_labels.save_training_labels(folder, job.raw)
     return open_log(folder, run_name(config), config.tree())
 
 

@@ -36,7 +36,8 @@ class Extras(NamedTuple):
     def applied(self, blocks: Sequence[Block], view: View) -> list[Block]:
         """Return freshly sampled blocks with their edges' facts, and transformed.
 
-        Only the first block of dense rows keeps its nodes' times, which `to_pyg` passes on.
+        The first also asks for the rows of any stored tables. Only the first block of dense rows
+        keeps its nodes' times, which `to_pyg` passes on.
         """
         ready: list[Block] = []
         for block in blocks:
@@ -49,4 +50,5 @@ class Extras(NamedTuple):
             ready.append(
                 replace(block, moments=None) if block.moments and not keeps_times else block
             )
+        ready[0] = ready[0].with_stored(view.graph.stored_types)
         return ready

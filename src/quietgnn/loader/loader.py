@@ -178,6 +178,11 @@ class BatchLoader(BatchSource):
             with self.runtime.timers.phase("push"):
                 self.embeddings.push(batch.embeddings, self._gradients(batch))
 
+    def discard(self, batch: SampledBatch) -> None:
+        for rows in batch.learned.values():
+            if rows.sink is not None:
+                rows.sink.grad = None
+
     def step_if_finite(self, batch: SampledBatch, factor: float) -> None:
         """Step by the gradients times `factor`, unless any rank has one that is not finite."""
         if not (self.embeddings and batch.embeddings):

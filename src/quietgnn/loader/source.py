@@ -48,6 +48,9 @@ class BatchSource(ABC):
     def step(self, batch: Any) -> None:  # noqa: B027
         """Update the batch's learned rows by the gradients that the backward pass has left."""
 
+    def discard(self, batch: Any) -> None:  # noqa: B027
+        """Drop the gradients of the batch's learned rows, so that `step` sends zeros for them."""
+
     def scale_lr(self, factor: float) -> None:
         """Set the learning rate of the learned rows to `factor` times its first value."""
         if self.embeddings:

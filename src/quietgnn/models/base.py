@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from torch import Tensor, nn
 
 from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Hop, Relation, TypedGraph, beside_features
-from quietgnn.kernels.convolve import Term, convolve
+from quietgnn.graph.stored import StoredGraph, StoredRows
+from quietgnn.kernels.convolve import convolve
 from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.random import derive_key
@@ -19,7 +21,8 @@ from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Aggregation, Extras
 from quietgnn.models.edge_messages import EdgeMessages
 from quietgnn.models.inputs import LayerInputs
-from quietgnn.models.network import Network, Outputs, Shape, end_to_end
+from quietgnn.models.network import LINEAR_ONES, Network, Outputs, Shape, end_to_end
+from quietgnn.models.stored_sums import StoredSums, first_layer_rows
 from quietgnn.sampling.block import Block, loops
 from quietgnn.sampling.view import View
 
@@ -87,14 +90,10 @@ class LinearLayer(SummingLayer, ABC):
 
     def forward(self, block: Block, inputs: LayerInputs) -> dict[str, Tensor]:
         """Return the [targets, outputs] values of each target type."""
-        terms: dict[str, list[Term]] = {}
-        for target_type, messages in self.messages().items():
-            terms[target_type] = []
-            for relations, matrix in _split_by_source_type(messages):
-                for table in inputs.tables(relations[0].source):
-                    edges = [block.edges_of(relation) for relation in relations]
-                    folded_matrix, shift = inputs.fold(table, matrix)
-                    terms[target_type].append(Term(table, edges, folded_matrix, shift))
+        terms = {
+            target_type: inputs.terms(block, _split_by_source_type(messages))
+            for target_type, messages in self.messages().items()
+        }
         return convolve(inputs.rows, terms, self.bias, inputs.sums)
 
 
@@ -116,7 +115,7 @@ class UnitLength(nn.Module):
         return nn.functional.normalize(values, dim=1)
 
 
-_NORMS: dict[str, Callable[[int], nn.Module]] = {
+NORMS: dict[str, Callable[[int], nn.Module]] = {
     "none": nn.Identity,
     "layer": nn.LayerNorm,
     "l2": lambda width: UnitLength(),
@@ -190,6 +189,8 @@ class Model(Network):
         input_width = self._add_input_maps(graph, table_widths)
         self._add_layers(graph, hops, input_width)
         self._add_input_buffers(graph)
+        self._stored: StoredSums | None = None
+        self._stored_decodings: dict[str, Tensor] = {}
 
     def _add_input_maps(self, graph: TypedGraph, widths: Mapping[str, int]) -> int:
         """Add the maps of tables of these `widths`, and return the first layer's input width."""
@@ -223,7 +224,7 @@ class Model(Network):
             raise QuietGNNError(f"A layer of {name} is no LinearLayer. Set {name}.linear = False.")
         self.classifier = None if self.linear else nn.Linear(output_width, shape.outputs)
         num_norms = shape.layers - 1 if self.linear else shape.layers
-        self.norms = nn.ModuleList(_NORMS[shape.norm](shape.hidden) for _ in range(num_norms))
+        self.norms = nn.ModuleList(NORMS[shape.norm](shape.hidden) for _ in range(num_norms))
         self.edge_messages = nn.ModuleList()
         if graph.edge_inputs:
             for hop, width in zip(hops, widths[1:], strict=True):
@@ -268,10 +269,26 @@ class Model(Network):
         called with a `Block` and `LayerInputs`, and returns a tensor for each target type.
         """
 
+    def stored_rows(self, graph: TypedGraph) -> StoredRows:
+        first_layer = self.layers[0]
+        if not isinstance(first_layer, LinearLayer):
+            raise QuietGNNError(f"train.first_layer=stored needs a LinearLayer. {LINEAR_ONES}.")
+        terms = chain.from_iterable(first_layer.messages().values())
+        sums = [relations for relations, _ in _split_by_source_type(terms)]
+        return first_layer_rows(graph, sums, self.mapped_types)
+
+    def read_stored(self, graph: StoredGraph) -> None:
+        device = next(self.parameters()).device
+        self._stored = StoredSums.of(graph.stored)
+        for name in graph.decodings.keys() & graph.stored_types:
+            self._stored_decodings[name] = torch.tensor(
+                np.stack(graph.decodings[name]), device=device
+            )
+
     def extras(self) -> Extras:
         """Ask the loader for `transform`, and for the first layer's sums if that is linear."""
         first_layer = self.layers[0]
-        if not isinstance(first_layer, LinearLayer):
+        if self._stored or not isinstance(first_layer, LinearLayer):
             return Extras(self.transform)
         # A map or a decoding adds a shift to each row, so its sum needs the edge weights' total.
         shifted_types = {*self.mapped_types, *self._decoded_types}
@@ -307,10 +324,11 @@ class Model(Network):
         return LayerInputs(
             rows,
             maps=dict(zip(self.mapped_types, self.maps, strict=True)),  # type: ignore[arg-type]
-            decodings=decodings,
+            decodings=decodings | self._stored_decodings,
             sums=sums,
             columns=self._columns,
             factors=factors,
+            stored=self._stored,
         )
 
     def outputs(

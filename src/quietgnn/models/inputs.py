@@ -1,18 +1,20 @@
 """A layer's input rows, and the maps that the first layer folds into its own weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from quietgnn.graph.graph import beside_features
+from quietgnn.graph.graph import Relation, beside_features
 from quietgnn.kernels.aggregate import sum_rows
 from quietgnn.kernels.convolve import Term, convolve
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.project import Projection, project
 from quietgnn.kernels.rows import Rows
+from quietgnn.models.stored_sums import StoredSums
+from quietgnn.sampling.block import Block
 
 
 class RowProduct(NamedTuple):
@@ -43,6 +45,8 @@ class LayerInputs:
     """The input columns that each table fills, where unmapped tables lie side by side."""
     factors: Mapping[str, Tensor] = field(default_factory=dict)
     """The factor on one of the two tables of a type that has features and learned rows."""
+    stored: StoredSums | None = None
+    """The tables among `rows` that hold sums of features, under `train.first_layer=stored`."""
 
     def tables(self, node_type: str) -> list[str]:
         """Return the keys of the rows that make up a type's input."""
@@ -56,15 +60,43 @@ class LayerInputs:
             A matrix and a shift (or None), such that (stored row) @ matrix + shift equals
             (mapped row) @ `matrix`.
         """
-        shift = None
+        return self._decoded(table, *self._mapped(table, matrix))
+
+    def terms(self, block: Block, messages: Iterable[tuple[list[Relation], Tensor]]) -> list[Term]:
+        """Return the terms of one target type, given each sum's relations and its matrix.
+
+        The relations of a sum have one source type.
+        """
+        terms, stored_shifts = [], []
+        for relations, matrix in messages:
+            source, _, target = relations[0]
+            stored_table = self.stored.tables.get(tuple(relations)) if self.stored else None
+            for table in self.tables(source):
+                if stored_table is None or table != source:
+                    edges = [block.edges_of(relation) for relation in relations]
+                    terms.append(Term(table, edges, *self.fold(table, matrix)))
+                    continue
+                # A stored row is a sum of decoded features, and has a decoding of its own.
+                mapped, shift = self._mapped(table, matrix)
+                ids = block.targets[target]
+                copies = [Edges.loops(len(ids), ids.device)]
+                terms.append(Term(stored_table, copies, *self._decoded(stored_table, mapped, None)))
+                if shift is not None:
+                    stored_shifts.append(shift)
+        if self.stored and stored_shifts:
+            terms.append(Term(self.stored.totals[target], copies, torch.stack(stored_shifts)))
+        return terms
+
+    def _mapped(self, table: str, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the matrix and the shift for a table's decoded rows, given the mapped rows'."""
         if table in self.columns:
             matrix = matrix[self.columns[table]]
         if table in self.factors:
             matrix = self.factors[table] * matrix
-        if table in self.maps:
-            affine = self.maps[table]
-            matrix, shift = affine.weight.T @ matrix, affine.bias @ matrix
-        return self._decoded(table, matrix, shift)
+        if table not in self.maps:
+            return matrix, None
+        affine = self.maps[table]
+        return affine.weight.T @ matrix, affine.bias @ matrix
 
     def _decoded(
         self, table: str, matrix: Tensor, shift: Tensor | None

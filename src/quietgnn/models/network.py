@@ -8,6 +8,8 @@ from typing import ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from quietgnn.graph.graph import TypedGraph
+from quietgnn.graph.stored import StoredGraph, StoredRows
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Extras
 from quietgnn.options import Choices
@@ -67,6 +69,10 @@ class Network(nn.Module, ABC):
     """Whether its layers only sum rows before they multiply, as push-down needs."""
     takes_subgraph: ClassVar[bool] = False
     """Whether it runs on one subgraph, as PyG's modules do, and so reads no edge's facts."""
+    samples: ClassVar[bool] = True
+    """Whether it reads sampled neighbours. If not, it reads only the tables of `stored_rows`."""
+    reads_labels: ClassVar[bool] = False
+    """Whether the training labels are among its inputs, so that a run must keep them."""
     bias_columns: ClassVar[int] = 0
     """How many columns follow the task's in a node's output. A link's score takes them unscaled."""
     new_rows: ClassVar[Literal["mean", "zeros"]] = "mean"
@@ -86,11 +92,24 @@ class Network(nn.Module, ABC):
                 f"weighs each row by attention or another rule. {LINEAR_ONES}, or remove "
                 "parallel.pushdown."
             )
+        if choices.keys["train.first_layer"] == "stored" and not cls.linear:
+            yield (
+                f"train.first_layer=stored needs sums that never change, and {choices.typed('model')} "
+                f"learns how to weigh each row. {LINEAR_ONES}, or remove train.first_layer."
+            )
 
     @classmethod
     def is_layerwise(cls) -> bool:
         """Tell whether the layers can be run one at a time, as `Model.infer` does."""
         return False
+
+    def stored_rows(self, graph: TypedGraph) -> StoredRows:
+        """Return the sums that are taken once, under `train.first_layer=stored` or without `samples`."""
+        raise NotImplementedError
+
+    def read_stored(self, graph: StoredGraph) -> None:
+        """From now on, read the graph's stored tables. This is called again once they are filled."""
+        raise NotImplementedError
 
     def start_at(self, logits: Tensor) -> None:
         """Add `logits` to an untrained model's last bias, if the model knows which that is."""

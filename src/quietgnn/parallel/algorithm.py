@@ -29,3 +29,5 @@ class Algorithm(NamedTuple):
     """The task's head. If it has parameters, it is also a part of `model`."""
     statistics: Sequence[Tensor] = ()
     """The model's running statistics, which each rank takes from its own batches."""
+    exchange_period: int = 1
+    """The most steps that the ranks take without exchanging their dense parameters."""

@@ -9,23 +9,21 @@ import torch
 from torch import Tensor
 
 from quietgnn.comm.runtime import Runtime
-from quietgnn.graph.absent import AbsentRows
 from quietgnn.graph.partition import Partition
-from quietgnn.graph.sparse import FeatureRows, LazyRows
+from quietgnn.graph.sparse import LazyRows
 from quietgnn.kernels.adam import state_width
-from quietgnn.kernels.memory import as_tensor, meta_rows
 from quietgnn.parallel.caching import load_profile, needs_profile
 from quietgnn.parallel.memory import could_stay_on_disk, open_tables
 from quietgnn.parallel.partitioned import sharded_embeddings
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
-from quietgnn.store.base import Store, TableShape
+from quietgnn.store.base import Store
 from quietgnn.store.cache.coherent import ReplicatedCache, WriteThroughCache
 from quietgnn.store.cache.fixed import Cache
 from quietgnn.store.cache.policy import Contents, EmbeddingLayout, RowClass, ids_by_type
 from quietgnn.store.device_routes import make_router
 from quietgnn.store.embeddings import Embeddings, Owned
-from quietgnn.store.host import HostStore, LazyTable
+from quietgnn.store.host import HostStore, host_table
 from quietgnn.store.initial import InitialRows, shared_zeros
 from quietgnn.store.mirror import Mirror
 from quietgnn.store.requests import Stripes
@@ -53,7 +51,7 @@ class DataParallel(Sampled):
 
     def features(self, setup: Setup, rank: int) -> Store:
         features = {name: setup.graph.features[name] for name in setup.read_types(featured=True)}
-        tables = {name: _host_table(rows) for name, rows in features.items()}
+        tables = {name: host_table(rows) for name, rows in features.items()}
         disk = open_tables(setup, features)
         return HostStore(tables, setup.runtime.bus, "features", setup.residents.features, disk=disk)
 
@@ -70,16 +68,6 @@ class DataParallel(Sampled):
     def independent(self, setup: Setup) -> bool:
         """Tell whether no owner takes part in a batch, for learned rows or for a striped cache."""
         return not setup.read_types(featured=False) and not setup.striped
-
-
-def _host_table(rows: FeatureRows) -> Tensor | LazyTable:
-    """Return a type's features in the form that a `HostStore` takes, without copying them."""
-    if isinstance(rows, AbsentRows):
-        return meta_rows(*rows.shape, rows.dtype)
-    if isinstance(rows, LazyRows):
-        dtype = torch.from_numpy(np.empty(0, rows.dtype)).dtype
-        return LazyTable(TableShape(*rows.shape, dtype), rows.__getitem__)
-    return as_tensor(rows)
 
 
 def host_embeddings(

@@ -14,7 +14,6 @@ from quietgnn.comm.wire.codecs import PLAIN
 from quietgnn.graph.absent import AbsentRows
 from quietgnn.graph.partition import Partition, load_partition
 from quietgnn.graph.shards import Shard, load_shard
-from quietgnn.graph.sparse import FeatureRows
 from quietgnn.kernels import memory
 from quietgnn.kernels.adam import state_width
 from quietgnn.kernels.ids import count_by
@@ -22,14 +21,16 @@ from quietgnn.parallel.caching import load_profile, needs_profile
 from quietgnn.parallel.memory import could_stay_on_disk, open_tables
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
+from quietgnn.sampling.mixing import mixed_owners
 from quietgnn.store.base import Store
 from quietgnn.store.cache.policy import Contents, EmbeddingLayout
 from quietgnn.store.device_routes import make_router
 from quietgnn.store.disk import DiskTables
 from quietgnn.store.embeddings import Embeddings, Owned
-from quietgnn.store.host import HostStore
+from quietgnn.store.host import HostStore, host_table
 from quietgnn.store.initial import InitialRows
 from quietgnn.store.local import LocalStore
+from quietgnn.store.own_rows import OwnRows
 from quietgnn.store.shards import ShardStore
 
 
@@ -45,29 +46,53 @@ class Partitioned(Sampled):
 
     def partition(self, setup: Setup) -> Partition:
         """Return the graph's partition into one part for each rank, which is made once and kept."""
-        runtime = setup.runtime
+        graph, runtime = setup.graph, setup.runtime
         partitioner = setup.find_partitioner(self.partitioner)
-        return load_partition(
-            setup.graph, setup.ranks, partitioner, runtime.work_dir, runtime.console
+        partition = load_partition(
+            graph.plain, setup.ranks, partitioner, runtime.work_dir, runtime.console
         )
+        return partition.with_tables(graph.stored_types)
 
     def scheduled(self, setup: Setup) -> Setup:
         """Return the setup in which each rank draws its seeds from its own part. Collective."""
         partition = self.partition(setup)
         partition.agree(setup.runtime.peers)
-        return replace(setup, sampling=setup.sampling.partitioned(partition.owners))
+        return self._with_own_seeds(setup, partition)
+
+    def _with_own_seeds(self, setup: Setup, partition: Partition) -> Setup:
+        """Give each seed to its owner, but for those that mix the classes for local steps."""
+        sampling = setup.sampling.partitioned(partition.owners)
+        setup, owners = replace(setup, sampling=sampling), sampling.schedule.owners
+        if owners is None or not setup.mix_classes or setup.exchange_period == 1:
+            return setup
+        owners = mixed_owners(owners, sampling.seeds, setup.graph.target, setup.ranks)
+        return replace(setup, sampling=sampling.rescheduled(owners=owners))
 
     def prepare(self, setup: Setup) -> None:
         setup = self.scheduled(setup)
         for rank in range(setup.ranks):
-            self.features(setup, rank)
+            if setup.graph.stored_types:  # Each job takes its sums afresh, from these shards.
+                feature_shards(setup.plain, self.summed_shards(setup, rank))
+            else:
+                self.features(setup, rank)
             if needs_profile(setup):
                 load_profile(setup, rank)
 
     def shards(self, setup: Setup, rank: int) -> list[Shard]:
-        partition = self.partition(setup)
-        featured_types = setup.read_types(featured=True)
-        return [Shard(name, partition.members(name, rank)) for name in featured_types]
+        partition, sampling = self.partition(setup), setup.sampling
+        shards = [Shard(t, partition.members(t, rank)) for t in setup.read_types(featured=True)]
+        if setup.graph.samples or sampling.schedule.owners is None:
+            return shards
+        # No row travels during training, so a rank also has those of the seeds that it was dealt.
+        seeds = sampling.seeds[sampling.schedule.owners[sampling.seeds] == rank]
+        dealt = seeds[partition.owners[setup.graph.target.node_type][seeds] != rank]
+        return [
+            Shard(name, np.union1d(ids, dealt) if len(dealt) else ids) for name, ids, _ in shards
+        ]
+
+    def summed_shards(self, setup: Setup, rank: int) -> list[Shard]:
+        """Return the feature rows from which `rank` takes its share of the stored sums."""
+        return Partitioned.shards(self, setup.plain, rank)
 
     def table_bytes(self, setup: Setup, rank: int) -> tuple[dict[str, int], int]:
         shard_bytes = {}
@@ -91,6 +116,14 @@ class Partitioned(Sampled):
 
     def features(self, setup: Setup, rank: int) -> Store:
         partition, runtime = self.partition(setup), setup.runtime
+        if not setup.graph.samples:
+            held = self.shards(setup, rank)
+            rows = {shard.node_type: _shard_rows(setup, shard) for shard in held}
+            tables = {name: host_table(shard_rows) for name, shard_rows in rows.items()}
+            ids = {shard.node_type: shard.ids for shard in held}
+            return OwnRows(
+                tables, ids, runtime.bus, setup.residents.features, open_tables(setup, rows)
+            )
         shards, on_device, disk = feature_shards(setup, self.shards(setup, rank))
         router = None  # The host must know the rows that are asked of it, to read them from disk.
         if setup.memory_cache is None:
@@ -124,9 +157,19 @@ class Partitioned(Sampled):
         """Return how many nodes of each type, and how many training seeds, each rank owns."""
         owners = self.partition(setup).owners
         sampling = setup.sampling
-        seed_counts = count_by(sampling.seeding.owners(owners), setup.ranks, sampling.seeds)
-        node_counts = {name: count_by(owners[name], setup.ranks).tolist() for name in owners}
+        assert sampling.schedule.owners is not None
+        seed_counts = count_by(sampling.schedule.owners, setup.ranks, sampling.seeds)
+        node_types = setup.graph.plain.num_nodes
+        node_counts = {name: count_by(owners[name], setup.ranks).tolist() for name in node_types}
         return {"partition": {"nodes": node_counts, "training_nodes": seed_counts.tolist()}}
+
+
+def _shard_rows(setup: Setup, shard: Shard) -> np.ndarray | AbsentRows:
+    """Return a shard's rows, or in a dry run their shape."""
+    features = setup.graph.features[shard.node_type]
+    if setup.runtime.bus.dry:
+        return AbsentRows((len(shard.ids), features.shape[1]), features.dtype)
+    return load_shard(setup.graph, shard, setup.runtime.work_dir)
 
 
 def feature_shards(
@@ -140,15 +183,12 @@ def feature_shards(
     graph, runtime = setup.graph, setup.runtime
     tables, files = {}, {}
     for shard in shards:
-        name, features = shard.node_type, graph.features[shard.node_type]
-        rows: FeatureRows
-        if runtime.bus.dry:
-            rows = AbsentRows((len(shard.ids), features.shape[1]), features.dtype)
+        name, rows = shard.node_type, _shard_rows(setup, shard)
+        if isinstance(rows, AbsentRows):
             tables[name] = memory.meta_rows(*rows.shape, rows.dtype)
         else:
-            rows = load_shard(graph, shard, runtime.work_dir)
             tables[name] = memory.as_tensor(rows)
-        if could_stay_on_disk(setup, features):
+        if could_stay_on_disk(setup, graph.features[name]):
             files[name] = rows
     residents, disk = setup.residents.features, open_tables(setup, files)
     if not runtime.bus.dry:

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor
 
+from quietgnn.graph.partition import Partition
+from quietgnn.graph.stored import StoredGraph
 from quietgnn.loader.extras import Extras
 from quietgnn.loader.loader import BatchLoader, SampledBatch
 from quietgnn.models.network import Network
@@ -21,6 +24,8 @@ from quietgnn.parallel.memory import (
 )
 from quietgnn.parallel.residence import choose_residents
 from quietgnn.parallel.setup import Setup, Strategy
+from quietgnn.parallel.stored.share import RankShare
+from quietgnn.parallel.stored.tables import TableFiller, fill_tables
 from quietgnn.storage.capacity import available_memory
 from quietgnn.store.base import Store
 from quietgnn.store.cache.budget import Budget
@@ -51,6 +56,15 @@ class Sampled(Strategy):
                 f"{choices.typed('cache')} would spare none of them the link. Type parallel=data, "
                 "or cache=lookahead."
             )
+
+    def partition(self, setup: Setup) -> Partition | None:
+        """Return the owners of the feature rows, or None if all ranks read the same tables."""
+        return None
+
+    def held_rows(self, setup: Setup, rank: int) -> dict[str, np.ndarray]:
+        """Return the nodes whose rows `rank` has, for each table of which it has a shard."""
+        shards = [] if self.shares_rows else self.shards(setup, rank)
+        return {shard.node_type: shard.ids for shard in shards}
 
     def scheduled(self, setup: Setup) -> Setup:
         """Return the setup with this strategy's division of the seeds among the ranks."""
@@ -149,9 +163,7 @@ class Sampled(Strategy):
             peers.ledger.add_purposes("disk", "features")
             extras = extras._replace(sums=None)  # The disk would stand idle while they are taken.
         if isinstance(home, DiskBacked) and home.disk:
-            shards = None
-            if not self.shares_rows:
-                shards = {shard.node_type: shard.ids for shard in self.shards(setup, peers.rank)}
+            shards = None if self.shares_rows else self.held_rows(setup, peers.rank)
             details["disk"] = open_memory_cache(setup, home.disk, shards)
         peers.barrier()  # This notices a rank that could not open its rows, as a new group cannot.
         features, contents, cache_details = open_cache(setup, home, self.shares_rows, chosen)
@@ -174,11 +186,21 @@ class Sampled(Strategy):
                 return outputs.hidden if hidden else outputs.logits
 
         setup = self.scheduled(setup)
+        stored = {}
+        if isinstance(setup.graph, StoredGraph):
+            filler = TableFiller(
+                RankShare(setup, self.partition(setup)), setup.graph, model.extras()
+            )
+            graph, stored["stored"] = fill_tables(
+                filler, self.held_rows(setup, setup.runtime.peers.rank)
+            )
+            model.read_stored(graph)
+            setup = replace(setup, graph=graph)
         loader, details = self.loader(setup, model.extras())
-        details |= self.describe(setup)
-        statistics = model.running_statistics()
+        details |= self.describe(setup) | stored
+        peers, statistics = setup.runtime.peers, model.running_statistics()
         return Algorithm(
-            loader, model, forward, setup.runtime.peers, details, model.head, statistics
+            loader, model, forward, peers, details, model.head, statistics, setup.exchange_period
         )
 
 

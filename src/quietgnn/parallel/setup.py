@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -58,6 +58,10 @@ class Setup:
     rows_on: str
     """The value of `train.rows_on`."""
     disk_budget: Budget
+    sync_every: int = 1
+    """The value of `train.sync_every`."""
+    mix_classes: bool = True
+    """The value of `train.mix_classes`."""
     residents: Residents = NO_RESIDENTS
     """The tables that live on the device, once the strategy has chosen them."""
     memory_cache: Caching | None = None
@@ -68,11 +72,23 @@ class Setup:
         """The job's number of ranks. While preparing, one process stands in for them all."""
         return self.sampling.schedule.ranks
 
+    @property
+    def exchange_period(self) -> int:
+        """The most steps that the ranks take alone. With 1, they sum their gradients instead.
+
+        They do so on a single rank, and if an epoch has a single step, where waiting saves nothing.
+        """
+        return min(self.sync_every, self.sampling.steps_per_epoch) if self.ranks > 1 else 1
+
     def read_types(self, featured: bool) -> list[str]:
         """Return the model's input types that have features if `featured`, or else learned rows."""
         wanted = self.graph.features if featured else self.graph.learned_types
-        input_types = self.graph.hops(self.shape.layers)[0].sources
-        return [name for name in input_types if name in wanted]
+        return [name for name in self.graph.input_tables(self.shape.layers) if name in wanted]
+
+    @property
+    def plain(self) -> "Setup":
+        """The setup without stored tables, whose features are those that their sums are taken of."""
+        return replace(self, graph=self.graph.plain)
 
     @property
     def embedding_layout(self) -> EmbeddingLayout:

@@ -97,6 +97,9 @@ class ThreadPeers(Peers):
         self._num_branches += 1
         return ThreadPeers(self._rendezvous, self.rank, self.ledger, channel=self._num_branches)
 
+    def uncounted(self) -> "ThreadPeers":
+        return ThreadPeers(self._rendezvous, self.rank, Ledger(), self._channel)
+
     def share(self, value: Any) -> list[Any]:
         """Return this rank's value for every rank. Only the set-up shares, and there all agree."""
         return [value] * self.size

@@ -50,7 +50,8 @@ class Sampling:
 
     def blocks(self, step: Step, rank: int) -> list[Block]:
         """Sample a rank's blocks for a training step."""
-        return self.sampler.sample(self.query(step, rank), self.fanout, step.key)
+        first, *others = self.sampler.sample(self.query(step, rank), self.fanout, step.key)
+        return [first.with_stored(self.sampler.graph.stored_types), *others]
 
     def inputs(self, step: Step, rank: int) -> dict[str, np.ndarray]:
         """Return, by type, the nodes whose rows a rank reads in a training step."""

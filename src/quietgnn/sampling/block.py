@@ -1,7 +1,7 @@
 """One layer's share of a batch."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
@@ -93,6 +93,16 @@ class Block:
             dict(zip(self.sources, distinct, strict=True)),
             dict(zip(self.sources, positions, strict=True)),
         )
+
+    def with_stored(self, types: Mapping[str, str]) -> "Block":
+        """Return the block with a request for its targets' rows in each stored table.
+
+        `types` has each table's node type.
+        """
+        ids = {table: self.targets[name] for table, name in types.items() if name in self.targets}
+        if not ids:
+            return self
+        return replace(self, sources={**self.sources, **ids}, targets={**self.targets, **ids})
 
     def edges_of(self, relation: Relation) -> Edges:
         """Return a relation's edges. Every block has the self-`loops`, listed or not."""

@@ -5,14 +5,19 @@ They do not depend on the rest of the batch, the rank, the threads, the device o
 Edges that a query hides are struck from them afterwards.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
 from torch import Tensor
 
 from quietgnn.comm.bus import Bus
 from quietgnn.graph.graph import Hop, Relation, TypedGraph
 from quietgnn.kernels.backend import backend
 from quietgnn.kernels.edges import Edges, Frontier
+from quietgnn.kernels.jit import kernel
 from quietgnn.sampling.sampler import Nodes, SampledLayer, Sampler
 from quietgnn.sampling.topology import Topology
+from quietgnn.storage import spill
 
 
 class NativeSampler(Sampler):
@@ -60,3 +65,27 @@ class HopSampler(NativeSampler):
 
     def _hops(self, layers: int) -> list[Hop]:
         return [self._hop]
+
+
+def in_degrees(graph: TypedGraph, relations: Sequence[Relation], nodes: np.ndarray) -> np.ndarray:
+    """Return the number of edges into each of `nodes`, under `relations` that end at their type."""
+    degrees = spill.zeros(len(nodes), np.int64)
+    for relation in relations:
+        indptr = graph.adjacency[relation].indptr
+        for chunk in spill.chunks(len(nodes)):
+            degrees[chunk] += indptr[nodes[chunk] + 1] - indptr[nodes[chunk]]
+    return degrees
+
+
+@kernel
+def batch_bounds(degrees: np.ndarray, limit: int) -> list[int]:
+    """Return the bounds of batches of at most `limit` nodes and edges together, or of one node."""
+    bounds, size = [0], 0
+    for i, degree in enumerate(degrees):
+        if size and size + 1 + degree > limit:
+            bounds.append(i)
+            size = 0
+        size += 1 + degree
+    if size:
+        bounds.append(len(degrees))
+    return bounds

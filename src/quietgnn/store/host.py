@@ -11,6 +11,9 @@ from torch import Tensor
 
 from quietgnn.comm.bus import Bus, Ids
 from quietgnn.comm.peers import Peers
+from quietgnn.graph.absent import AbsentRows
+from quietgnn.graph.sparse import FeatureRows, LazyRows
+from quietgnn.kernels.memory import as_tensor, meta_rows
 from quietgnn.kernels.rows import Rows
 from quietgnn.store.base import Access, Requests, TableShape, spread
 from quietgnn.store.disk import DiskBacked, DiskTables, TablesPlan
@@ -22,6 +25,16 @@ class LazyTable(NamedTuple):
     shape: TableShape
     read: Callable[[np.ndarray], np.ndarray]
     """A function from ids to their dense rows."""
+
+
+def host_table(rows: FeatureRows) -> Tensor | LazyTable:
+    """Return a type's features in the form that a `HostStore` takes, without copying them."""
+    if isinstance(rows, AbsentRows):
+        return meta_rows(*rows.shape, rows.dtype)
+    if isinstance(rows, LazyRows):
+        dtype = torch.from_numpy(np.empty(0, rows.dtype)).dtype
+        return LazyTable(TableShape(*rows.shape, dtype), rows.__getitem__)
+    return as_tensor(rows)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from quietgnn.training.loop import Snapshot, Trainer
 from quietgnn.training.progress import Partial, Progress
 
 _WIRE_PREFIX = "wire/"
-"""Sets the all-reduce's residuals apart from the cache's state, in a rank's history file."""
+"""Sets the trainer's `rank_state` apart from the cache's state, in a rank's history file."""
 
 
 class Checkpoints:
@@ -47,8 +47,7 @@ class Checkpoints:
         self._root, self._trainer = root, trainer
         self._identity, self._schedule = identity, schedule
         self._cache = [schedule, cache]
-        wire = trainer.runtime.wire
-        self._wire = [schedule, wire.dense, wire.rank, trainer.optimizer.all_reduce.ranks]
+        self._wire = [schedule, *trainer.rank_state_kind]
         self._kept: list[str] = []
         self.earlier: Manifest = {"seconds": 0.0, "counts": {}, "resumes": 0}
         """What the run had used before this process took it up."""
@@ -127,19 +126,21 @@ class Checkpoints:
         self._load_history(checkpoint, len(saved["epochs"]))
 
     def _load_history(self, checkpoint: Checkpoint, epoch: int) -> None:
-        """Restore this rank's cache and its all-reduce's residuals, each if its settings match."""
+        """Restore this rank's cache and its trainer's own state, each if its settings match."""
         trainer, runtime = self._trainer, self._trainer.runtime
         history = checkpoint.manifest["history"]
         same_cache, same_wire = history["cache"] == self._cache, history["wire"] == self._wire
         if not (same_cache or same_wire) or not all(history["files"]):
             return
-        cache_state = {}
+        cache_state, rank_state = {}, {}
         for name, values in checkpoint.history(runtime.peers.rank).items():
             if not name.startswith(_WIRE_PREFIX):
                 cache_state[name] = values.numpy()
             elif same_wire:
-                residual = runtime.bus.to_device(values, "control")
-                trainer.optimizer.all_reduce.state[name.removeprefix(_WIRE_PREFIX)] = residual
+                on_device = runtime.bus.to_device(values, "control")
+                rank_state[name.removeprefix(_WIRE_PREFIX)] = on_device
+        if same_wire:
+            trainer.load_rank_state(rank_state)
         if same_cache and all(runtime.peers.share(bool(cache_state))):
             trainer.loader.load_cache_state(cache_state, epoch)
 
@@ -178,11 +179,11 @@ class Checkpoints:
         return entries
 
     def _write_history(self, folder: Path) -> files.Entry | None:
-        """Write this rank's cache state and its all-reduce's residuals, if it has either."""
+        """Write this rank's cache state and its trainer's own state, if it has either."""
         trainer, runtime = self._trainer, self._trainer.runtime
         cache_state = trainer.loader.cache_state()
         tensors = {name: torch.tensor(array) for name, array in cache_state.items()}
-        for name, values in trainer.optimizer.all_reduce.state.items():
+        for name, values in trainer.rank_state().items():
             tensors[_WIRE_PREFIX + name] = runtime.bus.to_host(values, "control")
         path = folder / f"history-{runtime.peers.rank}.safetensors"
         return files.write_file(path, tensors) if tensors else None

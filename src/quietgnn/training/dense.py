@@ -54,8 +54,12 @@ class DenseOptimizer:
         parameters = list(self._parameters.values())
         sizes = [parameter.numel() for parameter in parameters]
         self._flat = parameters[0].new_zeros(sum(sizes) + EXTRA_WORDS)
-        for parameter, part in zip(parameters, self._flat[:-EXTRA_WORDS].split(sizes), strict=True):
-            parameter.grad = part.view_as(parameter)
+        parts = self._flat[:-EXTRA_WORDS].split(sizes)
+        self.parameters = parameters
+        self.gradients = list(map(Tensor.view_as, parts, parameters))
+        """Each parameter's part of the buffer."""
+        for parameter, gradient in zip(parameters, self.gradients, strict=True):
+            parameter.grad = gradient
         self.all_reduce = (wire or Wire()).all_reduce(parameters, EXTRA_WORDS, peers.size)
         self._optimizer = optimizer(parameters)
         self._first_lr = self.lr
@@ -101,11 +105,22 @@ class DenseOptimizer:
             total_loss = math.nan
         return total_loss, num_stopping > 0
 
-    def step(self) -> None:
-        """Clip the gradients if asked to, update the parameters, and zero the gradients."""
+    def checked(self, loss: Tensor) -> float:
+        """Return this rank's `loss`, or NaN if it or any of this rank's gradients is not finite."""
+        value, buffer_sum = torch.stack([loss.detach().float(), self._flat.sum()]).tolist()
+        return value if math.isfinite(value + buffer_sum) else math.nan
+
+    def step(self, gradient_factor: float = 1.0) -> None:
+        """Scale the gradients, clip them if asked to, update the parameters, and zero them."""
+        if gradient_factor != 1:
+            self._flat *= gradient_factor
         if self._clip_norm:
-            nn.utils.clip_grad_norm_(self._parameters.values(), self._clip_norm)
+            nn.utils.clip_grad_norm_(self.parameters, self._clip_norm)
         self._optimizer.step()
+        self.discard()
+
+    def discard(self) -> None:
+        """Zero the gradients, without applying them."""
         self._flat.zero_()
 
     def state_dict(self) -> dict[str, Tensor]:

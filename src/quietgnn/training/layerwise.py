@@ -19,7 +19,7 @@ from quietgnn.kernels.jit import kernel
 from quietgnn.loader.loader import BatchLoader
 from quietgnn.models.base import Model
 from quietgnn.models.network import Shape, end_to_end
-from quietgnn.sampling.native import HopSampler
+from quietgnn.sampling.native import HopSampler, batch_bounds
 from quietgnn.sampling.schedule import Schedule, SeedOrder, Step, Steps
 from quietgnn.sampling.seeding import Hidden, Query, Seeding
 from quietgnn.storage import spill
@@ -183,8 +183,9 @@ class _Layers:
         widest = self._model.shape.hidden
         if layer == 0:
             input_widths = self._graph.input_widths(self._model.shape.embedding_dim)
-            widest = max(widest, *(input_widths[name] for name in hop.sources))
-        bounds = _batch_bounds(degrees, BATCH_BYTES // (4 * widest))  # A float32 has 4 bytes.
+            stored_width = sum(input_widths[name] for name in self._graph.stored_types)
+            widest = max(widest, *(input_widths[name] for name in hop.sources)) + stored_width
+        bounds = batch_bounds(degrees, BATCH_BYTES // (4 * widest))  # A float32 has 4 bytes.
         num_batches = len(bounds) - 1
 
         def step(number: int) -> Step:
@@ -266,17 +267,3 @@ def _add_degrees(indptr: np.ndarray, nodes: np.ndarray, rows: np.ndarray, sums: 
     """Add the degree of each node `nodes[rows[i]]` to `sums[i]`."""
     for i, row in enumerate(rows):
         sums[i] += indptr[nodes[row] + 1] - indptr[nodes[row]]
-
-
-@kernel
-def _batch_bounds(degrees: np.ndarray, limit: int) -> list[int]:
-    """Return the bounds of batches of at most `limit` nodes and edges together, or of one node."""
-    bounds, size = [0], 0
-    for i, degree in enumerate(degrees):
-        if size and size + 1 + degree > limit:
-            bounds.append(i)
-            size = 0
-        size += 1 + degree
-    if size:
-        bounds.append(len(degrees))
-    return bounds

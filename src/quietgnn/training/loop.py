@@ -4,6 +4,7 @@ import math
 import resource
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,6 +58,14 @@ class Hooks:
 _NO_HOOKS = Hooks()
 
 
+def not_finite(steps: str, epoch: int) -> QuietGNNError:
+    """Return the error that ends a run which has diverged. `steps` says where in the epoch."""
+    return QuietGNNError(
+        f"The loss or its gradient is NaN or infinite {steps} of epoch {epoch + 1}, and was not "
+        "applied. Lower train.lr or train.sparse_lr."
+    )
+
+
 class Trainer:
     """Trains a model on a task. Every method is collective, and returns the same on every rank."""
 
@@ -96,6 +105,8 @@ class Trainer:
                 counts_before -= Counter(
                     {k: n for k, n in counts_so_far.items() if not k.endswith("/control")}
                 )
+                if stored := self.algorithm.details.get("stored"):  # So does storing sums.
+                    progress.partial.add_phase("store", stored["seconds"])
             record = self.train_epoch(epoch, counts_before, hooks)
             scores: Scores = {}
             if metric:
@@ -130,11 +141,12 @@ class Trainer:
             num_steps = so_far.steps + batches.length
             items = self.runtime.console.track(batches.items, f"Epoch {epoch + 1}", batches.length)
             for batch in items:
-                loss, stopping = self.step(batch, epoch, so_far.steps, hooks.stopping())
-                so_far.loss_sum += loss * batch.global_size
+                last = so_far.steps + 1 == num_steps
+                loss_sum, stopping = self.step(batch, epoch, so_far.steps, hooks.stopping(), last)
+                so_far.loss_sum += loss_sum
                 so_far.seeds += batch.global_size
                 so_far.steps += 1
-                if stopping and so_far.steps < num_steps:
+                if stopping and not last:
                     self._add_time_and_traffic(start, before)
                     self._average_statistics()
                     hooks.stop()
@@ -155,33 +167,57 @@ class Trainer:
             "system": {"read_bytes": so_far.read_bytes},
         }
 
-    def gradients(self, batch: LoadedBatch, stopping: bool = False) -> tuple[float, bool]:
-        """Leave the whole batch's gradients in the model, and return the same as `step`."""
-        timers = self.runtime.timers
+    def backward(self, batch: LoadedBatch) -> Tensor:
+        """Leave this rank's share of the gradients in the model, and return that of the loss."""
         head = self.algorithm.head
         outputs = self.algorithm.forward(batch, False)
         # In this thread, so that timed phases nest, and collectives keep their order.
-        with timers.phase("backward"), torch.autograd.set_multithreading_enabled(False):
+        with (
+            self.runtime.timers.phase("backward"),
+            torch.autograd.set_multithreading_enabled(False),
+        ):
             loss = self.task.loss_sum(head(outputs, batch.pairs), batch.seeds)
             loss = head.regularized(loss, outputs, batch.pairs) / batch.global_size
             loss.backward()
-        with timers.phase("all_reduce"):
+        return loss
+
+    def gradients(self, batch: LoadedBatch, stopping: bool = False) -> tuple[float, bool]:
+        """Leave the whole batch's gradients in the model.
+
+        Returns the mean loss of all ranks' seeds, and whether any rank is `stopping`.
+        """
+        loss = self.backward(batch)
+        with self.runtime.timers.phase("all_reduce"):
             return self.optimizer.synchronize(loss, stopping)
 
     def step(
-        self, batch: LoadedBatch, epoch: int, step: int, stopping: bool = False
+        self, batch: LoadedBatch, epoch: int, step: int, stopping: bool = False, last: bool = False
     ) -> tuple[float, bool]:
-        """Take one step. Return the mean loss of all ranks' seeds, and whether any is stopping."""
+        """Take one step. Return the summed loss of all ranks' seeds, and whether any is stopping.
+
+        `last` tells whether the step ends its epoch.
+        """
         mean_loss, stopping = self.gradients(batch, stopping)
         if math.isnan(mean_loss):
-            raise QuietGNNError(
-                f"The loss or its gradient is NaN or infinite at step {step + 1} of epoch "
-                f"{epoch + 1}, and was not applied. Lower train.lr or train.sparse_lr."
-            )
+            raise not_finite(f"at step {step + 1}", epoch)
         with self.runtime.timers.phase("optimizer"):
             self.optimizer.step()
         self.loader.step(batch)
-        return mean_loss, stopping
+        return mean_loss * batch.global_size, stopping
+
+    @property
+    def rank_state_kind(self) -> list[object]:
+        """The settings that a resumed run must share with this one, to take up `rank_state`."""
+        wire = self.runtime.wire
+        return [wire.dense, wire.rank, self.optimizer.all_reduce.ranks]
+
+    def rank_state(self) -> dict[str, Tensor]:
+        """Return what differs between the ranks' dense optimizers, such as their residuals."""
+        return dict(self.optimizer.all_reduce.state)
+
+    def load_rank_state(self, state: Mapping[str, Tensor]) -> None:
+        """Take up what `rank_state` has returned on this rank."""
+        self.optimizer.all_reduce.state.update(state)
 
     def _add_time_and_traffic(self, start: _Moment, before: Counter[str]) -> None:
         """Add all ranks' time and traffic to the epoch's. A phase's time is the ranks' mean."""

@@ -23,6 +23,11 @@ class Partial:
     counts: dict[str, int] = field(default_factory=dict)
     """The traffic so far, by the ledger's keys."""
 
+    def add_phase(self, name: str, seconds: float) -> None:
+        """Count work that all ranks did before the steps, and that the steps depend on."""
+        self.seconds += seconds
+        self.phases[name] = self.phases.get(name, 0) + seconds
+
 
 @dataclass
 class Progress:

@@ -100,38 +100,76 @@ class PowerSGD(AllReduce):
 
     rank: int
     """The number of columns of P and Q."""
+    codec: Codec | None = None
+    """The codec that rounds the factors, and what is sent whole. With None, they are float32."""
 
     @property
     def step_bytes(self) -> int:
-        saved = sum(m * n - self.rank * (m + n) for m, n in self._factored_shapes.values())
-        return super().step_bytes - 2 * (self.ranks - 1) * _WORD_BYTES * saved
+        factored = self._factored_shapes.values()
+        whole = self.size - sum(map(math.prod, factored))
+        lefts = self._sum_of(self.rank * sum(rows for rows, _ in factored) + whole, self.exact)
+        rights = self._sum_of(self.rank * sum(columns for _, columns in factored), 0)
+        return lefts.step_bytes + (rights.step_bytes if factored else 0)
 
     def __call__(self, flat: Tensor, peers: Peers) -> None:
-        parts = flat.split([*map(math.prod, self.shapes), self.exact])
+        *parts, words = flat.split([*map(math.prod, self.shapes), self.exact])
         gradients = {n: parts[n].view(shape) for n, shape in self._factored_shapes.items()}
-        unfactored = [part for n, part in enumerate(parts) if n not in gradients]
+        whole = {f"residual/{n}": part for n, part in enumerate(parts) if n not in gradients}
         if not self.state:
             self._initialize_state(gradients)
         matrices = [self.state[f"residual/{n}"].add_(gradient) for n, gradient in gradients.items()]
         bases = [self.state[f"basis/{n}"] for n in gradients]
 
-        # P = MQ, summed over the ranks and made orthonormal.
+        # P = MQ, summed over the ranks and made orthonormal. Any P that all ranks share will do,
+        # so its rounding needs no feedback.
         lefts = list(map(torch.mm, matrices, bases))
-        _all_reduce_together([*lefts, *unfactored], peers)
+        for key in whole.keys() & self.state:
+            whole[key] += self.state.pop(key)
+        errors = self._sum_together([*lefts, *whole.values()], words, peers)
+        self.state.update(zip(whole, errors[len(lefts) :], strict=False))
         lefts = [torch.linalg.qr(left).Q for left in lefts]
 
-        # Q = M'P. What PQ' misses of this rank's M stays as its residual.
+        # Q = M'P. What PQ' misses of this rank's M stays as its residual, with Q's rounding.
         rights = [matrix.T @ left for matrix, left in zip(matrices, lefts, strict=True)]
         for matrix, left, right in zip(matrices, lefts, rights, strict=True):
             matrix -= left @ right.T
-        _all_reduce_together(rights, peers)
+        errors = self._sum_together(rights, words[:0], peers)
+        for matrix, left, error in zip(matrices, lefts, errors, strict=False):
+            matrix += left @ error.T
 
         for gradient, left, right, basis in zip(
             gradients.values(), lefts, rights, bases, strict=True
         ):
             torch.mm(left, right.T, out=gradient)
+            if self.codec:  # Values that share a scale must be of one size, as the vectors are.
+                right = torch.nn.functional.normalize(right, dim=0, eps=1e-30)
             # Q is the next basis, but for columns of zeros, which would stay zero for ever.
             basis.copy_(right.where(right.any(0), basis))
+
+    def _sum_of(self, size: int, exact: int) -> AllReduce:
+        """Return a new all-reduce of `size` values and `exact` words, in the factors' form."""
+        layout = [torch.Size([size])], exact, self.ranks
+        return ErrorFeedback(*layout, self.codec) if self.codec else AllReduce(*layout)
+
+    def _sum_together(self, tensors: Sequence[Tensor], words: Tensor, peers: Peers) -> list[Tensor]:
+        """Sum each tensor and the exact `words` over the ranks in place, all at once. Collective.
+
+        Returns what rounding has left unsent of each tensor, or no tensors if nothing is rounded.
+        """
+        if not tensors:
+            return []
+        # A factor's columns differ in size, so those that are rounded travel one after another.
+        views = [tensor.t() if self.codec else tensor for tensor in tensors]
+        sizes = [view.numel() for view in views]
+        flat = torch.cat([*(view.reshape(-1) for view in views), words])
+        all_reduce = self._sum_of(sum(sizes), len(words))
+        all_reduce(flat, peers)
+        for view, total in zip([*views, words], flat.split([*sizes, len(words)]), strict=True):
+            view.copy_(total.view(view.shape))
+        if not self.codec:
+            return []
+        errors = all_reduce.state["residual"].view(-1)[: sum(sizes)].split(sizes)
+        return [e.view(view.shape).t().clone() for e, view in zip(errors, views, strict=True)]
 
     def _initialize_state(self, gradients: dict[int, Tensor]) -> None:
         """Give each matrix a zero residual, and a basis of random signs that all ranks share."""
@@ -151,14 +189,3 @@ class PowerSGD(AllReduce):
             if self.rank * (rows + columns) < rows * columns:
                 factored[n] = (rows, columns)
         return factored
-
-
-def _all_reduce_together(tensors: Sequence[Tensor], peers: Peers) -> None:
-    """Sum each tensor over the ranks in place, with one all-reduce for them all. Collective."""
-    if not tensors:
-        return
-    flat = torch.cat([tensor.view(-1) for tensor in tensors])
-    peers.all_reduce(flat, "gradients")
-    totals = flat.split([tensor.numel() for tensor in tensors])
-    for tensor, total in zip(tensors, totals, strict=True):
-        tensor.copy_(total.view_as(tensor))

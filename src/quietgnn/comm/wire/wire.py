@@ -21,6 +21,8 @@ class Wire:
     """The form of the gradients of the parameters that every rank has."""
     rank: int = 4
     """The rank of PowerSGD's factors."""
+    factors: str = "float32"
+    """The form in which those factors travel."""
 
     def all_reduce(self, parameters: Iterable[Tensor], exact: int, ranks: int) -> AllReduce:
         """Return the all-reduce that `dense` names, for the trainable ones among `parameters`.
@@ -31,5 +33,5 @@ class Wire:
         if ranks == 1 or self.dense == "float32":
             return AllReduce(shapes, exact, ranks)
         if self.dense == "powersgd":
-            return PowerSGD(shapes, exact, ranks, self.rank)
+            return PowerSGD(shapes, exact, ranks, self.rank, _DENSE_CODECS.get(self.factors))
         return ErrorFeedback(shapes, exact, ranks, _DENSE_CODECS[self.dense])

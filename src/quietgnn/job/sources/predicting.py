@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from quietgnn.comm.runtime import Runtime
-from quietgnn.config.components import build
+from quietgnn.config.components import build, option_class
 from quietgnn.config.schema import Config
 from quietgnn.datasets.tables.asked_ids import NodeFinder, number_strangers
 from quietgnn.datasets.tables.pairs import read_pairs, with_pairs
@@ -17,6 +17,7 @@ from quietgnn.graph.strangers import Strangers, with_strangers
 from quietgnn.job.inputs import RunInputs
 from quietgnn.job.sources.fresh import Fresh, Reduced
 from quietgnn.job.sources.shipped import Shipped
+from quietgnn.job.training_labels import with_training_labels
 from quietgnn.parallel.data import DataParallel
 from quietgnn.parallel.fullgraph.cagnet import OneD
 from quietgnn.parallel.setup import Strategy
@@ -24,7 +25,7 @@ from quietgnn.parallel.setup import Strategy
 
 @dataclass
 class Predicting(Fresh):
-    """A graph to predict on. Its labels are placeholders, and it is reduced as the run's was."""
+    """A graph to predict on. It is reduced as the run's was, and its own labels are not read."""
 
     opened: TypedGraph
     """The prepared graph, before a target is selected."""
@@ -64,6 +65,8 @@ class Predicting(Fresh):
         target = inputs.target(graph, config.dataset.split)
         if not target.edges:
             target = replace(target, split_name=self.split_name)
+        if option_class(config.model).reads_labels:
+            target = with_training_labels(target, graph, inputs.folder.parent)
         return spec.with_learned_rows(replace(graph, target=target))
 
     def reduce(self, config: Config, graph: TypedGraph, runtime: Runtime) -> Reduced:

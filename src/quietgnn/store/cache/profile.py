@@ -49,6 +49,8 @@ def make_profile(
     batches = [type(sampling.sampler).__name__, sampling.schedule.key, list(sampling.fanout), rank]
     inputs: list[object] = [FORMAT, graph.key, graph.target.split_name, batches, epochs]
     inputs += [*sampling.seeding.key, *sampling.sampler_version]
+    if graph.stored_types:
+        inputs += [graph.stored_types, graph.hops(len(sampling.fanout))[0]]
     folder = artifact_path(work_dir, "profiles", graph.label, inputs)
     if not folder.exists():
         console.say(f"Profiling row accesses over {epochs} epoch(s), once")
@@ -69,7 +71,7 @@ def _count_accesses(
         return [sampling.inputs(step, each) for each in ranks]
 
     graph = sampling.sampler.topology.graph
-    types = graph.hops(len(sampling.fanout))[0].sources
+    types = graph.input_tables(len(sampling.fanout))
     reads = {name: spill.zeros(graph.num_nodes[name], np.int32) for name in types}
     updates = {name: spill.zeros(len(counts), np.int32) for name, counts in reads.items()}
     steps = (step for epoch in range(epochs) for step in sampling.steps(epoch))

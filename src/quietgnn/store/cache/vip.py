@@ -44,7 +44,9 @@ def inclusion(
             _propagate(
                 indptr, indices, hop_fanout, reached[relation.target], missed[relation.source]
             )
-    return {name: 1 - chances for name, chances in missed.items()}
+    # A stored row is read for the first layer's targets.
+    stored = {table: reached[name] for table, name in graph.stored_types.items()}
+    return {name: 1 - chances for name, chances in missed.items()} | stored
 
 
 @kernel

@@ -26,10 +26,13 @@ def load_placement(
     it, which `cap` limits as in `halo_masks`.
     """
     inputs = [FORMAT, graph.key, partition.parts, partition.checksum, copies, cap]
+    if graph.stored_types:
+        inputs.append(list(graph.features))
     folder = artifact_path(work_dir, "placements", graph.label, inputs)
 
     def build(draft: Path) -> Manifest:
-        for number, name in enumerate(graph.features):
+        for number, table in enumerate(graph.features):
+            name = graph.stored_types.get(table, table)
             if copies is None:
                 masks = halo_masks(graph, partition, name, cap)
             else:

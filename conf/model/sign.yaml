@@ -1,0 +1,2 @@
+_target_: quietgnn.models.sign.SIGN
+name: sign

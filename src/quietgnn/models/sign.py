@@ -1,0 +1,135 @@
+"""SIGN (Frasca et al., 2020): a perceptron on means over the graph, which are taken once.
+
+h(v) = ReLU(sum over paths p of x_p(v) W_p / s_p + sum over paths q of 4 y_q(v) W_q + b)
+
+x_p is the mean of features along a path of up to `model.layers` relations, as in SeHGNN (Yang et
+al., 2023), and s_p is the typical length of those means. y_q is the mean of the training labels
+along a path of one or two relations, less the node's own label. An affine classifier reads h.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from quietgnn.errors import QuietGNNError
+from quietgnn.graph.graph import TypedGraph
+from quietgnn.graph.stored import StoredGraph, StoredRows, SumPath
+from quietgnn.kernels.convolve import Term, convolve
+from quietgnn.kernels.dropout import relu_dropout
+from quietgnn.kernels.matmul import matmul
+from quietgnn.kernels.rows import Rows
+from quietgnn.loader.extras import Extras
+from quietgnn.models.base import NORMS, Model, weight_matrix
+from quietgnn.models.inputs import LayerInputs
+from quietgnn.models.network import Network, Outputs, Shape
+from quietgnn.options import Choices
+from quietgnn.sampling.block import Block, loops
+
+_LABEL_FACTOR = 4.0
+"""The factor on the labels' means, which were chosen on validation sets."""
+_MOST_LABEL_HOPS = 2
+"""A node's echo along a longer path would take the graph's triangles to work out."""
+_MOST_PATHS = 256
+
+
+class SIGN(Network):
+    """The model of `model=sign`."""
+
+    samples = False
+    reads_labels = True
+
+    def __init__(self, graph: TypedGraph, shape: Shape) -> None:
+        super().__init__()
+        self._dropout, self._node_type = shape.dropout, graph.target.node_type
+        self._table = f"{self._node_type} (means)"
+        self._paths = _paths(graph, shape.layers)
+        self._widths = [path.width(graph) for path in self._paths]
+        self.weight = weight_matrix(sum(self._widths), shape.hidden)
+        self.bias = nn.Parameter(torch.zeros(shape.hidden))
+        self.norm = NORMS[shape.norm](shape.hidden)
+        self.classifier_weight = weight_matrix(shape.hidden, shape.outputs)
+        self.classifier_bias = nn.Parameter(torch.zeros(shape.outputs))
+        self.factors: Tensor
+        """The factor on each input column. It is saved, so that a later copy is scaled alike."""
+        self.register_buffer("factors", torch.zeros(sum(self._widths)))
+        self._decodings: dict[str, Tensor] = {}
+
+    @classmethod
+    def refusals(cls, choices: Choices) -> Iterator[str]:
+        keys, model = choices.keys, choices.typed("model")
+        if choices.classes["task"].reads == "edges":
+            yield f"{model} predicts labels of nodes, and no links. Type model=lightgcn or rgcn."
+        if keys["model.learned_rows"] == "all":
+            yield f"{model} has no learned rows. Remove model.learned_rows, or type model=rgcn."
+        if keys["parallel.name"] == "coded":
+            yield f"{model} sends no rows that could be coded. Type parallel=partitioned."
+        if keys.get("parallel.pushdown"):
+            yield f"{model} sends no rows that means could replace. Remove parallel.pushdown."
+        if keys["parallel.name"] == "partitioned" and choices.classes["cache"]:
+            yield f"With {model}, a rank reads only rows of its own, and needs no cache. Type cache=none."
+
+    def stored_rows(self, graph: TypedGraph) -> StoredRows:
+        return StoredRows({self._table: self._paths}, samples=False)
+
+    def read_stored(self, graph: StoredGraph) -> None:
+        if self._table in graph.decodings:
+            decoding = torch.from_numpy(np.stack(graph.decodings[self._table]))
+            self._decodings = {self._table: decoding.to(self.factors.device)}
+        if graph.lengths and not self.factors.any():
+            are_labels = [path.values == "labels" for path in self._paths]
+            factors = np.where(are_labels, _LABEL_FACTOR, 1 / graph.lengths[self._table])
+            self.factors.copy_(torch.from_numpy(factors.repeat(self._widths)))
+
+    def start_at(self, logits: Tensor) -> None:
+        self.classifier_bias.data += logits
+
+    def extras(self) -> Extras:
+        return Extras(Model.transform)
+
+    def outputs(
+        self,
+        blocks: Sequence[Block],
+        rows: Mapping[str, Rows],
+        key: int,
+        sums: list[Tensor] | None = None,
+    ) -> Outputs:
+        block, name = blocks[-1], self._node_type
+        inputs = LayerInputs(rows, decodings=self._decodings)
+        matrix, shift = inputs.fold(self._table, self.factors[:, None] * self.weight)
+        term = Term(self._table, [block.edges_of(loops(name))], matrix, shift)
+        values = self.norm(convolve(rows, {name: [term]}, self.bias)[name])
+        rate = self._dropout if self.training else 0.0
+        hidden = relu_dropout(values, block.targets[name], rate, key)
+        return Outputs(hidden, matmul(hidden, self.classifier_weight) + self.classifier_bias)
+
+
+def _paths(graph: TypedGraph, hops: int) -> list[SumPath]:
+    """List the paths of up to `hops` relations that bring features or labels to predicted nodes."""
+    predicted = graph.target.node_type
+    longest = [SumPath(predicted, "features")]
+    paths = list(longest)
+    for _ in range(hops):
+        longest = [
+            SumPath(relation.source, "features", ((relation,), *path.hops))
+            for path in longest
+            for relation in graph.adjacency
+            if relation.target == path.start
+        ]
+        paths += longest
+        if len(paths) > _MOST_PATHS:
+            raise QuietGNNError(
+                f"model=sign takes means along at most {_MOST_PATHS} paths of relations, and "
+                f"{hops} hops make more. Lower model.layers, or type model=rgcn."
+            )
+    useful = [path for path in paths if path.start in graph.features]
+    for path in paths:
+        if path.start == predicted and 0 < len(path.hops) <= _MOST_LABEL_HOPS:
+            useful.append(path._replace(values="labels"))
+    if not useful:
+        raise QuietGNNError(
+            f"model=sign finds no features and no labels within {hops} hop(s) of '{predicted}'. "
+            "Raise model.layers, or type model=rgcn."
+        )
+    return useful

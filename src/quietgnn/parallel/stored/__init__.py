@@ -1,0 +1,1 @@
+"""The one pass that takes the sums of `train.first_layer=stored` and the means of `model=sign`."""

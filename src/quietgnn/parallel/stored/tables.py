@@ -1,0 +1,264 @@
+"""Fills a graph's stored tables, a hop at a time, and gives each rank the rows that it must hold."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+
+from quietgnn.comm.wire.codecs import Codec, Lossless
+from quietgnn.graph.absent import AbsentRows
+from quietgnn.graph.disk import row_chunks
+from quietgnn.graph.graph import Decoding
+from quietgnn.graph.sparse import FeatureRows
+from quietgnn.graph.stored import ShardedRows, StoredGraph, SumPath
+from quietgnn.kernels.aggregate import gather
+from quietgnn.loader.extras import Extras
+from quietgnn.parallel.stored.hop import HopSums, StoredSum, Summand
+from quietgnn.parallel.stored.labels import echoes, label_rows
+from quietgnn.parallel.stored.share import Input, RankShare
+from quietgnn.reduction.encoding import fit_int8, to_float16, to_int8
+from quietgnn.store.base import RowRequest
+from quietgnn.units import format_bytes
+
+PURPOSE = "sums"
+"""The ledger's name for all that the pass sends between ranks."""
+_FLOAT32 = np.dtype(np.float32)
+_MEASURED_NODES = 2048
+"""About how many nodes' rows show the typical length of a path's rows."""
+
+
+@dataclass
+class TableFiller:
+    """One rank's part in the pass. Every method is collective."""
+
+    share: RankShare
+    graph: StoredGraph
+    extras: Extras
+    """What the model asks of a loader, which says how it weighs the edges."""
+    known: Mapping[SumPath, FeatureRows] = field(default_factory=dict)
+    """For a dry run, the whole tables that the hops read, if their values are needed."""
+    kept: dict[SumPath, FeatureRows] | None = None
+    """If given, it receives every table that a hop reads."""
+
+    def run(self, held: Mapping[str, np.ndarray]) -> StoredGraph:
+        """Return the graph with its tables filled, and add the traffic to the job's ledger.
+
+        On a partitioned graph, `held` has the nodes whose rows this rank must have of each table.
+        """
+        graph, share = self.graph, self.share
+        features, decodings, lengths = dict(graph.features), dict(graph.decodings), {}
+        tables = self._summed()
+        for name, node_type in graph.stored_types.items():
+            rows, shape = tables.pop(name), graph.features[name].shape
+            if not graph.samples:
+                lengths[name] = self._lengths(name, rows)
+            rows, decoding = self._narrowed(name, rows)
+            if decoding:
+                decodings[name] = decoding
+            if share.partition:
+                rows = self._with_copies(Input(node_type, rows, features[name]), held[name])
+            if share.partition and isinstance(rows, np.ndarray):
+                rows = ShardedRows((shape[0], shape[1]), rows.dtype, rows)
+            features[name] = rows
+        share.wait_for_writers()
+        self._charge()
+        return replace(graph, features=features, decodings=decodings, lengths=lengths)
+
+    def _summed(self) -> dict[str, FeatureRows]:
+        """Return the tables as float32, with the sums of all their paths."""
+        share, graph = self.share, self.graph
+        tables = {
+            name: share.zeros(node_type, graph.features[name].shape[1], _FLOAT32)
+            for name, node_type in graph.stored_types.items()
+        }
+        outputs: dict[SumPath, list[np.ndarray]] = {}
+        for name, paths in graph.stored.tables.items():
+            for path, columns in zip(paths, self._columns(name), strict=True):
+                views = outputs.setdefault(path, [])
+                if not share.dry:
+                    views.append(share.own(tables[name])[:, columns])
+
+        starts = dict.fromkeys(path.prefix(0) for path in outputs if path.values != "ones")
+        inputs = {path: self._start(path) for path in starts}
+        for path in inputs.keys() & outputs.keys():
+            self._copy_features(inputs[path], outputs[path])
+        for length in range(1, 1 + max(len(path.hops) for path in outputs)):
+            share.wait_for_writers()
+            inputs = self._hop(length, inputs, outputs)
+        for path, views in outputs.items():
+            if path.values == "labels":
+                self._remove_echoes(path, views)
+        return tables
+
+    def _columns(self, name: str) -> list[slice]:
+        """Return the columns that each of a table's paths fills."""
+        widths = [path.width(self.graph.plain) for path in self.graph.stored.tables[name]]
+        return [
+            slice(end - width, end) for width, end in zip(widths, accumulate(widths), strict=True)
+        ]
+
+    def _new_input(self, path: SumPath) -> Input:
+        """Return a table of zeros for the rows of a path that another continues."""
+        graph = self.graph.plain
+        shape = graph.num_nodes[path.end], path.width(graph)
+        rows = self.share.zeros(path.end, shape[1], _FLOAT32)
+        if self.kept is not None:
+            self.kept[path] = rows
+        return Input(path.end, rows, self.known.get(path, AbsentRows(shape, _FLOAT32)))
+
+    def _start(self, path: SumPath) -> Input:
+        """Return the features or the training labels with which a path starts."""
+        if path.values == "features":
+            return self.share.features(path.start)
+        table = self._new_input(path)
+        if not self.share.dry:
+            for places, rows in self._training_rows(path):
+                self.share.own(table.rows)[places] = rows
+        return table
+
+    def _training_places(self) -> np.ndarray:
+        """Return the places of the training nodes among this rank's nodes."""
+        nodes = self.share.nodes(self.graph.target.node_type)
+        return np.flatnonzero(np.isin(nodes, self.graph.split.train))
+
+    def _training_rows(self, path: SumPath) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the places of this rank's training nodes and their labels' rows, in chunks."""
+        places, nodes = self._training_places(), self.share.nodes(path.start)
+        for chunk in row_chunks(len(places), path.width(self.graph.plain)):
+            yield places[chunk], label_rows(self.graph.target, nodes[places[chunk]])
+
+    def _copy_features(self, table: Input, views: Sequence[np.ndarray]) -> None:
+        """Write the decoded features of this rank's nodes to the `views`."""
+        nodes, decoding = (
+            self.share.nodes(table.node_type),
+            self.graph.decodings.get(table.node_type),
+        )
+        first = 0 if self.share.partition or len(nodes) == 0 else int(nodes[0])
+        for view in views:
+            for chunk in row_chunks(*view.shape):
+                rows = table.rows[first + chunk.start : first + chunk.stop]
+                view[chunk] = rows * decoding.scale + decoding.offset if decoding else rows
+
+    def _hop(
+        self,
+        length: int,
+        inputs: Mapping[SumPath, Input],
+        outputs: Mapping[SumPath, list[np.ndarray]],
+    ) -> dict[SumPath, Input]:
+        """Take the sums of the paths' first `length` hops, and return those that are continued."""
+        share = self.share
+        paths = dict.fromkeys(path.prefix(length) for path in outputs if len(path.hops) >= length)
+        continued = {path.prefix(length) for path in outputs if len(path.hops) > length}
+        names = {path: str(number) for number, path in enumerate(inputs)}
+        summands, sums, next_inputs = {}, [], {}
+        for path in paths:
+            views, before = list(outputs.get(path, ())), path.prefix(length - 1)
+            if path in continued:
+                next_inputs[path] = self._new_input(path)
+                if not share.dry:
+                    views.insert(0, share.own(next_inputs[path].rows))
+            if before in names:
+                is_features = before.values == "features" and not before.hops
+                decoding = self.graph.decodings.get(before.start) if is_features else None
+                # Rounding would leave a trace of a node's own label, once its echo is taken away.
+                codec = self._exact_codec if path.values == "labels" else self._codec
+                summands[names[before]] = Summand(inputs[before], codec, decoding)
+            sums.append(StoredSum(names.get(before), path.hops[-1], views))
+        HopSums(share, summands, sums, self.extras).run()
+        return next_inputs
+
+    @property
+    def _codec(self) -> Codec:
+        return self.share.setup.runtime.wire.codec
+
+    @property
+    def _exact_codec(self) -> Codec:
+        return Lossless(self._codec.compresses) if self._codec.lossy else self._codec
+
+    def _remove_echoes(self, path: SumPath, views: Sequence[np.ndarray]) -> None:
+        """Take each training node's own label out of its sums of labels."""
+        for view in views:
+            nodes = self.share.nodes(path.start)[self._training_places()]
+            shares = echoes(self.graph.plain, [relation for (relation,) in path.hops], nodes)
+            for places, rows in self._training_rows(path):
+                view[places] -= shares[: len(places), None] * rows
+                shares = shares[len(places) :]
+
+    def _lengths(self, name: str, table: FeatureRows) -> np.ndarray:
+        """Return the root mean square length of each path's rows, of those that are not zero."""
+        node_type, columns = self.graph.stored_types[name], self._columns(name)
+        totals = np.zeros((2, len(columns)))
+        if not self.share.dry:
+            stride = -(-self.graph.num_nodes[node_type] // _MEASURED_NODES)
+            rows = self.share.own(table)[self.share.nodes(node_type) % stride == 0]
+            for number, part in enumerate(columns):
+                squares = np.square(rows[:, part], dtype=np.float64).sum(1)
+                totals[:, number] = squares.sum(), np.count_nonzero(squares)
+        squares, counts = self.share.from_all(totals).sum(0)
+        return np.sqrt(np.divide(squares, counts, out=np.ones_like(squares), where=counts > 0))
+
+    def _narrowed(self, name: str, table: FeatureRows) -> tuple[FeatureRows, Decoding | None]:
+        """Return a float32 table in the number type that it is stored in, with int8's decoding."""
+        share, dtype, width = self.share, self.graph.features[name].dtype, table.shape[1]
+        if dtype == _FLOAT32:
+            return table, None
+        rows = np.empty((0, width), _FLOAT32) if share.dry else share.own(table)
+        chunks, decoding = list(row_chunks(*rows.shape)), None
+        if dtype == np.int8:
+            extremes = np.zeros((2, width), _FLOAT32)  # A node without edges has zeros.
+            for chunk in chunks:
+                both = np.concatenate([rows[chunk], extremes])
+                extremes = np.stack([both.min(0), both.max(0)])
+            decoding = fit_int8(share.from_all(extremes))
+        narrow = share.zeros(self.graph.stored_types[name], width, dtype)
+        for chunk in chunks:
+            converted = (
+                to_int8(rows[chunk], decoding) if decoding else to_float16(rows[chunk], name)
+            )
+            share.own(narrow)[chunk] = converted
+        return narrow, decoding
+
+    def _with_copies(self, table: Input, held: np.ndarray) -> FeatureRows:
+        """Return the rows of the `held` nodes, which are this rank's and perhaps some others'."""
+        share, width = self.share, table.rows.shape[1]
+        if not share.most(len(held) - len(table.rows)):
+            return table.rows
+        store = share.open({"table": table}, self._exact_codec)
+        shard = share.zeros(table.node_type, width, table.rows.dtype, len(held))
+        for chunk in row_chunks(share.most(len(held)), width):
+            request = RowRequest.of(torch.tensor(held[chunk]))
+            for rows in share.fetch(store, {"table": request}).values():
+                share.own(shard)[chunk] = gather(rows).numpy()
+        return shard
+
+    def _charge(self) -> None:
+        """Add what the pass has sent, and has read from disk, to the job's ledger."""
+        ledger = self.share.setup.runtime.peers.ledger
+        traffic = self.share.peers.ledger.total([self.share.peers.ledger.read()])
+        ledger.add_purposes("peer", PURPOSE)
+        ledger.record("peer", PURPOSE, traffic.totals["peer"], traffic.messages)
+        if size := traffic.counts.get("disk/features"):
+            ledger.add_purposes("disk", PURPOSE)
+            ledger.record("disk", PURPOSE, size)
+
+
+def fill_tables(filler: TableFiller, held: Mapping[str, np.ndarray]) -> tuple[StoredGraph, Any]:
+    """Run the pass, and return the graph and the summary's entry about it. Collective."""
+    runtime = filler.share.setup.runtime
+    runtime.peers.barrier()
+    start = time.perf_counter()
+    graph = filler.run(held)
+    sent = runtime.peers.ledger.read()[f"peer/{PURPOSE}"]
+    seconds, sent_by_rank = zip(
+        *runtime.peers.share([time.perf_counter() - start, sent]), strict=True
+    )
+    size = sum(graph.features[name].nbytes for name in graph.stored_types)
+    runtime.console.say(
+        f"Stored {format_bytes(size)} of sums in {max(seconds):.2f} s, sending "
+        f"{format_bytes(sum(sent_by_rank))}. The first epoch counts both."
+    )
+    return graph, {"bytes": size, "seconds": max(seconds), "peer_bytes": sum(sent_by_rank)}
