@@ -1,2 +1,3 @@
 _target_: quietgnn.models.sign.SIGN
 name: sign
+label_hops: 2

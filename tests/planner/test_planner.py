@@ -49,6 +49,17 @@ def moved(run, link):
         ("parallel=partitioned cache=rapid parallel.pushdown=true", 3),
         exhaustive(f"{SOCIAL} parallel=partitioned cache=lookahead parallel.pushdown=true", 4),
         exhaustive("parallel=coded cache=rapid", 3),
+        ("parallel=partitioned train.first_layer=stored train.sync_every=3 wire=int8", 3),
+        ("parallel=partitioned model=sign train.sync_every=2 wire.dense=powersgd", 2),
+        exhaustive("model=sign wire=int8 reduction.dtype=int8 disk.budget=30%", 2),
+        exhaustive("parallel=partitioned model=sign wire=int4 train.sync_every=8", 4),
+        exhaustive("parallel=coded train.first_layer=stored model=gcn cache=degree", 3),
+        exhaustive("train.first_layer=stored cache=miss_penalty train.sync_every=4", 2),
+        exhaustive(
+            f"{SOCIAL} parallel=partitioned train.first_layer=stored cache=lookahead "
+            "parallel.pushdown=true reduction.dtype=int8 disk.budget=20%",
+            4,
+        ),
         exhaustive(
             "parallel=partitioned cache=lru wire=int4 train.sampler=labor train.sampler_period=8", 3
         ),
@@ -187,6 +198,7 @@ def test_compare_keeps_families_apart_and_within_the_memory_limit(
         assert plans[0]["run_seconds"] <= 1.05 * min(own["run_seconds"] for own in plans)
         config = compose_jobs(shlex.split(plans[0]["command"])[2:])[0].config
         exact = config.reduction.dtype == config.wire.dense == "float32"
+        exact &= (config.train.sync_every, config.train.first_layer) == (1, "sampled")
         assert (exact and config.parallel.name != "bns") == ("lossless" in family)
         assert plans[0]["advised"] == ("lossless" in family)
     assert set(pd.read_csv(tmp_path / "predicted_scaling.csv")["ranks"]) == {2, 64}

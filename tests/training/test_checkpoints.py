@@ -12,6 +12,7 @@ from quietgnn.job.signals import Signals
 from quietgnn.tracking.wandb_reader import read_epochs
 from quietgnn.training import checkpoint_files
 from quietgnn.training.checkpoints import Checkpoints
+from quietgnn.training.local_steps import LocalTrainer
 from quietgnn.training.loop import Trainer
 from tests.support.graphs import TASKS
 from tests.support.jobs import assembled, run_job
@@ -23,7 +24,8 @@ EACH_EPOCH = "train.checkpoint_every=1"
 
 def _cut_short(peers, config, folder, steps, crash):
     """After that many steps, the last rank is signalled, or all ranks crash."""
-    signals, step, taken = Signals(), Trainer.step, []
+    trainer = LocalTrainer if config.train.sync_every > 1 else Trainer
+    signals, step, taken = Signals(), trainer.step, []
 
     def counting(*arguments):
         if len(taken) == steps and crash:
@@ -35,7 +37,7 @@ def _cut_short(peers, config, folder, steps, crash):
     # A rank may cancel a fetch that another has begun. A failed job then closes its connections,
     # which wakes that one. Ours stay open, so all ranks finish their fetches.
     finishing = mock.patch("concurrent.futures.Future.cancel")
-    counted = mock.patch.object(Trainer, "step", counting)
+    counted = mock.patch.object(trainer, "step", counting)
     with signals, finishing, counted, pytest.raises(Interrupted):
         run_job(config, folder, peers, CPU, signals)
 
@@ -46,6 +48,28 @@ def _cut_short(peers, config, folder, steps, crash):
         ("cache=miss_penalty", "small", 2, 9, True),
         exhaustive("cache=lookahead", "small", 2, 5, False),
         exhaustive("cache=striped", "small", 2, 5, False),
+        (
+            "train.sync_every=3 parallel=partitioned wire.dense=powersgd train.batch_size=16",
+            "small",
+            3,
+            4,
+            False,
+        ),
+        exhaustive("train.sync_every=4 optimizer=sgd wire=int8", "small", 2, 9, True),
+        exhaustive(
+            "train.sync_every=2 model=sign parallel=partitioned train.batch_size=16",
+            "small",
+            2,
+            2,
+            False,
+        ),
+        exhaustive(
+            "train.first_layer=stored parallel=partitioned parallel.pushdown=true cache=lookahead",
+            "small",
+            3,
+            4,
+            False,
+        ),
         exhaustive(
             "parallel=partitioned cache=lookahead parallel.pushdown=true", "small", 3, 4, False
         ),

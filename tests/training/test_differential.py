@@ -62,6 +62,9 @@ MEETING = [
     for way, pushdown in [*((way, False) for way in SAMPLED), ("partitioned", True)]
 ]
 """These all decide where a row lies, so every mix of them is tried, with prefetching."""
+SIGN = {"model": "sign"}
+ONCE = [{"train.first_layer": "stored"}, SIGN, {"train.sync_every": 3}]
+"""These do some work once, or seldom, and change what is learned."""
 LOSSY = ("int8", "int4")
 LOSSY_TOLERANCE = 2e-2
 
@@ -214,6 +217,44 @@ def disk_goals(case):
     return options_reached(case) | meeting
 
 
+def once_cases():
+    """Draw the jobs that store sums or step alone apart, as only some mini-batch jobs can."""
+    rng, drawn = random.Random(0), []
+    for dataset, way, once, _ in product(
+        ["small", "awkward", "directed"], SAMPLED, ONCE, range(25)
+    ):
+        fixed = {"dataset": dataset, "parallel": way, "train.sync_every": rng.choice([1, 3])} | once
+        fixed["disk.budget"] = rng.choice(["auto", "auto", "30%"])
+        if "train.first_layer" in once:
+            fixed["model"] = rng.choice(["rgcn", "sage", "gcn"])
+        if once == SIGN:
+            fixed |= {"parallel.pushdown": False} | ({} if way == "data" else {"cache": "none"})
+        case = draw(rng, fixed)
+        if case["ranks"] > 1 and (once != SIGN or way != "coded"):
+            drawn.append(case)
+    cases = deal(rng, list(covering(drawn, once_goals)))
+    return [
+        case | {"model.learned_rows": "auto"} if case["model"] == "sign" else case for case in cases
+    ]
+
+
+def once_goals(case):
+    """List the options about rows that meet stored sums, SIGN and local steps in a case."""
+    features = [key for key, value in case.items() if {key: value} in ONCE]
+    if case["train.sync_every"] > 1:
+        features.append("train.sync_every")
+    keys = (
+        "parallel",
+        "cache",
+        "wire",
+        "reduction.dtype",
+        "parallel.pushdown",
+        "disk.budget",
+        "model",
+    )
+    return {(feature, key, case[key]) for feature in features for key in (*keys, "train.kernels")}
+
+
 def task_goals(case):
     return {(case["task"], key, case[key]) for key in AXES}
 
@@ -222,7 +263,7 @@ def deal(rng, cases):
     for case, (partitioner, inference) in zip(cases, cycle(product(PARTITIONERS, INFERENCE))):
         if case["parallel"] in ("partitioned", "coded") or case["parallel.sparse"]:
             case["parallel.partitioner"] = partitioner if is_installed(partitioner) else "auto"
-        case["train.inference"] = "sampled" if case["model"] == "pyg" else inference
+        case["train.inference"] = "sampled" if case["model"] in ("pyg", "sign") else inference
         case |= {key: rng.choice(values) for key, values in TRAINING.items()}
         if case["wire"] not in LOSSY:  # Those are compared to rounding, which it would amplify.
             case["wire.dense"] = "float32"
@@ -273,6 +314,12 @@ QUICK_CASES.append(next(c for c in LIGHTGCN_CASES if c["parallel.pushdown"]))
 DISK_CASES = disk_cases()
 CASES += DISK_CASES
 QUICK_CASES.append(next(c for c in DISK_CASES if c["parallel"] == "coded"))
+ONCE_CASES = once_cases()
+CASES += ONCE_CASES
+QUICK_CASES.append(
+    next(c for c in ONCE_CASES if c.get("train.first_layer") and c["train.sync_every"] > 1)
+)
+QUICK_CASES.append(next(c for c in ONCE_CASES if c["model"] == "sign"))
 SHORT = "train.epochs=2", "train.steps_per_epoch=4", "model.hidden=8", "train.predict=false"
 
 
@@ -318,6 +365,13 @@ def test_the_disk_draws_have_every_cache_in_memory_and_every_row_type_in_every_h
         assert set(product([key], AXES[key], SAMPLED)) <= reached
 
 
+def test_stored_sums_sign_and_local_steps_meet_every_wire_row_type_and_cache():
+    reached = set().union(*map(once_goals, ONCE_CASES))
+    for key in ("wire", "reduction.dtype", "cache"):
+        features = "train.first_layer", "model", "train.sync_every"
+        assert set(product(features, [key], AXES[key])) <= reached
+
+
 def test_the_quick_cases_reach_every_option():
     partitioners = list(filter(is_installed, PARTITIONERS))
     dealt = {"parallel.partitioner": partitioners, "train.inference": INFERENCE, "task": TASKS}
@@ -326,7 +380,7 @@ def test_the_quick_cases_reach_every_option():
         (key, value) for key, values in (AXES | TRAINING | dealt).items() for value in values
     }
     assert options <= set().union(*map(options_reached, QUICK_CASES))
-    assert len(QUICK_CASES) <= 20
+    assert len(QUICK_CASES) <= 22
 
 
 def by_other_means(case):

@@ -91,10 +91,10 @@ def _refusals(config: Config) -> Iterator[str]:
         )
     if build(config.parallel).full_graph and train.first_layer == "stored":
         yield (
-            f"{choices.typed('parallel')} samples nothing, and parallel.order says whether it keeps "
-            "the first layer's sums. Remove train.first_layer."
+            f"{choices.typed('parallel')} samples nothing, and parallel.order says whether it "
+            "keeps the first layer's sums. Remove train.first_layer."
         )
     if train.sampler == "dgl" and (train.first_layer == "stored" or not classes["model"].samples):
-        yield "train.sampler=dgl would sample the edges whose sums are stored. Remove train.sampler."
+        yield "train.sampler=dgl samples the edges whose sums are stored. Remove train.sampler."
     yield from build(config.parallel).refusals(choices)
     yield from classes["model"].refusals(choices)

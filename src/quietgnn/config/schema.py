@@ -208,7 +208,7 @@ class TrainConfig(Section):
     """The number of steps between exchanges of the dense parameters. With 1, the ranks sum their
     gradients at every step."""
     mix_classes: bool = True
-    """Whether some seeds leave their parts, so that all ranks have the same mix of classes. It
+    """Whether some seeds leave their parts, so that the ranks have a similar mix of classes. It
     applies only where `train.sync_every` has the ranks step alone."""
     lr: Annotated[float, NOT_NEGATIVE] = 0.01
     """The optimizer's learning rate for the dense parameters."""

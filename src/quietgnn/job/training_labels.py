@@ -29,7 +29,7 @@ def save_training_labels(run: Path, graph: TypedGraph) -> None:
 
 
 def with_training_labels(target: Target, graph: TypedGraph, run: Path) -> Target:
-    """Return the target with the run's training nodes and their labels, as far as `graph` has them."""
+    """Return the target with the run's training nodes that are in `graph`, and their labels."""
     folder = run / FOLDER
     verify(folder, FORMAT)
     nodes = places_of(load_ids(folder / "ids.arrow"), graph.ids(target.node_type))

@@ -94,8 +94,9 @@ class Network(nn.Module, ABC):
             )
         if choices.keys["train.first_layer"] == "stored" and not cls.linear:
             yield (
-                f"train.first_layer=stored needs sums that never change, and {choices.typed('model')} "
-                f"learns how to weigh each row. {LINEAR_ONES}, or remove train.first_layer."
+                "train.first_layer=stored needs a first layer that sums, and "
+                f"{choices.typed('model')} weighs each row by attention or another rule. "
+                f"{LINEAR_ONES}, or remove train.first_layer."
             )
 
     @classmethod
@@ -104,11 +105,11 @@ class Network(nn.Module, ABC):
         return False
 
     def stored_rows(self, graph: TypedGraph) -> StoredRows:
-        """Return the sums that are taken once, under `train.first_layer=stored` or without `samples`."""
+        """Return the sums to store, under `train.first_layer=stored` or without `samples`."""
         raise NotImplementedError
 
     def read_stored(self, graph: StoredGraph) -> None:
-        """From now on, read the graph's stored tables. This is called again once they are filled."""
+        """Read the graph's stored tables from now on. It is called again once they are filled."""
         raise NotImplementedError
 
     def start_at(self, logits: Tensor) -> None:

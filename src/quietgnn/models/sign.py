@@ -4,10 +4,11 @@ h(v) = ReLU(sum over paths p of x_p(v) W_p / s_p + sum over paths q of 4 y_q(v) 
 
 x_p is the mean of features along a path of up to `model.layers` relations, as in SeHGNN (Yang et
 al., 2023), and s_p is the typical length of those means. y_q is the mean of the training labels
-along a path of one or two relations, less the node's own label. An affine classifier reads h.
+along a path of up to `model.label_hops`, less the node's own label. An affine classifier reads h.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -24,12 +25,12 @@ from quietgnn.loader.extras import Extras
 from quietgnn.models.base import NORMS, Model, weight_matrix
 from quietgnn.models.inputs import LayerInputs
 from quietgnn.models.network import Network, Outputs, Shape
-from quietgnn.options import Choices
+from quietgnn.options import Bound, Choices
 from quietgnn.sampling.block import Block, loops
 
 _LABEL_FACTOR = 4.0
-"""The factor on the labels' means, which were chosen on validation sets."""
-_MOST_LABEL_HOPS = 2
+"""The factor on the labels' means. It was chosen on validation sets."""
+_UP_TO_TWO = Bound("0, 1 or 2", lambda hops: 0 <= hops <= 2)
 """A node's echo along a longer path would take the graph's triangles to work out."""
 _MOST_PATHS = 256
 
@@ -40,11 +41,13 @@ class SIGN(Network):
     samples = False
     reads_labels = True
 
-    def __init__(self, graph: TypedGraph, shape: Shape) -> None:
+    def __init__(
+        self, graph: TypedGraph, shape: Shape, label_hops: Annotated[int, _UP_TO_TWO] = 2
+    ) -> None:
         super().__init__()
         self._dropout, self._node_type = shape.dropout, graph.target.node_type
         self._table = f"{self._node_type} (means)"
-        self._paths = _paths(graph, shape.layers)
+        self._paths = _useful_paths(graph, shape.layers, label_hops)
         self._widths = [path.width(graph) for path in self._paths]
         self.weight = weight_matrix(sum(self._widths), shape.hidden)
         self.bias = nn.Parameter(torch.zeros(shape.hidden))
@@ -68,7 +71,7 @@ class SIGN(Network):
         if keys.get("parallel.pushdown"):
             yield f"{model} sends no rows that means could replace. Remove parallel.pushdown."
         if keys["parallel.name"] == "partitioned" and choices.classes["cache"]:
-            yield f"With {model}, a rank reads only rows of its own, and needs no cache. Type cache=none."
+            yield f"With {model}, a rank reads only rows of its own. Type cache=none."
 
     def stored_rows(self, graph: TypedGraph) -> StoredRows:
         return StoredRows({self._table: self._paths}, samples=False)
@@ -105,10 +108,24 @@ class SIGN(Network):
         return Outputs(hidden, matmul(hidden, self.classifier_weight) + self.classifier_bias)
 
 
-def _paths(graph: TypedGraph, hops: int) -> list[SumPath]:
-    """List the paths of up to `hops` relations that bring features or labels to predicted nodes."""
+def _useful_paths(graph: TypedGraph, feature_hops: int, label_hops: int) -> list[SumPath]:
+    """List the paths that bring features or training labels to the predicted nodes."""
     predicted = graph.target.node_type
-    longest = [SumPath(predicted, "features")]
+    paths = [path for path in _paths(graph, feature_hops) if path.start in graph.features]
+    for path in _paths(graph, label_hops):
+        if path.hops and path.start == predicted:
+            paths.append(path._replace(values="labels"))
+    if not paths:
+        raise QuietGNNError(
+            f"model=sign finds no features and no labels near the '{predicted}' nodes. Raise "
+            "model.layers or model.label_hops, or type model=rgcn."
+        )
+    return paths
+
+
+def _paths(graph: TypedGraph, hops: int) -> list[SumPath]:
+    """List all paths of up to `hops` relations into the predicted type, the shortest first."""
+    longest = [SumPath(graph.target.node_type, "features")]
     paths = list(longest)
     for _ in range(hops):
         longest = [
@@ -120,16 +137,7 @@ def _paths(graph: TypedGraph, hops: int) -> list[SumPath]:
         paths += longest
         if len(paths) > _MOST_PATHS:
             raise QuietGNNError(
-                f"model=sign takes means along at most {_MOST_PATHS} paths of relations, and "
-                f"{hops} hops make more. Lower model.layers, or type model=rgcn."
+                f"model=sign follows at most {_MOST_PATHS} paths of relations, and {hops} hops "
+                "make more. Lower model.layers and model.label_hops, or type model=rgcn."
             )
-    useful = [path for path in paths if path.start in graph.features]
-    for path in paths:
-        if path.start == predicted and 0 < len(path.hops) <= _MOST_LABEL_HOPS:
-            useful.append(path._replace(values="labels"))
-    if not useful:
-        raise QuietGNNError(
-            f"model=sign finds no features and no labels within {hops} hop(s) of '{predicted}'. "
-            "Raise model.layers, or type model=rgcn."
-        )
-    return useful
+    return paths

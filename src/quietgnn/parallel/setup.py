@@ -87,7 +87,7 @@ class Setup:
 
     @property
     def plain(self) -> "Setup":
-        """The setup without stored tables, whose features are those that their sums are taken of."""
+        """The setup without stored tables, and with the features that they are made from."""
         return replace(self, graph=self.graph.plain)
 
     @property

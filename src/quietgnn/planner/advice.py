@@ -1,5 +1,6 @@
 """Which of the planned settings to advise, and what to type."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,6 +86,41 @@ def advised_setting(
             if round(score.points_below(reference_score), 6) <= TOLERATED_POINTS:
                 return planned
     return first_lossless
+
+
+class Payback(NamedTuple):
+    """After how many epochs a one-off pass has saved what it cost. None stands for never."""
+
+    beside: str
+    """The setting without a pass that it is compared with."""
+    epochs_by_time: int | None
+    epochs_by_bytes: int | None
+
+
+def payback(planned: Planned, others: Sequence[Planned]) -> Payback | None:
+    """Compare a setting that stores sums with the most similar of the `others` that does not.
+
+    That is the one which shares most options, and of those has fewest others. Returns None if the
+    setting has no pass, or if all have one.
+    """
+    rivals = [x for x in others if not (x.forecast.load.one_off or x.candidate.full_graph)]
+    if planned.forecast.load.one_off is None or not rivals:
+        return None
+    words = set(planned.candidate.setting.split())
+
+    def likeness(rival: Planned) -> tuple[bool, int, int]:
+        rival_words = set(rival.candidate.setting.split())
+        same_way = rival.candidate.config.parallel.name == planned.candidate.config.parallel.name
+        further = {word for word in rival_words - words if not word.endswith("=none")}
+        return same_way, -len(further), len(rival_words & words)
+
+    rival = max(rivals, key=likeness)
+    costs = planned.forecast.one_off, planned.forecast.further_epoch, rival.forecast.further_epoch
+    epochs = (
+        max(1, math.ceil(once / (theirs - ours))) if theirs > ours else None
+        for once, ours, theirs in zip(*costs, strict=True)
+    )
+    return Payback(rival.candidate.setting, *epochs)
 
 
 def train_commands(candidate: Candidate, cluster: Cluster, config_dir: Path | None) -> list[str]:

@@ -14,6 +14,7 @@ _CACHES = "cache=none", "cache=miss_penalty", "cache=rapid", "cache=lookahead"
 _PUSHDOWN = "parallel=partitioned parallel.pushdown=true"
 _PUSHDOWN_LOOKAHEAD = f"{_PUSHDOWN} cache=lookahead"
 _SPARSE_1D = "parallel=cagnet_1d parallel.sparse=true"
+_LOCAL_STEPS, _STORED, _SIGN = "train.sync_every=8", "train.first_layer=stored", "model=sign"
 _REDUCED = "reduction=auto reduction.dtype=int8 reduction.max_loss=0.5"
 
 _LOSSLESS = [
@@ -44,6 +45,15 @@ _LOSSY = [
     f"{_PUSHDOWN_LOOKAHEAD} wire=int4 {_REDUCED}",
     f"{_SPARSE_1D} wire=int8",
     "parallel=bns",
+    f"parallel=data {_LOCAL_STEPS}",
+    f"parallel=data {_STORED}",
+    f"parallel=data {_STORED} {_LOCAL_STEPS} wire=int8",
+    f"parallel=partitioned {_STORED}",
+    f"parallel=partitioned cache=lookahead {_STORED}",
+    f"{_PUSHDOWN_LOOKAHEAD} {_LOCAL_STEPS} wire=int4",
+    f"{_PUSHDOWN_LOOKAHEAD} {_STORED} {_LOCAL_STEPS} wire=int4",
+    *(f"{_SIGN} parallel={way}" for way in ("data", "partitioned")),
+    *(f"{_SIGN} parallel={way} {_LOCAL_STEPS} wire=int8" for way in ("data", "partitioned")),
 ]
 """The settings that may cost accuracy."""
 
@@ -69,10 +79,13 @@ class Candidate(NamedTuple):
 
         Only the settings of one family do the same work in an epoch, with the same result.
         """
+        if _SIGN in self.setting.split():
+            return "Another model"
         config = self.config
         lossy_features = config.reduction.name != "none" or config.reduction.dtype != "float32"
         lossy_wire = build(config.wire).lossy or config.wire.dense != "float32"
         lossy = lossy_features or lossy_wire or config.parallel.name == "bns"
+        lossy |= config.train.sync_every > 1 or config.train.first_layer == "stored"
         kind = "Full-graph" if self.full_graph else "Mini-batch"
         return f"{kind}, {'lossy' if lossy else 'lossless'}"
 
@@ -89,18 +102,18 @@ def candidates(
 
     Args:
         typed: The user's overrides, which no setting replaces.
-        base: The user's own job, whose dataset and model all candidates have.
+        base: The user's own job, whose dataset and model a candidate has unless it names another.
         ranks: The number of ranks, unless `typed` gives it.
         config_dir: The user's folder of configs, if any.
     """
     typed_keys = {word.partition("=")[0] for word in typed}
     # A full-graph option would bring a dataset and a model of its own.
     fixed = {"dataset": base.dataset.name, "model": base.model.name, "ranks": ranks}
-    common = [*typed, *(f"{key}={value}" for key, value in fixed.items() if key not in typed_keys)]
     seen = []
     for setting in (*_LOSSLESS, *_LOSSY):
         added = [word for word in setting.split() if word.partition("=")[0] not in typed_keys]
-        overrides = [*common, *added]
+        named = typed_keys | {word.partition("=")[0] for word in added}
+        overrides = [*typed, *(f"{key}={fixed[key]}" for key in fixed if key not in named), *added]
         with suppress(QuietGNNError):
             config = compose_jobs(overrides, config_dir=config_dir)[0].config
             if config not in seen:

@@ -17,7 +17,7 @@ from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
 from quietgnn.job.folders import new_folder
 from quietgnn.job.rank import select_device
-from quietgnn.planner.advice import Planned, advised_setting, best_first, train_commands
+from quietgnn.planner.advice import Planned, advised_setting, best_first, payback, train_commands
 from quietgnn.planner.candidates import Candidate, candidates
 from quietgnn.planner.forecast import Cluster
 from quietgnn.planner.plan import Forecast, plan_job
@@ -160,8 +160,9 @@ def _compare(
     families = {}
     for name, family in ranking.items():
         _print_family(name, family, console)
+        _print_paybacks(family, fitting, console)
         advised = _advise(request, family, lossless, cluster, console)
-        families[name] = _family_as_json(family, advised, cluster, request.config_dir)
+        families[name] = _family_as_json(family, advised, fitting, cluster, request.config_dir)
     if too_large:
         limit = format_bytes(_memory_limit(request, cluster))
         console.say(f"\n{len(too_large)} more need over {limit}.")
@@ -204,7 +205,11 @@ def _advise(
 
 
 def _family_as_json(
-    family: Sequence[Planned], advised: Planned | None, cluster: Cluster, config_dir: Path | None
+    family: Sequence[Planned],
+    advised: Planned | None,
+    fitting: Sequence[Planned],
+    cluster: Cluster,
+    config_dir: Path | None,
 ) -> list[dict[str, Any]]:
     """Return each setting's commands and forecast, with the advised setting first."""
     one_machine = replace(cluster, machines=1)
@@ -213,6 +218,7 @@ def _family_as_json(
             "command": train_commands(planned.candidate, one_machine, config_dir)[0],
             "commands": train_commands(planned.candidate, cluster, config_dir),
             "advised": planned is advised,
+            "pays_after": (paid := payback(planned, fitting)) and paid._asdict(),
             **planned.forecast.as_json(),
         }
         for planned in sorted(family, key=lambda planned: planned is not advised)
@@ -254,6 +260,26 @@ def _print_family(name: str, family: Sequence[Planned], console: Console) -> Non
     console.table(f"\n{name}, predicted", header, rows)
 
 
+def _print_paybacks(
+    family: Sequence[Planned], fitting: Sequence[Planned], console: Console
+) -> None:
+    """Print what each one-off pass costs, and after how many epochs it has paid."""
+    for planned in family:
+        paid = payback(planned, fitting)
+        if paid is None:
+            continue
+        seconds, size = planned.forecast.one_off
+        by_time, by_bytes = (
+            f"after {epochs} epoch(s)" if epochs else "never"
+            for epochs in (paid.epochs_by_time, paid.epochs_by_bytes)
+        )
+        console.say(
+            f"{planned.candidate.setting}: its pass takes {seconds:.2g} s and sends "
+            f"{format_bytes(size)}. Beside {paid.beside}, it pays in time {by_time}, and in bytes "
+            f"{by_bytes}."
+        )
+
+
 def _describe_cluster(cluster: Cluster, device: str) -> str:
     """Return a line that says what a forecast assumes, and which arguments change that."""
     if cluster.machines == 1:
@@ -283,6 +309,11 @@ def _print_forecast(forecast: Forecast, console: Console) -> None:
         f"and {seconds['network']:.3g} s on the link\nPredicted run, with set-up and evaluation: "
         f"{forecast.run_seconds:.3g} s, and {format_bytes(forecast.run_bytes)} between ranks"
     )
+    if load.one_off:
+        console.say(
+            f"Storing the sums takes {forecast.one_off.seconds:.3g} s and "
+            f"{format_bytes(forecast.one_off.peer_bytes)}, once. The epoch above has its share."
+        )
     if load.total("disk"):
         console.say(
             f"The features do not fit in disk.budget, and reading them takes {seconds['disk']:.3g} "

@@ -43,7 +43,7 @@ def count_job(config: Config, console: Console) -> Summary:
     else:
         setup, cache_bytes = resolve_setup(strategy, setup, free_bytes=None)
         sample = Sample.for_counting(setup)
-        counts, _ = walk_sample(strategy, sample, model, cluster, cache_bytes)
+        counts = walk_sample(strategy, sample, model, cluster, cache_bytes).epoch
         load = Load(counts, setup.sampling.steps_per_epoch, basis=str(sample))
     epochs = [_epoch_record(load)]
     return {"format": FORMAT, "ranks": ranks, "counted": load.basis, "epochs": epochs}

@@ -99,6 +99,8 @@ class Load:
     """A phrase that says what was sampled to make this estimate."""
     validation: "Load | None" = None
     """The load of one pass over the validation set."""
+    one_off: "Load | None" = None
+    """The load of the pass that stores sums. The mean epoch has its share of this."""
     setup_seconds: float = 0.0
     """The time of the work that training does once, and that a plan has not done for it."""
     disk_bytes_per_second: float = math.inf

@@ -7,7 +7,7 @@ from quietgnn.comm.bus import Bus
 from quietgnn.comm.ledger import Ledger
 from quietgnn.kernels.memory import HOST
 from quietgnn.models.network import Network
-from quietgnn.parallel.algorithm import EXTRA_WORDS
+from quietgnn.parallel.algorithm import EXTRA_WORDS, LOCAL_STEP_WORDS
 from quietgnn.parallel.caching import (
     choose,
     needs_profile,
@@ -21,7 +21,8 @@ from quietgnn.parallel.setup import Setup
 from quietgnn.planner.forecast import FORWARD_SHARE, MOST_ALL_REDUCE_ROUNDS, Cluster, Counts, Load
 from quietgnn.planner.probe import BatchProbe, probe_batch, probe_disk
 from quietgnn.planner.sample import Sample
-from quietgnn.planner.walk import Walk
+from quietgnn.planner.stored import with_stored_values
+from quietgnn.planner.walk import Walk, Walked
 from quietgnn.store.cache.budget import Budget
 from quietgnn.store.cache.future import ScheduledPolicy
 from quietgnn.store.cache.policy import Contents
@@ -43,7 +44,7 @@ def minibatch_load(
     setup = within_memory(setup, machine, strategy.shares_rows)
     setup, cache_bytes = resolve_setup(strategy, setup, bus.free_bytes())
     sample = Sample.choose(setup, edge_budget, all_ranks=not strategy.independent(setup))
-    counts, validation_counts = walk_sample(strategy, sample, model, cluster, cache_bytes)
+    counts, validation_counts, one_off = walk_sample(strategy, sample, model, cluster, cache_bytes)
     probe = probe_batch(setup, model, bus)
     footprint = strategy.footprint(setup, model.nbytes)
     ranks, steps = setup.ranks, setup.sampling.steps_per_epoch
@@ -66,18 +67,21 @@ def minibatch_load(
     rounds = 0.0
     if ranks > 1:
         all_reduce_rounds = min(2 * (ranks - 1), MOST_ALL_REDUCE_ROUNDS)
-        rounds = counts["rounds"] / ranks + steps * all_reduce_rounds
+        rounds = (counts["rounds"] + one_off["rounds"] / setup.epochs) / ranks
+        rounds += math.ceil(steps / setup.exchange_period) * all_reduce_rounds
     prefetched_bytes = counts["peer/features"] + counts["peer/ids"] if setup.prefetch > 0 else 0.0
     profiling_seconds = profile_epochs(setup) * counts["seconds"] if needs_profile(setup) else 0.0
+    model_seconds = probe.seconds * counts["rows"] / max(1, probe.rows)
     return Load(
         counts,
         steps,
-        work_seconds=counts["seconds"] + probe.seconds * counts["rows"] / max(1, probe.rows),
+        work_seconds=counts["seconds"] + model_seconds + one_off["seconds"] / setup.epochs,
         rounds=rounds,
         prefetched_bytes=prefetched_bytes,
         memory=memory,
         basis=str(sample),
         validation=_validation_load(validation_counts, probe, ranks),
+        one_off=_one_off_load(one_off, ranks) if setup.graph.stored_types else None,
         setup_seconds=profiling_seconds,
         disk_bytes_per_second=disk_speed,
     )
@@ -103,6 +107,12 @@ def _validation_load(counts: Counts, probe: BatchProbe, ranks: int) -> Load:
     return Load(counts, steps=1, work_seconds=counts["seconds"] + forward_seconds, rounds=rounds)
 
 
+def _one_off_load(counts: Counts, ranks: int) -> Load:
+    """Return the load of the pass that stores sums, given the counts of its dry run."""
+    rounds = counts["rounds"] / ranks if ranks > 1 else 0.0
+    return Load(counts, steps=1, work_seconds=counts["seconds"], rounds=rounds)
+
+
 def resolve_setup(strategy: Sampled, setup: Setup, free_bytes: int | None) -> tuple[Setup, int]:
     """Return the setup with the strategy's schedule and a cache budget in bytes, and that budget.
 
@@ -117,21 +127,23 @@ def resolve_setup(strategy: Sampled, setup: Setup, free_bytes: int | None) -> tu
 
 def walk_sample(
     strategy: Sampled, sample: Sample, model: Network, cluster: Cluster, cache_bytes: int
-) -> tuple[Counts, Counts]:
-    """Return the counts of a mean epoch and of a validation, over all ranks.
-
-    They are those of `Walk.run`, with what moves outside the loader added to the epoch's.
-    """
+) -> Walked:
+    """Return the counts of `Walk.run`, with what moves outside the loader added to the epoch's."""
     setup, ranks = sample.setup, cluster.ranks
     cached = _cached_rows(strategy, sample, cache_bytes)
-    counts, validation_counts = Walk(strategy, sample, model.extras(), cluster, cached).run()
-    all_reduce = setup.runtime.wire.all_reduce(model.parameters(), EXTRA_WORDS, ranks)
-    counts["peer/gradients"] += round(sample.represented_steps) * all_reduce.step_bytes
+    setup, summands = with_stored_values(strategy, setup, model.extras())
+    walk = Walk(strategy, replace(sample, setup=setup), model.extras(), cluster, cached, summands)
+    walked = walk.run()
+    counts, steps = walked.epoch, round(sample.represented_steps)
+    period = min(setup.sync_every, steps) if ranks > 1 else 1
+    words = EXTRA_WORDS + (LOCAL_STEP_WORDS if period > 1 else 0)
+    all_reduce = setup.runtime.wire.all_reduce(model.parameters(), words, ranks)
+    counts["peer/gradients"] += math.ceil(steps / period) * all_reduce.step_bytes
     if cached and strategy.shares_rows:  # Rank 0 tells the others its choice, in 4 bytes an id.
         common_contents = next(iter(cached.values()))
         num_cached = sum(len(ids) for ids in common_contents.values())
         counts["peer/ids"] += 4 * (ranks - 1) * num_cached / setup.epochs
-    return counts, validation_counts
+    return walked
 
 
 def _cached_rows(strategy: Sampled, sample: Sample, cache_bytes: int) -> dict[int, Contents]:

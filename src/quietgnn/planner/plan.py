@@ -1,7 +1,7 @@
 """One job's forecast."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -27,6 +27,13 @@ from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
 
 
+class Cost(NamedTuple):
+    """The time that some work takes, and the bytes that it sends between ranks."""
+
+    seconds: float
+    peer_bytes: float
+
+
 @dataclass(frozen=True)
 class Forecast:
     """A job's predicted bytes, memory and time on a cluster."""
@@ -42,23 +49,43 @@ class Forecast:
     @property
     def run_seconds(self) -> float:
         """The time of the whole run: its set-up, its epochs and its evaluation."""
-        load, cluster = self.load, self.cluster
-        validation = 0.0
-        if load.validation:
-            validation = load.validation.seconds(cluster, on_gpu=self.device == "cuda")["epoch"]
-        setup = load.setup_seconds / (cluster.machines * cluster.cores)
-        return setup + self.epochs * self.seconds["epoch"] + self.validation_passes * validation
+        setup = self.load.setup_seconds / (self.cluster.machines * self.cluster.cores)
+        evaluation = self.validation_passes * self._validation.seconds
+        return setup + self.epochs * self.seconds["epoch"] + evaluation
 
     @property
     def run_bytes(self) -> int:
         """The bytes that the whole run sends between ranks."""
-        validation = self.load.validation.total("peer") if self.load.validation else 0
-        return round(self.epochs * self.load.total("peer") + self.validation_passes * validation)
+        evaluation = self.validation_passes * self._validation.peer_bytes
+        return round(self.epochs * self.load.total("peer") + evaluation)
 
     @property
     def seconds(self) -> dict[str, float]:
         """An epoch's seconds of `compute`, of `network`, of `disk`, and in all (`epoch`)."""
         return self.load.seconds(self.cluster, on_gpu=self.device == "cuda")
+
+    @property
+    def one_off(self) -> Cost:
+        """The cost of the pass that stores sums, which is nothing if the job has none."""
+        load = self.load.one_off
+        if load is None:
+            return Cost(0.0, 0.0)
+        return Cost(load.seconds(self.cluster, on_gpu=False)["epoch"], load.total("peer"))
+
+    @property
+    def further_epoch(self) -> Cost:
+        """The cost of an epoch and its validation, without any share of the one-off pass."""
+        epoch = Cost(self.seconds["epoch"], self.load.total("peer"))
+        validations = min(1.0, self.validation_passes)
+        parts = zip(epoch, self._validation, self.one_off, strict=True)
+        return Cost(*(e + validations * v - once / self.epochs for e, v, once in parts))
+
+    @property
+    def _validation(self) -> Cost:
+        load = self.load.validation
+        if load is None:
+            return Cost(0.0, 0.0)
+        return Cost(load.seconds(self.cluster, self.device == "cuda")["epoch"], load.total("peer"))
 
     @property
     def memory_bytes(self) -> int:
@@ -77,6 +104,7 @@ class Forecast:
             **{f"{name}_seconds": value for name, value in self.seconds.items()},
             "run_seconds": self.run_seconds,
             "peer_bytes_per_run": self.run_bytes,
+            "one_off": self.one_off._asdict(),
             "steps_per_epoch": load.steps,
             "ranks": cluster.ranks,
             "machines": cluster.machines,

@@ -67,6 +67,7 @@ def probe_batch(setup: Setup, model: Network, bus: Bus) -> BatchProbe:
             graph.key,
             tables,
             graph.also_learned,
+            graph.stored_types,
             model,
             setup.shape,
             type(sampling.sampler),
@@ -95,9 +96,10 @@ def _measure(setup: Setup, model: Network, bus: Bus) -> BatchProbe:
     to_device = partial(bus.to_device, purpose="blocks")
     pairs = query.pairs and query.pairs.moved(to_device)
     extras = model.extras()
+    sampled = extras.applied(sampled, view)
     input_ids = sampled[0].sources
     ids_on_device = {name: bus.send_ids(ids.numpy()) for name, ids in input_ids.items()}
-    blocks = [block.moved(to_device, ids_on_device) for block in extras.applied(sampled, view)]
+    blocks = [block.moved(to_device, ids_on_device) for block in sampled]
     features, learned = _input_rows(setup, input_ids, extras.dense, bus)
 
     saved_bytes_by_shape = {}

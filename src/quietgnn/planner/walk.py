@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 
@@ -19,6 +20,7 @@ from quietgnn.parallel.setup import Setup
 from quietgnn.planner.forecast import Cluster, Counts, add_counts
 from quietgnn.planner.rehearsal import Rendezvous, StepLedger, ThreadPeers
 from quietgnn.planner.sample import Sample, evenly_spaced
+from quietgnn.planner.stored import Summands, rehearse_pass
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.schedule import Step
 from quietgnn.sampling.seeding import Seeding
@@ -26,6 +28,16 @@ from quietgnn.store.base import Access
 from quietgnn.store.cache.policy import Contents
 from quietgnn.tracking.console import Console
 from quietgnn.tracking.timers import Timers
+
+
+class Walked(NamedTuple):
+    """What a job would move, with the `rows` that it reads and the `seconds` that it spends."""
+
+    epoch: Counts
+    """The counts of a mean epoch, with its share of the pass's bytes, and the bytes `stored`."""
+    validation: Counts
+    one_off: Counts
+    """The counts of the pass that stores sums, if the job has one."""
 
 
 @dataclass(frozen=True)
@@ -39,30 +51,28 @@ class Walk:
     cluster: Cluster
     cached: Mapping[int, Contents]
     """The rows that a fixed policy chose, by rank."""
+    summands: Summands
 
-    def run(self) -> tuple[Counts, Counts]:
-        """Return the counts of a mean epoch and of a validation, scaled up to all ranks.
-
-        Both also have the `rows` read and the `seconds` spent, and the first the bytes `stored`.
-        """
+    def run(self) -> Walked:
+        """Return the counts of the sample's ranks, scaled up to all ranks."""
         sample, ranks = self.sample, self.cluster.ranks
         start = time.process_time()
         walks = self._walk_ranks()
-        training, validation = Counts(float), Counts(float)
+        totals = Walked(Counts(float), Counts(float), Counts(float))
         # A rank that failed comes first, so that its error is raised and not a broken barrier.
         for walk in sorted(walks, key=_was_aborted):
-            rank_training, rank_validation = walk.result()
-            add_counts(training, rank_training, ranks / len(walks))
-            add_counts(validation, rank_validation, ranks / len(walks))
+            for total, counts in zip(totals, walk.result(), strict=True):
+                add_counts(total, counts, ranks / len(walks))
+        training = totals.epoch
         # What the ranks' own threads have not spent, their caches' threads have.
         process_seconds = (time.process_time() - start) * ranks / len(walks)
         cache_seconds = max(0, process_seconds - training.pop("thread_seconds"))
         training["seconds"] += (
             cache_seconds / sample.epochs * sample.represented_steps / len(sample.step_weights)
         )
-        return training, validation
+        return totals
 
-    def _walk_ranks(self) -> list[Future[tuple[Counts, Counts]]]:
+    def _walk_ranks(self) -> list[Future[Walked]]:
         """Walk each of the sample's ranks on a thread, and return when all have ended."""
         ranks = self.sample.ranks
         machines = [machine for machine in self.cluster.ranks_by_machine if machine]
@@ -75,16 +85,17 @@ class Walk:
         finally:
             torch.set_num_threads(original_threads)
 
-    def _walk_rank(self, rendezvous: Rendezvous, rank: int) -> tuple[Counts, Counts]:
-        """Return one rank's counts of a mean epoch and of a validation, or stop all ranks."""
+    def _walk_rank(self, rendezvous: Rendezvous, rank: int) -> Walked:
+        """Return one rank's counts, or stop all ranks."""
         try:
             ledger = StepLedger()
             setup = self._dry_setup(ThreadPeers(rendezvous, rank, ledger), ledger)
+            one_off = rehearse_pass(self.strategy, setup, self.extras, self.summands)
             loader, _ = self.strategy.loader(setup, self.extras, self.cached.get(rank))
             training = self._walk_training(setup, loader, ledger)
             validation = self._walk_validation(setup, loader, ledger)
             training["thread_seconds"] = time.thread_time()
-            return training, validation
+            return Walked(training, validation, Counts(float, one_off))
         except BaseException:
             rendezvous.abort()
             raise
@@ -151,7 +162,7 @@ class Walk:
         return {**counts, "seconds": time.thread_time() - start}
 
 
-def _was_aborted(walk: Future[tuple[Counts, Counts]]) -> bool:
+def _was_aborted(walk: Future[Walked]) -> bool:
     """Tell whether a rank's walk ended only because another rank's failed."""
     return isinstance(walk.exception(), threading.BrokenBarrierError)
 

@@ -1,4 +1,4 @@
-"""Gives every rank the same mix of classes, for training in which the ranks step alone.
+"""Gives the ranks a similar mix of classes, for training in which the ranks step alone.
 
 A good partition follows the graph's communities, and so do the labels. A rank that sees two of the
 classes learns to predict only those, and the mean of such models is poor.
@@ -7,38 +7,35 @@ classes learns to predict only those, and the mean of such models is poor.
 import numpy as np
 
 from quietgnn.graph.graph import Target
-from quietgnn.kernels.ids import group_by
 from quietgnn.kernels.random import derive_key, shuffled
 
 _AMOUNT_BINS = 8
+_DEALT_PER_SKEW = 2
+"""The share of the seeds that is dealt anew, over the parts' skew. It was chosen on validation."""
 
 
 def mixed_owners(owners: np.ndarray, seeds: np.ndarray, target: Target, ranks: int) -> np.ndarray:
     """Return the rank that trains on each seed, given each seed's owner.
 
-    A rank keeps about its number of seeds, and as few seeds as possible leave their owners.
+    Some seeds are dealt among the ranks at random: the more, the more the parts' classes differ.
+    Each rank keeps its number of seeds. Choosing them by class would move fewer, but would give
+    the ranks different odds for like nodes, which costs accuracy too.
     """
     if not (target.class_names or target.scale) or len(seeds) == 0:
         return owners
-    seeds = shuffled(seeds, derive_key("mixing"))
-    classes = _classes(target.labels[seeds])
-    num_classes = int(classes.max()) + 1
-    groups = classes * ranks + owners[seeds]
-    offsets, order = group_by(groups, num_classes * ranks)
-    counts = np.diff(offsets).reshape(num_classes, ranks)
-
-    # Rounding the running totals keeps each class whole.
-    shares = counts.sum(0).cumsum() / len(seeds)
-    totals = np.rint(counts.sum(1, keepdims=True) * shares).astype(np.int64)
-    quotas = np.diff(totals, axis=1, prepend=0)
-
-    # The seeds that leave, and the places that are free, are both in order of class.
-    sorted_groups = groups[order]
-    leaves = np.arange(len(seeds)) - offsets[sorted_groups] >= quotas.ravel()[sorted_groups]
-    free_places = np.maximum(quotas - counts, 0).ravel()
+    share = min(1.0, _DEALT_PER_SKEW * skew(_classes(target.labels[seeds]), owners[seeds], ranks))
+    dealt = shuffled(seeds, derive_key("mixing"))[: round(share * len(seeds))]
     mixed = np.array(owners)
-    mixed[seeds[order[leaves]]] = np.repeat(np.tile(np.arange(ranks), num_classes), free_places)
+    mixed[dealt] = np.sort(owners[dealt])
     return mixed
+
+
+def skew(classes: np.ndarray, owners: np.ndarray, ranks: int) -> float:
+    """Return the mean total variation distance between a part's classes and those of all seeds."""
+    num_groups = (int(classes.max()) + 1) * ranks
+    counts = np.bincount(classes * ranks + owners, minlength=num_groups).reshape(-1, ranks)
+    if_alike = np.outer(counts.sum(1), counts.sum(0)) / len(classes)
+    return float(np.abs(counts - if_alike).sum() / 2 / len(classes))
 
 
 def _classes(labels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ treat it as they would a gradient. Learned rows are updated on their owners at e
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -72,21 +72,39 @@ class LocalTrainer(Trainer):
 
     @torch.no_grad()
     def _exchange(self, window: _Window, stopping: bool) -> tuple[float, bool]:
-        """Give all ranks the mean of their parameters, each weighed by its seeds. Collective.
+        """Move all ranks by the mean of their changes, each weighed by its seeds. Collective.
 
         Returns the window's mean loss, and whether any rank is stopping.
         """
         optimizer = self.optimizer
         parts = list(zip(optimizer.parameters, optimizer.gradients, window.start, strict=True))
         if not math.isnan(window.loss_sum):
+            share = window.seeds / window.all_seeds
             for parameter, change, start in parts:
-                torch.sub(parameter, start, out=change).mul_(window.seeds / window.all_seeds)
+                torch.sub(parameter, start, out=change)
+            optimizer.spare += share * _squared_length(optimizer.gradients)
+            for change in optimizer.gradients:
+                change *= share
         loss_share = window.start[0].new_full((), window.loss_sum / window.all_seeds)
         outcome = optimizer.synchronize(loss_share, stopping)
+        gain = self._gain()
         for parameter, mean_change, start in parts:
-            torch.add(start, mean_change, out=parameter)
+            torch.addcmul(start, mean_change, gain, out=parameter)
         optimizer.discard()
         return outcome
+
+    def _gain(self) -> Tensor:
+        """Return the factor that gives the mean change the length of the ranks' own changes.
+
+        Adam's steps are about as long for any size of batch. The mean of several ranks' steps is
+        shorter, by up to the root of their number, and would learn more slowly than one all-reduce
+        for each step does. The mean of SGD's steps is as it should be.
+        """
+        (mean_square,) = self.optimizer.spare
+        if not self.optimizer.is_adaptive:
+            return torch.ones_like(mean_square)
+        ratio = mean_square / _squared_length(self.optimizer.gradients).clamp(min=1e-30)
+        return ratio.clamp(1, self.runtime.peers.size).sqrt()
 
     @property
     def rank_state_kind(self) -> list[object]:
@@ -102,3 +120,8 @@ class LocalTrainer(Trainer):
         self.optimizer.load_state_dict(
             {key.removeprefix(_MOMENTS_PREFIX): x for key, x in moments.items()}
         )
+
+
+def _squared_length(tensors: Sequence[Tensor]) -> Tensor:
+    """Return the sum of the squares of all the tensors' values."""
+    return torch.stack([tensor.square().sum() for tensor in tensors]).sum()

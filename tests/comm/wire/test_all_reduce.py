@@ -6,13 +6,16 @@ from quietgnn.comm.wire.wire import Wire
 
 SHAPES = [(40, 30), (30,), (), (3, 20, 10), (2, 3)]
 SIZE, STEPS, RANKS = 1837, 30, 3
-WAYS = ["bfloat16", "int8", "powersgd"]
+WAYS = ["bfloat16", "int8", "powersgd", "powersgd int8"]
 
 
 def _reduce(peers, dense, terms):
     """The sums of [steps, ranks, words], and the bytes that were sent and foretold."""
     parameters = [torch.zeros(shape, requires_grad=True) for shape in SHAPES]
-    all_reduce = Wire(dense=dense, rank=2).all_reduce(parameters, 2, peers.size)
+    dense, _, factors = dense.partition(" ")
+    all_reduce = Wire(dense=dense, rank=2, factors=factors or "float32").all_reduce(
+        parameters, 2, peers.size
+    )
     sums = terms[:, peers.rank].clone()
     for flat in sums:
         all_reduce(flat, peers)
@@ -53,6 +56,14 @@ def test_powersgd_is_exact_on_low_rank_and_delivers_the_rest_later(ranks, terms)
     sums, _ = reduced(ranks, "powersgd", terms)
     assert (sums[0] - terms[0].sum(0)).std() > 1
     assert_close(sums.sum(0), terms[0].sum(0), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("factors", "share"), [("int8", 0.3), ("bfloat16", 0.55)])
+def test_narrow_factors_are_shorter_and_their_errors_do_not_add_up(ranks, terms, factors, share):
+    terms[1:] = 0
+    sums, sent = reduced(ranks, f"powersgd {factors}", terms)
+    assert sent < share * reduced(ranks, "powersgd", terms)[1]
+    assert_close(sums.sum(0), terms[0].sum(0), atol=0.03, rtol=0)
 
 
 def test_powersgd_recovers_from_a_step_without_a_gradient(ranks, terms):

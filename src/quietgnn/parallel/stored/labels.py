@@ -1,4 +1,4 @@
-"""Training labels as rows to be summed, and the share of a node's own label that comes back to it."""
+"""Training labels as rows to be summed, and the echo of a node's own label in its sums."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def echoes(graph: TypedGraph, relations: Sequence[Relation], nodes: np.ndarray) 
 
 
 def _edges(graph: TypedGraph, relation: Relation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a relation's `indptr`, its `indices` and its weights, which are empty if it has none."""
+    """Return a relation's `indptr`, `indices` and weights, which are empty if it has none."""
     weights = graph.edge_data.get(relation, {}).get("weights", _NO_WEIGHTS)
     return *graph.adjacency[relation], weights
 

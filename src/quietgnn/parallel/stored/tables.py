@@ -1,4 +1,4 @@
-"""Fills a graph's stored tables, a hop at a time, and gives each rank the rows that it must hold."""
+"""Fills a graph's stored tables, a hop at a time, and gives each rank the rows that it needs."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
