@@ -33,7 +33,7 @@ from quietgnn.job.assembly import Assembly, assemble
 from quietgnn.job.rank import make_runtime, select_kernels
 from quietgnn.job.resolve import resolve
 from quietgnn.job.sources.fresh import Fresh
-from quietgnn.kernels.memory import HOST
+from quietgnn.kernels.memory import HOST, KEEP_FREED_MEMORY
 from quietgnn.loader.loader import SampledBatch
 from quietgnn.sampling.schedule import Schedule
 from quietgnn.tracking.console import Console
@@ -46,7 +46,6 @@ _SETTING = [
     "train.epochs=1",
     "train.steps_per_epoch=64",
 ]
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 """The allocator setting that QuietGNN makes for itself, and that the peers do not."""
 _WARM_UP_STEPS = 3
 
@@ -70,9 +69,9 @@ class ArmProcess(NamedTuple):
 
 ARMS = {
     "dgl": Arm("dgl"),
-    "dgl_keep_memory": Arm("dgl", environment=_KEEP_FREED_MEMORY),
+    "dgl_keep_memory": Arm("dgl", environment=KEEP_FREED_MEMORY),
     "pyg": Arm("pyg"),
-    "pyg_keep_memory": Arm("pyg", environment=_KEEP_FREED_MEMORY),
+    "pyg_keep_memory": Arm("pyg", environment=KEEP_FREED_MEMORY),
     "quietgnn": Arm("quietgnn"),
     "quietgnn_default_allocator": Arm("quietgnn_default_allocator"),
     "quietgnn_bfloat16": Arm("quietgnn", ["train.precision=bfloat16"]),

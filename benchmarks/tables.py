@@ -7,7 +7,6 @@ python -m benchmarks.tables coded runs/coded
 import argparse
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 import quietgnn
@@ -40,17 +39,6 @@ def print_epochs(epochs: pd.DataFrame) -> None:
         )
     header = ["arm", "", "features", "activations", "all", "loss", "median ms", "test accuracy"]
     Console().table("MB between ranks in the last epoch", header, sorted(rows), text_columns=2)
-
-
-def print_time_to_accuracy(epochs: pd.DataFrame) -> None:
-    """Print how long each arm trains until it has the validation accuracy of the arm On demand."""
-    goal = epochs.loc[epochs["tag.arm"] == "On demand", "result/val_accuracy"].iloc[0]
-    rows = []
-    for arm, run in epochs.groupby("tag.arm"):
-        elapsed = run["seconds"].cumsum()[run["val_accuracy"] >= goal]
-        seconds = min(elapsed, default=np.inf)
-        rows.append([arm, f"{seconds:.1f}", f"{run['result/val_accuracy'].iloc[0]:.2%}"])
-    Console().table(f"To a validation accuracy of {goal:.2%}", ["", "seconds", "its best"], rows)
 
 
 def print_coded(epochs: pd.DataFrame) -> None:
@@ -119,7 +107,6 @@ def _prediction_error(run: pd.DataFrame) -> float:
 
 TABLES = {
     "epochs": print_epochs,
-    "time-to-accuracy": print_time_to_accuracy,
     "coded": print_coded,
     "cost-model": print_cost_model,
 }

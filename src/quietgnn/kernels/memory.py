@@ -23,6 +23,8 @@ _USUAL_MMAP_MAX = 1 << 16
 _USUAL_MMAP_THRESHOLD = 1 << 25
 """The size that glibc's threshold for such blocks rises to, once large ones are freed."""
 HOST = torch.device("cpu")
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+"""The environment that gives another program the setting of `keep_freed_memory`."""
 
 
 def keep_freed_memory() -> None:

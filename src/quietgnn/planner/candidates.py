@@ -46,6 +46,7 @@ _LOSSY = [
     f"{_SPARSE_1D} wire=int8",
     "parallel=bns",
     f"parallel=data {_LOCAL_STEPS}",
+    *(f"parallel={way} {_LOCAL_STEPS} wire=int8" for way in ("data", "partitioned")),
     f"parallel=data {_STORED}",
     f"parallel=data {_STORED} {_LOCAL_STEPS} wire=int8",
     f"parallel=partitioned {_STORED}",

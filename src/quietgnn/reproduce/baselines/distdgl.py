@@ -2,6 +2,7 @@
 
 DistDGL takes parts that share an address or /dev/shm for one machine, and crashes. So each part
 gets network and mount namespaces of its own, behind one private router that can be shaped.
+It gets our allocator setting, and unless `train.prefetch` is 0, a sampler process for each trainer.
 """
 
 import os
@@ -61,6 +62,19 @@ def _read_counters() -> np.ndarray:
     return np.array([time.perf_counter(), int(sent)])
 
 
+@torch.no_grad()
+def _accuracy(model: torch.nn.Module, batches: Any, features: Any, labels: Any) -> float:
+    """Return the share of all ranks' seeds that the model gets right. Collective."""
+    model.eval()
+    counts = torch.zeros(2)
+    for inputs, seeds, blocks in batches:
+        right = model(blocks, features[inputs]).argmax(1) == labels[seeds]
+        counts += torch.tensor([right.sum(), len(right)])
+    model.train()
+    dist.all_reduce(counts)
+    return float(counts[0] / counts[1])
+
+
 def _train(config: Config, work: Path, rank: int, ranks: int) -> None:
     """Train as one of DistDGL's clients. Rank 0 writes the epochs' records. Collective."""
     dgl.distributed.initialize(str(work / "hosts"))
@@ -69,13 +83,18 @@ def _train(config: Config, work: Path, rank: int, ranks: int) -> None:
     dgl.seed(config.seed * ranks + rank)
     graph = dgl.distributed.DistGraph("graph")
     features, labels = graph.ndata["features"], graph.ndata["labels"]
-    loader = dgl.dataloading.DistNodeDataLoader(
-        graph,
-        dgl.distributed.node_split(graph.ndata["train"], graph.get_partition_book()),
-        dgl.dataloading.NeighborSampler(config.train.fanout),
-        batch_size=config.train.batch_size,
-        shuffle=True,
-    )
+
+    def loader(split: str, fanout: list[int]) -> Any:
+        seeds = dgl.distributed.node_split(graph.ndata[split], graph.get_partition_book())
+        sampler, size = dgl.dataloading.NeighborSampler(fanout), config.train.batch_size
+        return dgl.dataloading.DistNodeDataLoader(
+            graph, seeds, sampler, batch_size=size, shuffle=True
+        )
+
+    training, held_out = loader("train", config.train.fanout), {}
+    if config.train.evaluate:
+        fanout = config.train.eval_fanout or config.train.fanout
+        held_out = {"val": loader("validation", fanout), "test": loader("test", fanout)}
     classes = int(labels[0 : len(labels)].max()) + 1
     model = torch.nn.parallel.DistributedDataParallel(Sage(features.shape[1], classes, config))
     optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
@@ -83,7 +102,7 @@ def _train(config: Config, work: Path, rank: int, ranks: int) -> None:
     for _ in range(config.train.epochs):
         start = _read_counters()
         loss_sum, num_seeds, steps = 0.0, 0, 0
-        for inputs, seeds, blocks in islice(loader, config.train.steps_per_epoch):
+        for inputs, seeds, blocks in islice(training, config.train.steps_per_epoch):
             optimizer.zero_grad()
             loss = functional.cross_entropy(model(blocks, features[inputs]), labels[seeds])
             loss.backward()
@@ -104,6 +123,8 @@ def _train(config: Config, work: Path, rank: int, ranks: int) -> None:
                 "bytes": {"peer": {"all": int(total_sent)}},
             }
         )
+        for name, batches in held_out.items():
+            epochs[-1][f"{name}_accuracy"] = _accuracy(model.module, batches, features, labels)
     if rank == 0:
         write_result(work, "cpu", epochs)
     dist.destroy_process_group()
@@ -127,13 +148,14 @@ def _run_machine(config: Config, work: Path, rank: int, ranks: int) -> None:
 
 
 def _load_graph(config: Config) -> Any:
-    """Return the job's graph as DGL's, with its features, labels and training mask."""
+    """Return the job's graph as DGL's, with its features, labels and the masks of its sets."""
     typed = Fresh().graph(config, make_runtime(config))
     sources, targets = to_dgl(typed).edges()
     graph = dgl.graph((sources.long(), targets.long()), num_nodes=len(typed.target.labels))
     graph.ndata["features"] = torch.tensor(typed.features[typed.target.node_type][:])
     graph.ndata["labels"] = torch.tensor(typed.target.labels).long()
-    graph.ndata["train"] = torch.isin(graph.nodes(), torch.tensor(typed.split.train))
+    for name, nodes in typed.split._asdict().items():
+        graph.ndata[name] = torch.isin(graph.nodes(), torch.tensor(nodes))
     return graph
 
 
@@ -170,12 +192,13 @@ def _run_router(config: Config, work: Path, ranks: int, bits_per_second: float |
     )
     if bits_per_second:
         _run_commands(throttle_command("hub", bits_per_second))
+    samplers = min(1, config.train.prefetch)
     os.environ.update(
         DGL_DIST_MODE="distributed",
         DGL_ROLE="client",
         DGL_NUM_SERVER="1",
-        DGL_NUM_SAMPLER="0",
-        DGL_NUM_CLIENT=str(ranks),
+        DGL_NUM_SAMPLER=str(samplers),
+        DGL_NUM_CLIENT=str(ranks * (1 + samplers)),
         DGL_IP_CONFIG=str(work / "hosts"),
         DGL_CONF_PATH=str(work / "graph.json"),
         GLOO_SOCKET_IFNAME="eth0",

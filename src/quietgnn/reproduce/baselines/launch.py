@@ -20,6 +20,7 @@ import torch
 from quietgnn.config.saved import load_config, save_config
 from quietgnn.config.schema import Config
 from quietgnn.errors import QuietGNNError
+from quietgnn.kernels.memory import KEEP_FREED_MEMORY
 from quietgnn.training.summary import FORMAT, Summary
 from quietgnn.units import parse_rate
 
@@ -54,6 +55,7 @@ def run_baseline(config: Config, folder: Path) -> Summary:
     ranks = config.ranks or 1
     environment = {
         "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // ranks)),
+        **(KEEP_FREED_MEMORY if name == "distdgl" else {}),
         **os.environ,
         "DGLBACKEND": "pytorch",
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
