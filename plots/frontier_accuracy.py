@@ -1,9 +1,10 @@
 """Bytes against accuracy, for all methods
 
-One model on 4 ranks, with about as many updates for every method, and caches of 5%. It is an R-GCN
-on WordNet, which no full-graph method can train, and else a GCN. Bytes are all that the ranks sent
-each other in training. 1D is CAGNET's, in its published order. PCA + fixed cache is MeCache's
-reduction and cost model, on parts. Test accuracy has its deviation over seeds.
+All but SIGN train one model on 4 ranks, with about as many updates, and caches of 5%. It is an
+R-GCN on WordNet, which no full-graph method can train, and else a GCN. Bytes are all that the ranks
+sent each other in training, with any one-off pass. 1D is CAGNET's, in its published order. PCA +
+fixed cache is MeCache's reduction and cost model, on parts. Test accuracy has its deviation over
+seeds.
 """
 
 import pandas as pd
@@ -20,6 +21,9 @@ ARMS = [
     "QuietGNN",
     "QuietGNN, PCA + int8",
     "QuietGNN, full graph",
+    "QuietGNN, stored sums",
+    "QuietGNN, local steps",
+    "SIGN, another model",
 ]
 
 

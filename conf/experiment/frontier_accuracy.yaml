@@ -7,6 +7,8 @@ study:
   runs:
     - arms: [On demand, PCA + fixed cache, RapidGNN, "Halo, coded", QuietGNN, "QuietGNN, PCA + int8"]
       with: seed={seeds}
+    - arms: ["QuietGNN, stored sums", "QuietGNN, local steps", "SIGN, another model"]
+      with: seed={seeds}
     - arms: [1D, "QuietGNN, full graph"]
       with: seed={seeds}
       graphs: [first, second]

@@ -1,5 +1,6 @@
-# All methods train one model on 4 ranks: an R-GCN on the typed graph, and else a GCN. Only there can
-# a full-graph method run. Its epoch is one update, so it gets as many as the others take updates.
+# All methods but SIGN train one model on 4 ranks: an R-GCN on the typed graph, and else a GCN.
+# Only there can a full-graph method run. Its epoch is one update, so it gets as many as the others
+# take updates.
 name: frontier
 common: ranks=4 model=gcn model.hidden=64 train.fanout=[10,25] train.eval_fanout=[-1]
   train.lr=0.05 train.weight_decay=0 train.predict=false train.checkpoint_every=0 cache.budget=5%
@@ -12,6 +13,9 @@ arms:
   1D: parallel=cagnet_1d parallel.order=published train.epochs={updates}
   QuietGNN: parallel=partitioned parallel.partitioner=metis cache=lookahead parallel.pushdown=true
   QuietGNN, PCA + int8: parallel=partitioned parallel.partitioner=metis cache=lookahead parallel.pushdown=true reduction=pca reduction.level={pca} reduction.dtype=int8
+  QuietGNN, stored sums: parallel=partitioned parallel.partitioner=metis cache=lookahead parallel.pushdown=true train.first_layer=stored
+  QuietGNN, local steps: parallel=partitioned parallel.partitioner=metis cache=lookahead parallel.pushdown=true train.sync_every=8
+  SIGN, another model: parallel=partitioned parallel.partitioner=metis model=sign train.lr=0.01
   QuietGNN, full graph: parallel=cagnet_1d parallel.sparse=true train.epochs={updates}
 laptop:
   links: 100mbit,1gbit,10gbit

@@ -51,6 +51,8 @@ def assert_ships(ranks, configure, train, root, *job, dataset, between=lambda: N
         exhaustive("small", "parallel=partitioned parallel.partitioner=stream cache=miss_penalty"),
         exhaustive("awkward", "parallel=coded reduction=auto reduction.dtype=int8 wire=lossless"),
         ("directed", "parallel=cagnet_2d"),
+        exhaustive("small", "parallel=partitioned model=sign train.sync_every=2"),
+        exhaustive("awkward", "parallel=coded train.first_layer=stored reduction.dtype=float16"),
         exhaustive("directed", "parallel=bns reduction.dtype=float16"),
         exhaustive("rated", f"parallel=partitioned cache=rapid {TASKS['links']}"),
     ],

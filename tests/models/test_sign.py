@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import quietgnn
 from quietgnn.datasets.base import Dataset
 from quietgnn.datasets.in_memory.arrays import write_arrays
 from quietgnn.datasets.in_memory.edge_arrays import EdgeFields
+from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Relation
 from quietgnn.kernels.aggregate import gather
 from quietgnn.parallel.stored import hop
@@ -165,3 +167,10 @@ def test_a_later_copy_without_labels_is_predicted_from_the_runs(workshop):
         table.set_index("id").sort_index() for table in (run.predictions(), run.predictions(later))
     )
     assert before.prediction.equals(after.prediction)
+
+
+def test_other_types_have_no_hidden_values(train):
+    run = quietgnn.Run(train("model=sign", "train.epochs=1", dataset="awkward")["folder"])
+    assert run.representations().shape == (40, 64)
+    with pytest.raises(QuietGNNError, match="hidden values only for 'item'"):
+        run.representations(node_type="user")

@@ -24,7 +24,7 @@ STORED, EXACT = "train.first_layer=stored", "train.fanout=[-1,3]"
         exhaustive("model=sage", "directed", 1),
         exhaustive("model=rgcn parallel=partitioned parallel.pushdown=true cache=vip", "small", 4),
         exhaustive("model=rgcn parallel=coded model.learned_rows=all", "awkward", 3),
-        exhaustive("model=sage train.sampler=subgraph train.fanout=[-1,-1]", "small", 2),
+        exhaustive("model=sage train.sampler=labor", "small", 2),
         exhaustive("model=sage parallel=partitioned disk.budget=0 reduction=pca", "small", 2),
     ],
 )
@@ -71,7 +71,8 @@ def test_the_pass_is_counted_once_in_the_first_epoch_and_spares_feature_bytes(tr
     [
         (f"{STORED} model=rgat", "small", "needs a first layer that sums"),
         (f"{STORED} parallel=cagnet_1d", "directed", "samples nothing"),
-        (f"{STORED} train.sampler=dgl", "small", "whose sums are stored"),
+        (f"{STORED} train.sampler=subgraph", "small", "cannot leave the first layer's edges"),
+        ("model=sign train.sampler=labor", "small", "samples nothing"),
         (f"{STORED} {TASKS['links']}", "rated", "must be hidden"),
         (f"{STORED} {TASKS['node amounts']}", "rated", "have times"),
         (f"{STORED} dataset.target=user", "dated", "have times"),

@@ -227,8 +227,10 @@ def once_cases():
         fixed["disk.budget"] = rng.choice(["auto", "auto", "30%"])
         if "train.first_layer" in once:
             fixed["model"] = rng.choice(["rgcn", "sage", "gcn"])
+            fixed["train.sampler"] = rng.choice(["native", "labor"])
         if once == SIGN:
-            fixed |= {"parallel.pushdown": False} | ({} if way == "data" else {"cache": "none"})
+            fixed |= {"parallel.pushdown": False, "train.sampler": "native"}
+            fixed |= {} if way == "data" else {"cache": "none"}
         case = draw(rng, fixed)
         if case["ranks"] > 1 and (once != SIGN or way != "coded"):
             drawn.append(case)

@@ -32,6 +32,7 @@ def _beside_plain_replicas(peers, config, period):
         for number, batch in enumerate(batches.items, 1):
             if len(batch.seeds):
                 optimizer.zero_grad()
+                optimizer.param_groups[0]["lr"] = 0.01 * min(1, number / (2 * period))
                 logits = model(batch.blocks, batch.rows, batch.key)
                 torch.nn.functional.cross_entropy(
                     logits, trainer.task.labels(batch.seeds)
@@ -44,10 +45,6 @@ def _beside_plain_replicas(peers, config, period):
                 counts = torch.tensor(peers.share(seeds))
                 shares = counts / counts.sum()
                 mean = shares @ changes
-                if adaptive:
-                    mean *= (
-                        (shares @ changes.square().sum(1) / mean.square().sum()).clamp(1, 3).sqrt()
-                    )
                 start, seeds = start + mean, 0
                 vector_to_parameters(start.clone(), parameters)
     trainer.fit(1, None)
@@ -94,7 +91,15 @@ def test_nothing_is_sent_but_once_in_so_many_steps_and_at_the_end_of_an_epoch(
     )
     sizes = [epoch["bytes"]["peer"]["gradients"] for epoch in (every, third)]
     assert sizes[1] / sizes[0] == pytest.approx(3 / 7, rel=0.02)
-    assert third["loss"] == pytest.approx(every["loss"], rel=0.1)
+
+
+def test_an_epochs_loss_has_every_step_of_every_rank(train):
+    options = *ONE_TYPE, "train.lr=0", "train.epochs=1"
+    every, third = (
+        train(*options, f"train.sync_every={period}", size=3, dataset="directed")
+        for period in (1, 3)
+    )
+    assert third["losses"] == pytest.approx(every["losses"], rel=1e-5)
 
 
 @pytest.mark.parametrize(("size", "batch_size"), [(1, 4), (3, 100)])

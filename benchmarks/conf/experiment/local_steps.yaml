@@ -16,7 +16,7 @@ study:
       citeseer: {with: dataset=citeseer dataset.split=random, batch: 32, epochs: 5}
       pubmed: {with: dataset=pubmed dataset.split=random, batch: 200, epochs: 12}
       amazon_photo: {with: dataset=amazon_photo, batch: 80, epochs: 15}
-      twitch: {with: dataset=csv dataset.path=examples/twitch, batch: 70, epochs: 3}
+      twitch: {with: dataset=csv dataset.path=work/twitch, batch: 70, epochs: 3}
   runs:
     - arms: [Every step, Every 8 steps, "Every 8 steps, unmixed"]
       with: seed=0,1,2,3,4

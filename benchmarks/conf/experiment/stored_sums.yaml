@@ -1,14 +1,24 @@
 # @package _global_
 # Stored sums and SIGN beside sampling, on each real graph with its own settings (docs/results.md).
-# The citation graphs' own settings sample nothing, so here they take 10 and 25 neighbours.
+# The graphs of one type get GraphSAGE with fan-out 10,25, and the citation graphs half their epochs.
 study:
   name: stored_sums
   common: ranks=4 parallel=partitioned train.predict=false train.checkpoint_every=0
   arms:
     Sampled: train.first_layer=sampled
     Stored: train.first_layer=stored
-    SIGN: model=sign train.inference=sampled
+    SIGN: model=sign
   laptop:
-    citations: model=sage train.fanout=[10,25] train.epochs=50
     graphs:
-      cora: {with: dataset=cora model=sage train.fanout=[10,25] train.epochs=50}
+      cora: {with: "dataset=cora model=sage train.fanout=[10,25] train.epochs=100"}
+      citeseer: {with: "dataset=citeseer model=sage train.fanout=[10,25] train.epochs=100"}
+      pubmed: {with: "dataset=pubmed model=sage train.fanout=[10,25] train.epochs=100"}
+      amazon_photo: {with: dataset=amazon_photo model=sage}
+      twitch: {with: "dataset=csv dataset.path=work/twitch model=sage train.fanout=[10,25]"}
+      hgb_acm: {with: dataset=hgb_acm}
+      hgb_dblp: {with: dataset=hgb_dblp}
+      hgb_imdb: {with: dataset=hgb_imdb}
+      wordnet: {with: dataset=wordnet}
+  runs:
+    - arms: [Sampled, Stored, SIGN]
+      with: seed=0,1,2,3,4

@@ -135,7 +135,7 @@ class Peers(Collectives):
             return self._adopt(dist.new_group(timeout=self._settings["timeout"], backend="gloo"))
 
     def uncounted(self) -> "Peers":
-        """Return these connections without the ledger, for messages whose number follows time."""
+        """Return these connections with a ledger of their own, which the job's does not include."""
         return Peers(self._group)
 
     def split(self, groups: Sequence[Sequence[int]]) -> "Peers":

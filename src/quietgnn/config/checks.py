@@ -94,7 +94,10 @@ def _refusals(config: Config) -> Iterator[str]:
             f"{choices.typed('parallel')} samples nothing, and parallel.order says whether it "
             "keeps the first layer's sums. Remove train.first_layer."
         )
-    if train.sampler == "dgl" and (train.first_layer == "stored" or not classes["model"].samples):
-        yield "train.sampler=dgl samples the edges whose sums are stored. Remove train.sampler."
+    if train.first_layer == "stored" and train.sampler in ("dgl", "subgraph"):
+        yield (
+            f"train.sampler={train.sampler} cannot leave the first layer's edges to stored sums. "
+            "Remove train.sampler or train.first_layer."
+        )
     yield from build(config.parallel).refusals(choices)
     yield from classes["model"].refusals(choices)

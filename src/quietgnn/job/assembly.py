@@ -26,7 +26,6 @@ from quietgnn.job.settling import require_fixed_edges, settled, visible_graph, w
 from quietgnn.job.sources.fresh import Fresh
 from quietgnn.kernels.memory import keep_freed_memory, return_freed_memory
 from quietgnn.models.network import Network, Shape
-from quietgnn.parallel.algorithm import LOCAL_STEP_WORDS
 from quietgnn.parallel.setup import Caching, Setup, Strategy
 from quietgnn.sampling.batches import Sampling
 from quietgnn.sampling.schedule import Schedule
@@ -96,7 +95,6 @@ class Assembly:
             partial(build, config.scheduler),
             config.train.clip_norm,
             runtime.wire,
-            LOCAL_STEP_WORDS if algorithm.exchange_period > 1 else 0,
         )
         if algorithm.exchange_period > 1:
             return LocalTrainer(self.setup.task, algorithm, optimizer, runtime)

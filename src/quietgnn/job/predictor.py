@@ -90,7 +90,7 @@ class RunPredictor:
             if name in graph.target.seed_types:
                 evaluator.write_representations(name, graph.num_nodes[name], values_path)
             else:
-                depth = depth_of(name, graph, model, job.setup.shape.layers)
+                depth = depth_of(name, job.setup.graph, model, job.setup.shape.layers)
                 if depth == 0:  # No layer computes this type, so its learned rows stand for it.
                     owned = evaluator.algorithm.loader.owned()[name]
                     chunks = [(owned.ids, owned.values)]

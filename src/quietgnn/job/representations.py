@@ -38,9 +38,13 @@ def depth_of(node_type: str, graph: TypedGraph, model: nn.Module, layers: int) -
 
     A type with neither hidden values nor learned rows is refused.
     """
-    if node_type not in graph.num_nodes:
-        advice = suggestion(node_type, graph.num_nodes)
+    if node_type not in graph.plain.num_nodes:
+        advice = suggestion(node_type, graph.plain.num_nodes)
         raise QuietGNNError(f"There is no node type '{node_type}'. {advice}")
+    if not graph.samples:
+        raise QuietGNNError(
+            f"This model has hidden values only for '{graph.target.node_type}'. Remove --node-type."
+        )
     hops = graph.hops(layers)
     depth = sum(node_type in hop.targets for hop in hops) if isinstance(model, Model) else 0
     if not depth and (node_type not in graph.learned_types or node_type not in hops[0].sources):

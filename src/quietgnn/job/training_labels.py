@@ -9,6 +9,7 @@ import pyarrow as pa
 from quietgnn.graph.disk import load_ids, save_ids
 from quietgnn.graph.graph import Split, Target, TypedGraph
 from quietgnn.job.inputs import places_of
+from quietgnn.storage import spill
 from quietgnn.storage.artifacts import build_once, map_array, verify
 from quietgnn.storage.manifests import Manifest
 
@@ -34,7 +35,7 @@ def with_training_labels(target: Target, graph: TypedGraph, run: Path) -> Target
     verify(folder, FORMAT)
     nodes = places_of(load_ids(folder / "ids.arrow"), graph.ids(target.node_type))
     saved, is_here = map_array(folder / "labels.npy"), nodes >= 0
-    labels = np.zeros(target.labels.shape, saved.dtype)
+    labels = spill.zeros(target.labels.shape, saved.dtype)
     labels[nodes[is_here]] = saved[is_here]
     split = target.split or Split(nodes[:0], nodes[:0], nodes[:0])
     return replace(target, labels=labels, split=split._replace(train=np.sort(nodes[is_here])))

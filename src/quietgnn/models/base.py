@@ -91,7 +91,7 @@ class LinearLayer(SummingLayer, ABC):
     def forward(self, block: Block, inputs: LayerInputs) -> dict[str, Tensor]:
         """Return the [targets, outputs] values of each target type."""
         terms = {
-            target_type: inputs.terms(block, _split_by_source_type(messages))
+            target_type: inputs.terms(block, target_type, _split_by_source_type(messages))
             for target_type, messages in self.messages().items()
         }
         return convolve(inputs.rows, terms, self.bias, inputs.sums)

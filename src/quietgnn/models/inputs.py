@@ -14,7 +14,7 @@ from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.project import Projection, project
 from quietgnn.kernels.rows import Rows
 from quietgnn.models.stored_sums import StoredSums
-from quietgnn.sampling.block import Block
+from quietgnn.sampling.block import Block, loops
 
 
 class RowProduct(NamedTuple):
@@ -62,14 +62,16 @@ class LayerInputs:
         """
         return self._decoded(table, *self._mapped(table, matrix))
 
-    def terms(self, block: Block, messages: Iterable[tuple[list[Relation], Tensor]]) -> list[Term]:
+    def terms(
+        self, block: Block, target: str, messages: Iterable[tuple[list[Relation], Tensor]]
+    ) -> list[Term]:
         """Return the terms of one target type, given each sum's relations and its matrix.
 
         The relations of a sum have one source type.
         """
         terms, stored_shifts = [], []
         for relations, matrix in messages:
-            source, _, target = relations[0]
+            source = relations[0].source
             stored_table = self.stored.tables.get(tuple(relations)) if self.stored else None
             for table in self.tables(source):
                 if stored_table is None or table != source:
@@ -78,14 +80,17 @@ class LayerInputs:
                     continue
                 # A stored row is a sum of decoded features, and has a decoding of its own.
                 mapped, shift = self._mapped(table, matrix)
-                ids = block.targets[target]
-                copies = [Edges.loops(len(ids), ids.device)]
-                terms.append(Term(stored_table, copies, *self._decoded(stored_table, mapped, None)))
+                terms.append(self._own_rows(block, stored_table, mapped))
                 if shift is not None:
                     stored_shifts.append(shift)
         if self.stored and stored_shifts:
-            terms.append(Term(self.stored.totals[target], copies, torch.stack(stored_shifts)))
+            totals = self.stored.totals[target]
+            terms.append(self._own_rows(block, totals, torch.stack(stored_shifts)))
         return terms
+
+    def _own_rows(self, block: Block, table: str, matrix: Tensor) -> Term:
+        """Return the term in which each target's own row of a stored table meets `matrix`."""
+        return Term(table, [block.edges_of(loops(table))], *self._decoded(table, matrix, None))
 
     def _mapped(self, table: str, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the matrix and the shift for a table's decoded rows, given the mapped rows'."""

@@ -64,6 +64,8 @@ class SIGN(Network):
         keys, model = choices.keys, choices.typed("model")
         if choices.classes["task"].reads == "edges":
             yield f"{model} predicts labels of nodes, and no links. Type model=lightgcn or rgcn."
+        if keys["train.sampler"] not in ("auto", "native"):
+            yield f"{model} samples nothing. Remove train.sampler."
         if keys["model.learned_rows"] == "all":
             yield f"{model} has no learned rows. Remove model.learned_rows, or type model=rgcn."
         if keys["parallel.name"] == "coded":

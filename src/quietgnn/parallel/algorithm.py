@@ -11,8 +11,6 @@ from quietgnn.models.network import Head
 
 EXTRA_WORDS = 2
 """How many numbers the all-reduce carries besides the gradients: the loss, and the stop request."""
-LOCAL_STEP_WORDS = 1
-"""How many more it carries where ranks step alone: the squared length of their changes."""
 
 
 class Algorithm(NamedTuple):

@@ -7,7 +7,7 @@ from quietgnn.comm.bus import Bus
 from quietgnn.comm.ledger import Ledger
 from quietgnn.kernels.memory import HOST
 from quietgnn.models.network import Network
-from quietgnn.parallel.algorithm import EXTRA_WORDS, LOCAL_STEP_WORDS
+from quietgnn.parallel.algorithm import EXTRA_WORDS
 from quietgnn.parallel.caching import (
     choose,
     needs_profile,
@@ -18,6 +18,7 @@ from quietgnn.parallel.caching import (
 from quietgnn.parallel.memory import within_memory
 from quietgnn.parallel.sampled import Sampled
 from quietgnn.parallel.setup import Setup
+from quietgnn.parallel.stored import hop
 from quietgnn.planner.forecast import FORWARD_SHARE, MOST_ALL_REDUCE_ROUNDS, Cluster, Counts, Load
 from quietgnn.planner.probe import BatchProbe, probe_batch, probe_disk
 from quietgnn.planner.sample import Sample
@@ -62,6 +63,10 @@ def minibatch_load(
         "the cache": min(cache_bytes, setup.cacheable_bytes),
         "batches": _batch_memory(setup, counts, probe, bus),
     }
+    if setup.graph.stored_types and not strategy.shares_rows:
+        # The pass has ended before the cache and the batches take their room.
+        pass_bytes = min(hop.CACHE_BYTES + hop.BATCH_BYTES, setup.stored_bytes // ranks)
+        memory["storing the sums"] = max(0, pass_bytes - memory["the cache"] - memory["batches"])
     if setup.residents.size:
         memory["tables on the device"] = setup.residents.size
     rounds = 0.0
@@ -135,10 +140,9 @@ def walk_sample(
     walk = Walk(strategy, replace(sample, setup=setup), model.extras(), cluster, cached, summands)
     walked = walk.run()
     counts, steps = walked.epoch, round(sample.represented_steps)
-    period = min(setup.sync_every, steps) if ranks > 1 else 1
-    words = EXTRA_WORDS + (LOCAL_STEP_WORDS if period > 1 else 0)
-    all_reduce = setup.runtime.wire.all_reduce(model.parameters(), words, ranks)
-    counts["peer/gradients"] += math.ceil(steps / period) * all_reduce.step_bytes
+    all_reduce = setup.runtime.wire.all_reduce(model.parameters(), EXTRA_WORDS, ranks)
+    # The sample's epochs may have been cut short, so its `exchange_period` is not the job's.
+    counts["peer/gradients"] += math.ceil(steps / setup.sync_every) * all_reduce.step_bytes
     if cached and strategy.shares_rows:  # Rank 0 tells the others its choice, in 4 bytes an id.
         common_contents = next(iter(cached.values()))
         num_cached = sum(len(ids) for ids in common_contents.values())

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from quietgnn.reports import style
 
-_MARKERS = "os^pv<>PX*"
+_MARKERS = "os^pv<>PX*h"
 """The markers of our lines. Diamonds are left to the papers' values."""
 _BESIDE: dict[str, Any] = {
     "textcoords": "offset points",

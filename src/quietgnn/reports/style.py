@@ -49,9 +49,12 @@ _METHODS_BY_COLOR = {
 _METHOD_COLORS = {
     name: _COLORS[number] for number, names in _METHODS_BY_COLOR.items() for name in names
 }
-# The palette has ten colours. These two are from Paul Tol's, which is colour-blind-safe too.
+# The palette has ten colours. These are from Paul Tol's, which is colour-blind-safe too.
 _METHOD_COLORS |= dict.fromkeys(("Striped", "striped"), to_rgb("#332288"))
 _METHOD_COLORS["Heta, exact costs (ours)"] = to_rgb("#882255")
+_METHOD_COLORS["SIGN, another model"] = to_rgb("#332288")
+_METHOD_COLORS |= dict.fromkeys(("QuietGNN, stored sums", "and stored sums"), to_rgb("#882255"))
+_METHOD_COLORS |= dict.fromkeys(("QuietGNN, local steps", "and local steps"), to_rgb("#999933"))
 _METHOD_COLORS |= {f"cache={name}": color for name, color in _METHOD_COLORS.items()}
 PARTS = [*(_COLORS[number] for number in (0, 1, 9, 7)), "white"]
 """The colours of a stacked bar."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from quietgnn.graph.graph import Target
 from quietgnn.kernels.random import derive_key, shuffled
+from quietgnn.storage import spill
 
 _AMOUNT_BINS = 8
 _DEALT_PER_SKEW = 2
@@ -25,7 +26,8 @@ def mixed_owners(owners: np.ndarray, seeds: np.ndarray, target: Target, ranks: i
         return owners
     share = min(1.0, _DEALT_PER_SKEW * skew(_classes(target.labels[seeds]), owners[seeds], ranks))
     dealt = shuffled(seeds, derive_key("mixing"))[: round(share * len(seeds))]
-    mixed = np.array(owners)
+    mixed = spill.zeros(len(owners), owners.dtype)
+    mixed[:] = owners
     mixed[dealt] = np.sort(owners[dealt])
     return mixed
 

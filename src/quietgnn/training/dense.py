@@ -38,7 +38,6 @@ class DenseOptimizer:
         scheduler: Callable[[Optimizer], Any] = lambda optimizer: None,
         clip_norm: float | None = None,
         wire: Wire | None = None,
-        spare_words: int = 0,
     ) -> None:
         """Point the gradient of each trainable parameter into the shared buffer.
 
@@ -49,21 +48,19 @@ class DenseOptimizer:
             scheduler: Makes a learning-rate scheduler from the optimizer, or returns None.
             clip_norm: The largest norm that the summed gradient may have.
             wire: Chooses the all-reduce.
-            spare_words: How many further numbers the all-reduce sums exactly, in `spare`.
         """
         self._peers, self._clip_norm = peers, clip_norm
         self._parameters = {name: x for name, x in model.named_parameters() if x.requires_grad}
         parameters = list(self._parameters.values())
         sizes = [parameter.numel() for parameter in parameters]
-        exact_words = spare_words + EXTRA_WORDS
-        self._flat = parameters[0].new_zeros(sum(sizes) + exact_words)
-        *parts, self.spare, _ = self._flat.split([*sizes, spare_words, EXTRA_WORDS])
+        self._flat = parameters[0].new_zeros(sum(sizes) + EXTRA_WORDS)
+        parts = self._flat[:-EXTRA_WORDS].split(sizes)
         self.parameters = parameters
         self.gradients = list(map(Tensor.view_as, parts, parameters))
         """Each parameter's part of the buffer."""
         for parameter, gradient in zip(parameters, self.gradients, strict=True):
             parameter.grad = gradient
-        self.all_reduce = (wire or Wire()).all_reduce(parameters, exact_words, peers.size)
+        self.all_reduce = (wire or Wire()).all_reduce(parameters, EXTRA_WORDS, peers.size)
         self._optimizer = optimizer(parameters)
         self._first_lr = self.lr
         self._scheduler = scheduler(self._optimizer)
@@ -73,11 +70,6 @@ class DenseOptimizer:
     def lr(self) -> float:
         """The current learning rate."""
         return float(self._optimizer.param_groups[0]["lr"])
-
-    @property
-    def is_adaptive(self) -> bool:
-        """Whether the optimizer scales its steps by the gradients' size, as all but SGD do."""
-        return not isinstance(self._optimizer, torch.optim.SGD)
 
     def schedule(self, scores: Sequence[float | None]) -> float:
         """Set the learning rate that follows epochs with these validation `scores`.
@@ -118,13 +110,22 @@ class DenseOptimizer:
         value, buffer_sum = torch.stack([loss.detach().float(), self._flat.sum()]).tolist()
         return value if math.isfinite(value + buffer_sum) else math.nan
 
-    def step(self, gradient_factor: float = 1.0) -> None:
-        """Scale the gradients, clip them if asked to, update the parameters, and zero them."""
+    def step(self, gradient_factor: float = 1.0, lr_factor: float = 1.0) -> None:
+        """Scale the gradients, clip them if asked to, update the parameters, and zero them.
+
+        The learning rate is multiplied by `lr_factor` for this step alone.
+        """
         if gradient_factor != 1:
             self._flat *= gradient_factor
         if self._clip_norm:
             nn.utils.clip_grad_norm_(self.parameters, self._clip_norm)
+        groups = self._optimizer.param_groups
+        scheduled_rates = [group["lr"] for group in groups]
+        for group in groups:
+            group["lr"] = lr_factor * group["lr"]
         self._optimizer.step()
+        for group, rate in zip(groups, scheduled_rates, strict=True):
+            group["lr"] = rate
         self.discard()
 
     def discard(self) -> None:

@@ -6,7 +6,7 @@ treat it as they would a gradient. Learned rows are updated on their owners at e
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +16,9 @@ from quietgnn.loader.source import LoadedBatch
 from quietgnn.training.loop import Trainer, not_finite
 
 _MOMENTS_PREFIX = "moments/"
+_WARM_UP_WINDOWS = 2
+"""The learning rate rises from zero over so many exchanges. At full length, the first steps of a
+random model lead the ranks so far apart that their mean is poor. It was chosen on validation."""
 
 
 @dataclass
@@ -44,7 +47,9 @@ class LocalTrainer(Trainer):
         if self._window is None:
             self._window = _Window([x.detach().clone() for x in self.optimizer.parameters], step)
         window = self._window
-        self._step_alone(batch, window)
+        number = 1 + step + sum(record["steps"] for record in self.progress.epochs)
+        warm_up = min(1.0, number / (_WARM_UP_WINDOWS * self.algorithm.exchange_period))
+        self._step_alone(batch, window, warm_up)
         if (step + 1) % self.algorithm.exchange_period and not last:
             return 0.0, False
         self._window = None
@@ -54,7 +59,7 @@ class LocalTrainer(Trainer):
             raise not_finite(f"in steps {window.first_step + 1} to {step + 1}", epoch)
         return mean_loss * window.all_seeds, stopping
 
-    def _step_alone(self, batch: LoadedBatch, window: _Window) -> None:
+    def _step_alone(self, batch: LoadedBatch, window: _Window, lr_factor: float) -> None:
         """Step by the mean gradient of this rank's seeds, unless a value has not been finite."""
         loss, num_seeds = self.backward(batch), len(batch.seeds)
         window.seeds += num_seeds
@@ -63,7 +68,7 @@ class LocalTrainer(Trainer):
             window.loss_sum += self.optimizer.checked(loss) * batch.global_size
             failed = math.isnan(window.loss_sum)
             if num_seeds and not failed:
-                self.optimizer.step(gradient_factor=batch.global_size / num_seeds)
+                self.optimizer.step(batch.global_size / num_seeds, lr_factor)
             else:
                 self.optimizer.discard()
         if failed:
@@ -79,38 +84,21 @@ class LocalTrainer(Trainer):
         optimizer = self.optimizer
         parts = list(zip(optimizer.parameters, optimizer.gradients, window.start, strict=True))
         if not math.isnan(window.loss_sum):
-            share = window.seeds / window.all_seeds
             for parameter, change, start in parts:
-                torch.sub(parameter, start, out=change)
-            optimizer.spare += share * _squared_length(optimizer.gradients)
-            for change in optimizer.gradients:
-                change *= share
+                torch.sub(parameter, start, out=change).mul_(window.seeds / window.all_seeds)
         loss_share = window.start[0].new_full((), window.loss_sum / window.all_seeds)
         outcome = optimizer.synchronize(loss_share, stopping)
-        gain = self._gain()
         for parameter, mean_change, start in parts:
-            torch.addcmul(start, mean_change, gain, out=parameter)
+            torch.add(start, mean_change, out=parameter)
         optimizer.discard()
         return outcome
-
-    def _gain(self) -> Tensor:
-        """Return the factor that gives the mean change the length of the ranks' own changes.
-
-        Adam's steps are about as long for any size of batch. The mean of several ranks' steps is
-        shorter, by up to the root of their number, and would learn more slowly than one all-reduce
-        for each step does. The mean of SGD's steps is as it should be.
-        """
-        (mean_square,) = self.optimizer.spare
-        if not self.optimizer.is_adaptive:
-            return torch.ones_like(mean_square)
-        ratio = mean_square / _squared_length(self.optimizer.gradients).clamp(min=1e-30)
-        return ratio.clamp(1, self.runtime.peers.size).sqrt()
 
     @property
     def rank_state_kind(self) -> list[object]:
         return [*super().rank_state_kind, "local steps"]
 
     def rank_state(self) -> dict[str, Tensor]:
+        # A rank that has had no seeds has no moments, and must still write its file.
         moments = {"steps": torch.tensor(0)} | self.optimizer.state_dict()
         return super().rank_state() | {_MOMENTS_PREFIX + key: x for key, x in moments.items()}
 
@@ -120,8 +108,3 @@ class LocalTrainer(Trainer):
         self.optimizer.load_state_dict(
             {key.removeprefix(_MOMENTS_PREFIX): x for key, x in moments.items()}
         )
-
-
-def _squared_length(tensors: Sequence[Tensor]) -> Tensor:
-    """Return the sum of the squares of all the tensors' values."""
-    return torch.stack([tensor.square().sum() for tensor in tensors]).sum()

@@ -35,6 +35,8 @@ from quietgnn.store.pushdown import push_down
 
 BATCH_BYTES = 1 << 27
 """The limit on a batch, counting a row for each node and edge. A node's edges are never split."""
+_LEAST_WIDTH = 16
+"""An edge's ids and weights take about as much memory as a row of this width."""
 CACHE_BYTES = 1 << 28
 """The most bytes of remote rows that a rank keeps. It is fixed, as it bears on the rounding."""
 
@@ -101,9 +103,7 @@ class HopSums:
         for name in {part.summand for part in sums if part.summand}:
             table = self.summands[name].table
             widths[table.node_type] += table.rows.shape[1]
-        widest = max(
-            16, *widths.values(), 0
-        )  # An edge's ids and weights take as much as 16 values.
+        widest = max([_LEAST_WIDTH, *widths.values()])
         bounds = batch_bounds(in_degrees(graph, relations, nodes), BATCH_BYTES // (4 * widest))
         bounds += bounds[-1:] * (self.share.most(len(bounds)) - len(bounds))
         batches, console = list(pairwise(bounds)), self.share.setup.runtime.console

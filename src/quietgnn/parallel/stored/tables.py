@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,14 +21,13 @@ from quietgnn.parallel.stored.hop import HopSums, StoredSum, Summand
 from quietgnn.parallel.stored.labels import echoes, label_rows
 from quietgnn.parallel.stored.share import Input, RankShare
 from quietgnn.reduction.encoding import fit_int8, to_float16, to_int8
+from quietgnn.storage import spill
 from quietgnn.store.base import RowRequest
 from quietgnn.units import format_bytes
 
 PURPOSE = "sums"
 """The ledger's name for all that the pass sends between ranks."""
 _FLOAT32 = np.dtype(np.float32)
-_MEASURED_NODES = 2048
-"""About how many nodes' rows show the typical length of a path's rows."""
 
 
 @dataclass
@@ -120,14 +119,20 @@ class TableFiller:
                 self.share.own(table.rows)[places] = rows
         return table
 
+    @cached_property
     def _training_places(self) -> np.ndarray:
-        """Return the places of the training nodes among this rank's nodes."""
-        nodes = self.share.nodes(self.graph.target.node_type)
-        return np.flatnonzero(np.isin(nodes, self.graph.split.train))
+        """The places of the training nodes among this rank's nodes."""
+        node_type = self.graph.target.node_type
+        nodes, is_training = (
+            self.share.nodes(node_type),
+            spill.zeros(self.graph.num_nodes[node_type], bool),
+        )
+        is_training[self.graph.split.train] = True
+        return spill.flatnonzero(len(nodes), lambda chunk: is_training[nodes[chunk]])
 
     def _training_rows(self, path: SumPath) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the places of this rank's training nodes and their labels' rows, in chunks."""
-        places, nodes = self._training_places(), self.share.nodes(path.start)
+        places, nodes = self._training_places, self.share.nodes(path.start)
         for chunk in row_chunks(len(places), path.width(self.graph.plain)):
             yield places[chunk], label_rows(self.graph.target, nodes[places[chunk]])
 
@@ -182,7 +187,7 @@ class TableFiller:
     def _remove_echoes(self, path: SumPath, views: Sequence[np.ndarray]) -> None:
         """Take each training node's own label out of its sums of labels."""
         for view in views:
-            nodes = self.share.nodes(path.start)[self._training_places()]
+            nodes = self.share.nodes(path.start)[self._training_places]
             shares = echoes(self.graph.plain, [relation for (relation,) in path.hops], nodes)
             for places, rows in self._training_rows(path):
                 view[places] -= shares[: len(places), None] * rows
@@ -190,14 +195,14 @@ class TableFiller:
 
     def _lengths(self, name: str, table: FeatureRows) -> np.ndarray:
         """Return the root mean square length of each path's rows, of those that are not zero."""
-        node_type, columns = self.graph.stored_types[name], self._columns(name)
+        columns = self._columns(name)
         totals = np.zeros((2, len(columns)))
-        if not self.share.dry:
-            stride = -(-self.graph.num_nodes[node_type] // _MEASURED_NODES)
-            rows = self.share.own(table)[self.share.nodes(node_type) % stride == 0]
+        rows = np.empty((0, 0)) if self.share.dry else self.share.own(table)
+        for chunk in row_chunks(*rows.shape):
             for number, part in enumerate(columns):
-                squares = np.square(rows[:, part], dtype=np.float64).sum(1)
-                totals[:, number] = squares.sum(), np.count_nonzero(squares)
+                lengths = torch.linalg.vector_norm(torch.from_numpy(rows[chunk, part]), dim=1)
+                lengths = lengths[lengths > 0].double()
+                totals[:, number] += float(lengths.square().sum()), len(lengths)
         squares, counts = self.share.from_all(totals).sum(0)
         return np.sqrt(np.divide(squares, counts, out=np.ones_like(squares), where=counts > 0))
 
@@ -246,7 +251,9 @@ class TableFiller:
             ledger.record("disk", PURPOSE, size)
 
 
-def fill_tables(filler: TableFiller, held: Mapping[str, np.ndarray]) -> tuple[StoredGraph, Any]:
+def fill_tables(
+    filler: TableFiller, held: Mapping[str, np.ndarray]
+) -> tuple[StoredGraph, dict[str, float]]:
     """Run the pass, and return the graph and the summary's entry about it. Collective."""
     runtime = filler.share.setup.runtime
     runtime.peers.barrier()
