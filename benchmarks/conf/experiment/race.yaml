@@ -21,9 +21,9 @@ study:
     cached: cache=lookahead cache.budget=25% parallel.pushdown=true
     graphs:
       pubmed: {with: dataset=pubmed dataset.split=full, batch: 1000, epochs: 10}
-      cora: {with: dataset=cora dataset.split=random, batch: 64, epochs: 8}
-      citeseer: {with: dataset=citeseer dataset.split=random, batch: 64, epochs: 5}
-      amazon_photo: {with: dataset=amazon_photo, batch: 128, epochs: 15}
+      cora: {with: dataset=cora dataset.split=random, batch: 128, epochs: 12}
+      citeseer: {with: dataset=citeseer dataset.split=random, batch: 128, epochs: 8}
+      amazon_photo: {with: dataset=amazon_photo train.lr=0.003, batch: 300, epochs: 12}
   runs:
     - arms:
         - DistDGL

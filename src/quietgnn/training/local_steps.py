@@ -22,7 +22,7 @@ random model lead the ranks so far apart that their mean is poor. It was chosen 
 
 
 @dataclass
-class _Window:
+class _LocalWindow:
     """What one rank has done since the last exchange."""
 
     start: list[Tensor]
@@ -38,14 +38,16 @@ class _Window:
 class LocalTrainer(Trainer):
     """A trainer whose ranks exchange once in `exchange_period` steps, and at an epoch's end."""
 
-    _window: _Window | None = None
+    _window: _LocalWindow | None = None
 
     def step(
         self, batch: LoadedBatch, epoch: int, step: int, stopping: bool = False, last: bool = False
     ) -> tuple[float, bool]:
         """Take one step. Unless it ends with an exchange, it reports no loss and no stop."""
         if self._window is None:
-            self._window = _Window([x.detach().clone() for x in self.optimizer.parameters], step)
+            self._window = _LocalWindow(
+                [x.detach().clone() for x in self.optimizer.parameters], step
+            )
         window = self._window
         number = 1 + step + sum(record["steps"] for record in self.progress.epochs)
         warm_up = min(1.0, number / (_WARM_UP_WINDOWS * self.algorithm.exchange_period))
@@ -59,7 +61,7 @@ class LocalTrainer(Trainer):
             raise not_finite(f"in steps {window.first_step + 1} to {step + 1}", epoch)
         return mean_loss * window.all_seeds, stopping
 
-    def _step_alone(self, batch: LoadedBatch, window: _Window, lr_factor: float) -> None:
+    def _step_alone(self, batch: LoadedBatch, window: _LocalWindow, lr_factor: float) -> None:
         """Step by the mean gradient of this rank's seeds, unless a value has not been finite."""
         loss, num_seeds = self.backward(batch), len(batch.seeds)
         window.seeds += num_seeds
@@ -76,7 +78,7 @@ class LocalTrainer(Trainer):
         self.loader.step(batch)
 
     @torch.no_grad()
-    def _exchange(self, window: _Window, stopping: bool) -> tuple[float, bool]:
+    def _exchange(self, window: _LocalWindow, stopping: bool) -> tuple[float, bool]:
         """Move all ranks by the mean of their changes, each weighed by its seeds. Collective.
 
         Returns the window's mean loss, and whether any rank is stopping.
