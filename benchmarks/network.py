@@ -80,7 +80,7 @@ def race_distdgl(overrides: Sequence[str], rate: str | None, arms: Sequence[str]
     results = {}
     for arm in arms or ["distdgl", *jobs]:
         if arm == "distdgl":
-            results[arm] = measure_distdgl(jobs["prefetch"], rate)  # That arm changes no setting.
+            results[arm] = measure_distdgl(jobs["on_demand"], rate)  # It has no sampler processes.
         else:
             results[arm] = measure_ours(jobs[arm], rate)
     baseline = next(iter(results.values()))
