@@ -1,6 +1,7 @@
 # @package _global_
 # Stored sums and SIGN beside sampling, on each real graph with its own settings (docs/results.md).
-# The graphs of one type get GraphSAGE with fan-out 10,25, and the citation graphs half their epochs.
+# The graphs of one type get GraphSAGE with fan-out 10,25. On Amazon Photo that is unstable at the
+# usual rate, so there it gets a lower one, and the graph's own GCN runs too.
 study:
   name: stored_sums
   common: ranks=4 parallel=partitioned train.predict=false train.checkpoint_every=0
@@ -10,10 +11,11 @@ study:
     SIGN: model=sign
   laptop:
     graphs:
-      cora: {with: "dataset=cora model=sage train.fanout=[10,25] train.epochs=100"}
-      citeseer: {with: "dataset=citeseer model=sage train.fanout=[10,25] train.epochs=100"}
-      pubmed: {with: "dataset=pubmed model=sage train.fanout=[10,25] train.epochs=100"}
-      amazon_photo: {with: dataset=amazon_photo model=sage}
+      cora: {with: "dataset=cora model=sage train.fanout=[10,25]"}
+      citeseer: {with: "dataset=citeseer model=sage train.fanout=[10,25]"}
+      pubmed: {with: "dataset=pubmed model=sage train.fanout=[10,25]"}
+      amazon_photo: {with: dataset=amazon_photo model=sage train.lr=0.003}
+      amazon_photo_gcn: {with: dataset=amazon_photo}
       twitch: {with: "dataset=csv dataset.path=work/twitch model=sage train.fanout=[10,25]"}
       hgb_acm: {with: dataset=hgb_acm}
       hgb_dblp: {with: dataset=hgb_dblp}

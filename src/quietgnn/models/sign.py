@@ -1,6 +1,6 @@
 """SIGN (Frasca et al., 2020): a perceptron on means over the graph, which are taken once.
 
-h(v) = ReLU(sum over paths p of x_p(v) W_p / s_p + sum over paths q of 4 y_q(v) W_q + b)
+h(v) = ReLU(sum over paths p of x_p(v) W_p / s_p + sum over paths q of c y_q(v) W_q + b)
 
 x_p is the mean of features along a path of up to `model.layers` relations, as in SeHGNN (Yang et
 al., 2023), and s_p is the typical length of those means. y_q is the mean of the training labels
@@ -28,8 +28,9 @@ from quietgnn.models.network import Network, Outputs, Shape
 from quietgnn.options import Bound, Choices
 from quietgnn.sampling.block import Block, loops
 
-_LABEL_FACTOR = 4.0
-"""The factor on the labels' means. It was chosen on validation sets."""
+_MOST_LABEL_FACTOR = 4.0
+"""The factor on the labels' means where half of the nodes are training nodes, or more. With fewer
+it falls towards 1, as their means are then mostly noise. Both were chosen on validation sets."""
 _UP_TO_TWO = Bound("0, 1 or 2", lambda hops: 0 <= hops <= 2)
 """A node's echo along a longer path would take the graph's triangles to work out."""
 _MOST_PATHS = 256
@@ -84,7 +85,9 @@ class SIGN(Network):
             self._decodings = {self._table: decoding.to(self.factors.device)}
         if graph.lengths and not self.factors.any():
             are_labels = [path.values == "labels" for path in self._paths]
-            factors = np.where(are_labels, _LABEL_FACTOR, 1 / graph.lengths[self._table])
+            labelled_share = len(graph.split.train) / graph.num_nodes[self._node_type]
+            label_factor = np.interp(labelled_share, [0, 0.5], [1, _MOST_LABEL_FACTOR])
+            factors = np.where(are_labels, label_factor, 1 / graph.lengths[self._table])
             self.factors.copy_(torch.from_numpy(factors.repeat(self._widths)))
 
     def start_at(self, logits: Tensor) -> None:
