@@ -5,8 +5,10 @@ file as a script, in an environment that has pyg-lib and need not have QuietGNN.
 """
 
 import json
+import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +76,9 @@ def _train(rank: int, job: dict[str, Any], folder: Path) -> None:
         epochs.append(record)
     if rank == 0:
         (folder / "epochs.json").write_text(json.dumps(epochs))
-    dist.destroy_process_group()
+    with suppress(RuntimeError):  # A peer that has passed the barrier may hang up on it.
+        dist.barrier()
+    os._exit(0)  # A rank can hang for ever while it closes its connections.
 
 
 if __name__ == "__main__":
