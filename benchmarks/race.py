@@ -119,7 +119,10 @@ def draw(epochs: pd.DataFrame, path: Path) -> None:
     means = epochs.groupby(["graph", "arm", "epoch"], observed=True)[[_SECONDS, _ACCURACY]].mean()
     style.use_style()
     figure = lines(means.reset_index().assign(status=""), _SECONDS, [_ACCURACY], log="x")
-    figure.set_size_inches(style.PAGE_INCHES, max(3.4, figure.get_figheight()))
+    figure.set_size_inches(style.PAGE_INCHES, max(3.0, figure.get_figheight()))
+    (narrow_legend,) = figure.legends
+    narrow_legend.remove()
+    style.legend(figure, narrow_legend.legend_handles)
     figure.savefig(path, dpi=200)
 
 
@@ -146,7 +149,8 @@ def main() -> None:
     epochs = pd.concat(tables, ignore_index=True)
     for graph, rows in epochs.groupby("graph", sort=False):
         print_race(str(graph), rows)
-    draw(epochs, options.folder / "time_to_accuracy.png")
+    titles = epochs["graph"] + f", on a link of {options.rate}"
+    draw(epochs.assign(graph=titles), options.folder / "time_to_accuracy.png")
 
 
 if __name__ == "__main__":

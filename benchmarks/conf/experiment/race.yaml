@@ -15,7 +15,7 @@ study:
     and 4-bit rows: "{cached} wire=int4"
     and stored sums: "{cached} wire=int4 train.first_layer=stored"
     and local steps: "{cached} wire=int4 train.first_layer=stored train.sync_every=8"
-    All rows on each rank: parallel=data wire=int8 train.first_layer=stored train.sync_every=8
+    Ours, all rows on each rank: parallel=data wire=int8 train.first_layer=stored train.sync_every=8
     SIGN, another model: model=sign wire=int8 train.sync_every=8
   laptop:
     cached: cache=lookahead cache.budget=25% parallel.pushdown=true
@@ -34,6 +34,6 @@ study:
         - and 4-bit rows
         - and stored sums
         - and local steps
-        - All rows on each rank
+        - Ours, all rows on each rank
         - SIGN, another model
       with: seed=0,1,2,3,4

@@ -7,7 +7,7 @@ study:
     R-GCN: model=rgcn
     SIGN: model=sign
     SIGN, sparing: >-
-      model=sign model.layers=1 train.sync_every=8 train.mix_classes=false wire.dense=int8
+      model=sign model.layers=1 train.sync_every=8 train.mix_classes=false wire=int8
   laptop:
     graphs:
       real: {with: dataset=wordnet}
