@@ -171,4 +171,4 @@ def test_parts_that_follow_the_classes_cost_little_only_if_seeds_are_mixed(train
         train(*job, *options.split(), size=4, dataset="as typed")["val_accuracy"]
         for options in ("", "train.sync_every=8", "train.sync_every=8 train.mix_classes=false")
     )
-    assert mixed > every - 0.02 > unmixed
+    assert mixed > every - 0.01 and mixed > unmixed + 0.01
