@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
+from torch.multiprocessing.spawn import spawn
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import Data
@@ -83,4 +84,4 @@ def _train(rank: int, job: dict[str, Any], folder: Path) -> None:
 
 if __name__ == "__main__":
     description = json.loads(sys.argv[1])
-    torch.multiprocessing.spawn(_train, (description, Path(sys.argv[2])), description["ranks"])
+    spawn(_train, (description, Path(sys.argv[2])), description["ranks"])
