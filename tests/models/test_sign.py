@@ -77,7 +77,9 @@ def _largest_error(peers, config):
     with mock.patch.multiple(hop, BATCH_BYTES=1 << 12, CACHE_BYTES=1 << 12):
         trainer = job.make_trainer()
     [(table, paths)] = job.setup.graph.stored.tables.items()
-    expected, error, count = dense_means(job.graph, paths), 0.0, 0
+    own = job.graph.target.node_type
+    expected = np.hstack([job.graph.features[own][:], dense_means(job.graph, paths)])
+    error, count = 0.0, 0
     validation = trainer.task.seeds("validation"), trainer.task.seeding("validation")
     for opened in (
         lambda: trainer.loader.training(0),
@@ -85,7 +87,7 @@ def _largest_error(peers, config):
     ):
         with opened() as batches:
             for batch in batches.items:
-                rows = gather(batch.rows[table]).numpy()
+                rows = np.hstack([gather(batch.rows[name]).numpy() for name in (own, table)])
                 error = np.abs(rows - expected[batch.seeds]).max(initial=error)
                 count += len(rows)
     return error, count
@@ -116,10 +118,21 @@ def test_the_paths_are_all_that_bring_features_or_labels(configure):
     assert len(set(found)) == len(found)
     one_type = [relation.name for relation in graph.adjacency if relation.source == relation.target]
     ways = [*zip(one_type), *product(one_type, one_type), ("rev_buys", "buys")]
-    assert set(found) == {
-        ("features",),
-        *((kind, *way) for kind in ("features", "labels") for way in ways),
-    }
+    assert set(found) == {(kind, *way) for kind in ("features", "labels") for way in ways}
+    assert graph.stored.features == ["item"]
+
+
+@pytest.mark.parametrize("options", ["", exhaustive("ranks=2 parallel=partitioned")])
+def test_a_graph_with_nothing_to_average_is_learned_from_its_own_features(workshop, options):
+    features = np.random.default_rng(0).normal(size=(600, 4))
+    graph = workshop.from_arrays(
+        {("item", "has", "tag"): np.array([[0, 1], [0, 0]])},
+        {"item": features},
+        {"item": features.argmax(1)},
+        reverse=False,
+    )
+    run = workshop.train(graph, "model=sign", "train.batch_size=32", *options.split())
+    assert run.summary["test_accuracy"] > 0.85 and run.summary["stored"]["bytes"] == 0
 
 
 def test_after_the_pass_only_gradients_travel(train):

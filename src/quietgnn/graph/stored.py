@@ -45,7 +45,8 @@ class StoredRows(NamedTuple):
     """The sums that a model wants stored, and what it reads besides."""
 
     tables: Mapping[str, Sequence[SumPath]]
-    """By each table's name, the paths whose sums lie side by side in it. They end at one type."""
+    """By each table's name, the paths whose sums lie side by side in it. They end at one type,
+    and have a hop or more."""
     features: Sequence[str] = ()
     """The node types whose own features are read too."""
     samples: bool = True
@@ -60,7 +61,8 @@ class StoredGraph(TypedGraph):
     base: TypedGraph = field(kw_only=True)
     stored: StoredRows = field(kw_only=True)
     lengths: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """By table, the root mean square length of each path's rows, if the model samples nothing."""
+    """By table, the root mean square length of each path's rows, if the model samples nothing.
+    A type's own features count as one path."""
 
     @classmethod
     def of(cls, graph: TypedGraph, stored: StoredRows, dtype: str) -> "StoredGraph":

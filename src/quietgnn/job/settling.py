@@ -85,7 +85,7 @@ def with_stored_tables(config: Config, graph: TypedGraph, shape: Shape) -> Typed
         )
     with torch.device("meta"):
         stored = build(config.model, graph, shape).stored_rows(graph)
-    if not stored.tables:
+    if stored.samples and not stored.tables:
         raise QuietGNNError(
             "train.first_layer=stored finds no features that the first layer would sum. Remove it."
         )

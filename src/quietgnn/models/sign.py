@@ -58,6 +58,8 @@ class SIGN(Network):
         self.factors: Tensor
         """The factor on each input column. It is saved, so that a later copy is scaled alike."""
         self.register_buffer("factors", torch.zeros(sum(self._widths)))
+        self._input_widths: dict[str, int] = {}
+        """The width of the node's own features, if it has any, and then that of the means."""
         self._decodings: dict[str, Tensor] = {}
 
     @classmethod
@@ -77,17 +79,22 @@ class SIGN(Network):
             yield f"With {model}, a rank reads only rows of its own. Type cache=none."
 
     def stored_rows(self, graph: TypedGraph) -> StoredRows:
-        return StoredRows({self._table: self._paths}, samples=False)
+        own_features = [path.start for path in self._paths if not path.hops]
+        means = [path for path in self._paths if path.hops]
+        return StoredRows({self._table: means} if means else {}, own_features, samples=False)
 
     def read_stored(self, graph: StoredGraph) -> None:
-        if self._table in graph.decodings:
-            decoding = torch.from_numpy(np.stack(graph.decodings[self._table]))
-            self._decodings = {self._table: decoding.to(self.factors.device)}
+        self._input_widths = {name: rows.shape[1] for name, rows in graph.features.items()}
+        self._decodings = {
+            name: torch.from_numpy(np.stack(graph.decodings[name])).to(self.factors.device)
+            for name in graph.decodings.keys() & graph.features
+        }
         if graph.lengths and not self.factors.any():
             are_labels = [path.values == "labels" for path in self._paths]
             labelled_share = len(graph.split.train) / graph.num_nodes[self._node_type]
             label_factor = np.interp(labelled_share, [0, 0.5], [1, _MOST_LABEL_FACTOR])
-            factors = np.where(are_labels, label_factor, 1 / graph.lengths[self._table])
+            lengths = np.concatenate([graph.lengths[name] for name in graph.features])
+            factors = np.where(are_labels, label_factor, 1 / lengths)
             self.factors.copy_(torch.from_numpy(factors.repeat(self._widths)))
 
     def start_at(self, logits: Tensor) -> None:
@@ -105,9 +112,12 @@ class SIGN(Network):
     ) -> Outputs:
         block, name = blocks[-1], self._node_type
         inputs = LayerInputs(rows, decodings=self._decodings)
-        matrix, shift = inputs.fold(self._table, self.factors[:, None] * self.weight)
-        term = Term(self._table, [block.edges_of(loops(name))], matrix, shift)
-        values = self.norm(convolve(rows, {name: [term]}, self.bias)[name])
+        matrices = (self.factors[:, None] * self.weight).split(list(self._input_widths.values()))
+        terms = [
+            Term(table, [block.edges_of(loops(name))], *inputs.fold(table, matrix))
+            for table, matrix in zip(self._input_widths, matrices, strict=True)
+        ]
+        values = self.norm(convolve(rows, {name: terms}, self.bias)[name])
         rate = self._dropout if self.training else 0.0
         hidden = relu_dropout(values, block.targets[name], rate, key)
         return Outputs(hidden, matmul(hidden, self.classifier_weight) + self.classifier_bias)

@@ -1,6 +1,6 @@
 """One rank's share of the pass: the nodes that it computes, and its way to the other rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from quietgnn.comm.bus import Bus
 from quietgnn.comm.peers import Peers
 from quietgnn.comm.wire.codecs import Codec
 from quietgnn.graph.absent import AbsentRows
+from quietgnn.graph.disk import row_chunks
 from quietgnn.graph.graph import TypedGraph
 from quietgnn.graph.partition import Partition
 from quietgnn.graph.row_files import RowFile, RowLayout, mapped_file
@@ -79,6 +80,13 @@ class RankShare:
         """Return the rows of a table from `zeros` that this rank writes."""
         assert isinstance(table, np.ndarray)
         return table if self.partition else table[self._range(len(table))]
+
+    def own_chunks(self, table: FeatureRows) -> Iterator[np.ndarray]:
+        """Yield this rank's rows of a table or of features, in chunks. A dry run has none."""
+        if not self.dry:
+            own = slice(0, len(table)) if self.partition else self._range(len(table))
+            for chunk in row_chunks(own.stop - own.start, table.shape[1]):
+                yield table[own.start + chunk.start : own.start + chunk.stop]
 
     def zeros(
         self, node_type: str, width: int, dtype: np.dtype, rows: int | None = None

@@ -52,17 +52,22 @@ class TableFiller:
         features, decodings, lengths = dict(graph.features), dict(graph.decodings), {}
         tables = self._summed()
         for name, node_type in graph.stored_types.items():
-            rows, shape = tables.pop(name), graph.features[name].shape
+            rows = tables.pop(name)
             if not graph.samples:
-                lengths[name] = self._lengths(name, rows)
+                lengths[name] = self._lengths(rows, self._columns(name))
             rows, decoding = self._narrowed(name, rows)
             if decoding:
                 decodings[name] = decoding
             if share.partition:
-                rows = self._with_copies(Input(node_type, rows, features[name]), held[name])
-            if share.partition and isinstance(rows, np.ndarray):
-                rows = ShardedRows((shape[0], shape[1]), rows.dtype, rows)
+                table = Input(node_type, rows, features[name])
+                copies = self._with_copies(table, held[name])
+                rows = _as_whole(table, table.rows if copies is None else copies)
             features[name] = rows
+        for name in () if graph.samples else graph.stored.features:
+            table = share.features(name)
+            lengths[name] = self._lengths(table.rows, [slice(None)], decodings.get(name))
+            if share.partition and (copies := self._with_copies(table, held[name])) is not None:
+                features[name] = _as_whole(table, copies)
         share.wait_for_writers()
         self._charge()
         return replace(graph, features=features, decodings=decodings, lengths=lengths)
@@ -83,9 +88,7 @@ class TableFiller:
 
         starts = dict.fromkeys(path.prefix(0) for path in outputs if path.values != "ones")
         inputs = {path: self._start(path) for path in starts}
-        for path in inputs.keys() & outputs.keys():
-            self._copy_features(inputs[path], outputs[path])
-        for length in range(1, 1 + max(len(path.hops) for path in outputs)):
+        for length in range(1, 1 + max((len(path.hops) for path in outputs), default=0)):
             share.wait_for_writers()
             inputs = self._hop(length, inputs, outputs)
         for path, views in outputs.items():
@@ -136,18 +139,6 @@ class TableFiller:
         for chunk in row_chunks(len(places), path.width(self.graph.plain)):
             yield places[chunk], label_rows(self.graph.target, nodes[places[chunk]])
 
-    def _copy_features(self, table: Input, views: Sequence[np.ndarray]) -> None:
-        """Write the decoded features of this rank's nodes to the `views`."""
-        nodes, decoding = (
-            self.share.nodes(table.node_type),
-            self.graph.decodings.get(table.node_type),
-        )
-        first = 0 if self.share.partition or len(nodes) == 0 else int(nodes[0])
-        for view in views:
-            for chunk in row_chunks(*view.shape):
-                rows = table.rows[first + chunk.start : first + chunk.stop]
-                view[chunk] = rows * decoding.scale + decoding.offset if decoding else rows
-
     def _hop(
         self,
         length: int,
@@ -193,16 +184,16 @@ class TableFiller:
                 view[places] -= shares[: len(places), None] * rows
                 shares = shares[len(places) :]
 
-    def _lengths(self, name: str, table: FeatureRows) -> np.ndarray:
-        """Return the root mean square length of each path's rows, of those that are not zero."""
-        columns = self._columns(name)
+    def _lengths(
+        self, table: FeatureRows, columns: Sequence[slice], decoding: Decoding | None = None
+    ) -> np.ndarray:
+        """Return the root mean square length of the nonzero rows in each of the `columns`."""
         totals = np.zeros((2, len(columns)))
-        rows = np.empty((0, 0)) if self.share.dry else self.share.own(table)
-        for chunk in row_chunks(*rows.shape):
+        for chunk in self.share.own_chunks(table):
+            rows = chunk * decoding.scale + decoding.offset if decoding else chunk
             for number, part in enumerate(columns):
-                lengths = torch.linalg.vector_norm(torch.from_numpy(rows[chunk, part]), dim=1)
-                lengths = lengths[lengths > 0].double()
-                totals[:, number] += float(lengths.square().sum()), len(lengths)
+                squares = np.einsum("ij,ij->i", rows[:, part], rows[:, part], dtype=np.float32)
+                totals[:, number] += squares.sum(dtype=np.float64), np.count_nonzero(squares)
         squares, counts = self.share.from_all(totals).sum(0)
         return np.sqrt(np.divide(squares, counts, out=np.ones_like(squares), where=counts > 0))
 
@@ -227,11 +218,11 @@ class TableFiller:
             share.own(narrow)[chunk] = converted
         return narrow, decoding
 
-    def _with_copies(self, table: Input, held: np.ndarray) -> FeatureRows:
-        """Return the rows of the `held` nodes, which are this rank's and perhaps some others'."""
+    def _with_copies(self, table: Input, held: np.ndarray) -> FeatureRows | None:
+        """Return the rows of the `held` nodes, or None if every rank holds only its own."""
         share, width = self.share, table.rows.shape[1]
         if not share.most(len(held) - len(table.rows)):
-            return table.rows
+            return None
         store = share.open({"table": table}, self._exact_codec)
         shard = share.zeros(table.node_type, width, table.rows.dtype, len(held))
         for chunk in row_chunks(share.most(len(held)), width):
@@ -249,6 +240,13 @@ class TableFiller:
         if size := traffic.counts.get("disk/features"):
             ledger.add_purposes("disk", PURPOSE)
             ledger.record("disk", PURPOSE, size)
+
+
+def _as_whole(table: Input, shard: FeatureRows) -> FeatureRows:
+    """Return what stands in the graph for a table of which this rank has the `shard`."""
+    if not isinstance(shard, np.ndarray):  # A dry run has no rows.
+        return table.whole
+    return ShardedRows((len(table.whole), shard.shape[1]), shard.dtype, shard)
 
 
 def fill_tables(
