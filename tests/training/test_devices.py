@@ -86,6 +86,11 @@ def test_the_stand_in_refuses_to_mix_with_the_host(ranks):
             "parallel=partitioned parallel.pushdown=true cache=rapid reduction.dtype=int8", 2
         ),
         exhaustive("parallel=coded cache=lookahead reduction.dtype=float16", 4),
+        exhaustive(f"train.first_layer=stored reduction.dtype=int8 {CACHED}", 2),
+        exhaustive("train.first_layer=stored parallel=partitioned cache=lookahead model=gcn", 2),
+        exhaustive("train.sync_every=2 wire.dense=powersgd", 2),
+        exhaustive("model=sign reduction.dtype=int8", 2),
+        exhaustive("model=sign parallel=partitioned train.sync_every=2 wire=int8", 2),
         ("parallel=cagnet_1d parallel.sparse=true reduction.dtype=int8", 2),
         exhaustive("parallel=cagnet_15d", 4),
         exhaustive("parallel=cagnet_2d parallel.order=published", 4),
