@@ -8,5 +8,7 @@ dataset:
   path: ${data_root}/${dataset.name}
 train:
   epochs: 30
+  batch_size: 256
+  lr: 0.002  # A third of a row's features are ones, and GraphSAGE is unstable at 0.01.
   fanout: [10, 25]
   eval_fanout: [-1]
