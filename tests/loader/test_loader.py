@@ -199,6 +199,7 @@ def test_it_leaves_the_callers_group_generators_dtype_and_hydra_alone(
     [
         ("parallel=partitioned parallel.pushdown=true", "only QuietGNN's own layers"),
         ("parallel=cagnet_1d", "no mini-batches"),
+        ("train.sync_every=8", "exchanges no dense parameters"),
         ("ranks=2", "torchrun --nproc-per-node 2"),
         ("parallel=coded", "3 to 32 ranks"),
     ],

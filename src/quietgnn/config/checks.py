@@ -94,7 +94,8 @@ def _refusals(config: Config) -> Iterator[str]:
             f"{choices.typed('parallel')} samples nothing, and parallel.order says whether it "
             "keeps the first layer's sums. Remove train.first_layer."
         )
-    if train.first_layer == "stored" and train.sampler in ("dgl", "subgraph"):
+    expands_once = getattr(classes["sampler"], "expands_once", False)
+    if train.first_layer == "stored" and (expands_once or train.sampler == "dgl"):
         yield (
             f"train.sampler={train.sampler} cannot leave the first layer's edges to stored sums. "
             "Remove train.sampler or train.first_layer."

@@ -58,6 +58,11 @@ def _require_loadable(config: Config, ranks: int) -> None:
             "Stored sums serve only QuietGNN's own layers, and a loader gives rows and edges. "
             "Remove train.first_layer and model."
         )
+    if config.train.sync_every > 1:
+        raise QuietGNNError(
+            "train.sync_every is for QuietGNN's own loop, as a loader exchanges no dense "
+            "parameters. Remove it."
+        )
     if config.init_from:
         raise QuietGNNError("init_from is for QuietGNN's own loop. Use loader.load_state_dict.")
     if config.ranks not in (None, ranks):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from quietgnn.config.saved import read_saved_keys
 from quietgnn.config.schema import Config
+from quietgnn.job import training_labels
 from quietgnn.storage.files import remove
 from quietgnn.tracking.wandb_reader import read_config
 
@@ -60,8 +61,8 @@ def drop_trained_model(config: Config, folder: Path) -> None:
     A folder that `job_folders` did not name was made by `quietgnn train`, and is left whole.
     """
     if folder.name.startswith(f"{config.tag.study}-") and (folder / "summary.json").exists():
-        remove(folder / "checkpoints")
-        remove(folder / "inputs")
+        for name in ("checkpoints", "inputs", training_labels.FOLDER):
+            remove(folder / name)
 
 
 def _folders_by_job_key(root: Path) -> dict[str, str]:
