@@ -1,9 +1,11 @@
 """Time to accuracy on a slow link, for tuned DistDGL, tuned PyG and each of our savings.
 
 python -m benchmarks.race runs/race --pyg-python pyg/bin/python --rate 100mbit --graphs pubmed
+python -m benchmarks.race runs/sign_wordnet experiment=sign_wordnet --goal 84
 
-The arms are those of experiment=race. Each run has processes and a link of its own, and its time is
-that of its training epochs, with any one-off pass. Runs that the folder has are not repeated.
+The arms are an experiment's, by default those of experiment=race. Each run has processes and a link
+of its own, and its time is that of its training epochs, with any one-off pass. Runs that the folder
+has are not repeated.
 """
 
 import argparse
@@ -33,13 +35,13 @@ from tests.support.namespaces import isolated, run_alone
 
 _GOAL_SETTER = "DistDGL"
 _POINTS_BELOW_BEST = 1.0
-"""The goal is the setter's best validation accuracy, as a mean over seeds, less this."""
+"""The usual goal is the setter's best validation accuracy, as a mean over seeds, less this."""
 _SECONDS, _ACCURACY = "seconds of training", "validation accuracy %"
 
 Epochs = list[dict[str, Any]]
 
 
-def run_pyg(config: Config, rate: str, python: str) -> tuple[Epochs, int]:
+def run_pyg(config: Config, rate: str | None, python: str) -> tuple[Epochs, int]:
     """Train PyG with a job's settings, and return its epochs and the kernel's count of bytes."""
     graph = Fresh().graph(config, make_runtime(config))
     [(indptr, sources)] = graph.adjacency.values()
@@ -63,7 +65,7 @@ def run_pyg(config: Config, rate: str, python: str) -> tuple[Epochs, int]:
     return epochs, int(counters.split(b"lo:")[1].split()[0])
 
 
-def run(job: Job, rate: str, pyg_python: str) -> dict[str, Any]:
+def run(job: Job, rate: str | None, pyg_python: str) -> dict[str, Any]:
     """Train one arm, and return its epochs, its test accuracy and the kernel's count of bytes.
 
     DistDGL's count covers its training epochs. The others' also cover start-up and evaluation.
@@ -71,7 +73,8 @@ def run(job: Job, rate: str, pyg_python: str) -> dict[str, Any]:
     config = job.config
     if config.tag.runner is None:
         summary, carried = run_alone(job.overrides, rate)
-        return {"epochs": summary["epochs"], "test": summary["test_accuracy"], "bytes": carried}
+        counts = {"bytes": carried, "ledger": summary["bytes"]["peer"]}
+        return {"epochs": summary["epochs"], "test": summary["test_accuracy"], **counts}
     if config.tag.runner == "pyg":
         epochs, carried = run_pyg(config, rate, pyg_python)
     else:
@@ -95,21 +98,23 @@ def as_rows(config: Config, result: dict[str, Any]) -> pd.DataFrame:
             _ACCURACY: 100 * epochs["val_accuracy"],
             "test": 100 * result["test"],
             "MB": result["bytes"] / len(epochs) / 1e6,
+            "ledger's MB": result.get("ledger", np.nan) / len(epochs) / 1e6,
         }
     )
 
 
-def print_race(graph: str, epochs: pd.DataFrame) -> None:
+def print_race(graph: str, epochs: pd.DataFrame, goal: float | None) -> None:
     """Print each arm's median time to the goal, beside its accuracy and its bytes."""
     best = epochs.groupby(["arm", "seed"])[_ACCURACY].max().groupby("arm").mean()
-    goal = best[_GOAL_SETTER] - _POINTS_BELOW_BEST
+    goal = goal or best[_GOAL_SETTER] - _POINTS_BELOW_BEST
     rows = []
     for arm, runs in epochs.groupby("arm", sort=False):
         times = runs[_SECONDS].where(runs[_ACCURACY] >= goal, np.inf).groupby(runs["seed"]).min()
         reached = f"{np.isfinite(times).sum()} of {len(times)}"
-        figures = times.median(), best[arm], runs["test"].mean(), runs["MB"].mean()
-        rows.append([str(arm), reached, *(f"{figure:.2f}" for figure in figures)])
-    header = ["arm", "seeds that reach it", "seconds", "best validation", "test", "MB an epoch"]
+        figures = times.median(), best[arm], *runs[["test", "MB", "ledger's MB"]].mean()
+        rows.append([str(arm), reached, *("" if np.isnan(x) else f"{x:.2f}" for x in figures)])
+    header = ["arm", "seeds that reach it", "seconds", "best validation", "test"]
+    header += ["the kernel's MB an epoch", "the ledger's"]
     Console().table(f"{graph}: to a validation accuracy of {goal:.1f}%", header, rows)
 
 
@@ -130,14 +135,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the results and the figure go")
     parser.add_argument("overrides", nargs="*", help="config overrides, for all jobs")
-    parser.add_argument("--rate", default="100mbit", help="the link that all ranks share")
+    parser.add_argument("--rate", help="the link that all ranks share; by default it has no limit")
+    parser.add_argument("--goal", type=float, help="a validation accuracy, in percent")
     parser.add_argument("--pyg-python", default=sys.executable, help="a Python that has pyg-lib")
     parser.add_argument("--graphs", default="", help="a pattern that the graphs' names match")
     parser.add_argument("--arms", default="", help="a pattern that the arms' names match")
     options = parser.parse_intermixed_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     tables = []
-    for job in compose_jobs(["experiment=race", *options.overrides], config_dir=CONF):
+    is_named = any(override.startswith("experiment=") for override in options.overrides)
+    overrides = options.overrides if is_named else ["experiment=race", *options.overrides]
+    for job in compose_jobs([*overrides, "wandb.mode=disabled"], config_dir=CONF):
         config, arm = job.config, str(job.config.tag.arm)
         is_wanted = arm == _GOAL_SETTER or re.search(options.arms, arm)
         if is_wanted and re.search(options.graphs, config.dataset.name):
@@ -148,8 +156,8 @@ def main() -> None:
             tables.append(as_rows(config, json.loads(path.read_text())))
     epochs = pd.concat(tables, ignore_index=True)
     for graph, rows in epochs.groupby("graph", sort=False):
-        print_race(str(graph), rows)
-    titles = epochs["graph"] + f", on a link of {options.rate}"
+        print_race(str(graph), rows, options.goal)
+    titles = epochs["graph"] + f", on a link of {options.rate or 'no limit'}"
     draw(epochs.assign(graph=titles), options.folder / "time_to_accuracy.png")
 
 

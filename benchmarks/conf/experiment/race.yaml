@@ -5,7 +5,7 @@ study:
   common: >-
     ranks=4 parallel=partitioned model=sage train.fanout=[10,25] train.eval_fanout=[10,25]
     train.lr=0.01 train.weight_decay=0 train.epochs={epochs} train.batch_size={batch}
-    train.inference=sampled train.predict=false train.checkpoint_every=0 wandb.mode=disabled
+    train.inference=sampled train.predict=false train.checkpoint_every=0
   arms:
     DistDGL: tag.runner=distdgl train.prefetch=0
     DistDGL, with samplers: tag.runner=distdgl
@@ -23,7 +23,8 @@ study:
       pubmed: {with: dataset=pubmed dataset.split=full, batch: 1000, epochs: 10}
       cora: {with: dataset=cora dataset.split=random, batch: 128, epochs: 12}
       citeseer: {with: dataset=citeseer dataset.split=random, batch: 128, epochs: 8}
-      amazon_photo: {with: dataset=amazon_photo train.lr=0.003, batch: 300, epochs: 12}
+      amazon_photo: {with: dataset=amazon_photo train.lr=0.002, batch: 150, epochs: 8}
+      twitch: {with: dataset=csv dataset.name=twitch dataset.path=work/twitch, batch: 140, epochs: 5}
   runs:
     - arms:
         - DistDGL

@@ -1,7 +1,6 @@
 # @package _global_
 # Stored sums and SIGN beside sampling, on each real graph with its own settings (docs/results.md).
-# The graphs of one type get GraphSAGE with fan-out 10,25. On Amazon Photo that is unstable at the
-# usual rate, so there it gets a lower one, and the graph's own GCN runs too.
+# The graphs of one type get GraphSAGE with fan-out 10,25.
 study:
   name: stored_sums
   common: ranks=4 parallel=partitioned train.predict=false train.checkpoint_every=0
@@ -14,8 +13,7 @@ study:
       cora: {with: "dataset=cora model=sage train.fanout=[10,25]"}
       citeseer: {with: "dataset=citeseer model=sage train.fanout=[10,25]"}
       pubmed: {with: "dataset=pubmed model=sage train.fanout=[10,25]"}
-      amazon_photo: {with: dataset=amazon_photo model=sage train.lr=0.003}
-      amazon_photo_gcn: {with: dataset=amazon_photo}
+      amazon_photo: {with: dataset=amazon_photo model=sage}
       twitch: {with: "dataset=csv dataset.path=work/twitch model=sage train.fanout=[10,25]"}
       hgb_acm: {with: dataset=hgb_acm}
       hgb_dblp: {with: dataset=hgb_dblp}

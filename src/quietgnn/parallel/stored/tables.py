@@ -126,10 +126,8 @@ class TableFiller:
     def _training_places(self) -> np.ndarray:
         """The places of the training nodes among this rank's nodes."""
         node_type = self.graph.target.node_type
-        nodes, is_training = (
-            self.share.nodes(node_type),
-            spill.zeros(self.graph.num_nodes[node_type], bool),
-        )
+        nodes = self.share.nodes(node_type)
+        is_training = spill.zeros(self.graph.num_nodes[node_type], bool)
         is_training[self.graph.split.train] = True
         return spill.flatnonzero(len(nodes), lambda chunk: is_training[nodes[chunk]])
 
