@@ -209,7 +209,7 @@ class TrainConfig(Section):
     gradients at every step."""
     mix_classes: bool = True
     """Whether some seeds leave their parts, so that the ranks have a similar mix of classes. It
-    applies only where `train.sync_every` has the ranks step alone."""
+    applies only where `train.sync_every` has the ranks of a partitioned graph step alone."""
     lr: Annotated[float, NOT_NEGATIVE] = 0.01
     """The optimizer's learning rate for the dense parameters."""
     sparse_lr: Annotated[float, NOT_NEGATIVE] = 0.06
@@ -245,11 +245,11 @@ class TrainConfig(Section):
     """Whether to validate and test. `false` leaves the metrics null, and writes no predictions."""
     eval_fanout: Annotated[list[int] | None, _FANOUT] = None
     """The fan-out of sampled evaluation, which is `train.fanout` by default. A single number serves
-    all layers."""
+    all layers. Typing it makes `train.inference` default to `sampled`."""
     inference: Literal["layerwise", "sampled"] = "layerwise"
     """How final metrics and predictions are computed. `layerwise` is exact, and `sampled` uses
     sampled batches, as the validation after each epoch does. Seeds with times of their own are
-    always sampled."""
+    always sampled, as are `model=sign` and `model=pyg`."""
     predict: bool = True
     """Whether to write `predictions.csv` and `probabilities.csv`."""
     output_format: Literal["csv", "parquet"] = "csv"
