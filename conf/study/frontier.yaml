@@ -19,7 +19,7 @@ arms:
   QuietGNN, full graph: parallel=cagnet_1d parallel.sparse=true train.epochs={updates}
 laptop:
   links: 100mbit,1gbit,10gbit
-  seeds: 0,1,2
+  seeds: 0,1,2,3,4
   level: "[128,8]"
   pca: "[64,64]"
   graphs:

@@ -15,7 +15,7 @@ study:
       cora: {with: dataset=cora dataset.split=random, batch: 54, epochs: 40}
       citeseer: {with: dataset=citeseer dataset.split=random, batch: 66, epochs: 20}
       pubmed: {with: dataset=pubmed dataset.split=random, batch: 390, epochs: 25}
-      amazon_photo: {with: dataset=amazon_photo, batch: 150, epochs: 20}
+      amazon_photo: {with: dataset=amazon_photo, batch: 150, epochs: 30}
       twitch: {with: dataset=csv dataset.path=work/twitch, batch: 140, epochs: 5}
   runs:
     - arms: [Every step, Every 8 steps]
