@@ -21,7 +21,8 @@ def test_no_test_imports_a_benchmark():
 
 def test_the_docs_give_a_command_for_each_experiment_and_for_no_other():
     docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    assert set(re.findall(r"benchmarks/conf[ /]experiment[=/](\w+)", docs)) == set(EXPERIMENTS)
+    named = re.findall(r"(?:benchmarks/conf[ /]|benchmarks\.race \S+ )experiment[=/](\w+)", docs)
+    assert set(named) == set(EXPERIMENTS)
 
 
 @pytest.mark.exhaustive
