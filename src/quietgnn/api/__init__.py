@@ -12,7 +12,8 @@ from quietgnn.errors import QuietGNNError
 from quietgnn.graph.graph import Relation, Split
 from quietgnn.graph.partitioners.base import Partitioner
 from quietgnn.graph.writer import GraphWriter
-from quietgnn.models.base import LinearLayer, MessageTerm, Model
+from quietgnn.models.base import Model
+from quietgnn.models.layers import LinearLayer, MessageTerm
 from quietgnn.parallel.home import Home
 from quietgnn.reduction.reduce import Reduction, ReductionRequest
 from quietgnn.sampling.neighbors import Neighbors

@@ -4,8 +4,9 @@ Files are named by position, so that the user's type names never become paths.
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,11 @@ def row_chunks(count: int, width: int) -> Iterator[slice]:
     """Cut `count` rows of `width` values into slices that are small enough to hold in memory."""
     step = max(1, _CHUNK_ELEMENTS // max(1, width))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def column_slices(widths: Iterable[int]) -> list[slice]:
+    """Return the columns that each of several tables fills when they lie side by side."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
 
 
 def verify_graph(folder: Path) -> None:

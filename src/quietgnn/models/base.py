@@ -1,160 +1,37 @@
 """What our own models share: input maps, and a stack of layers with ReLU and dropout between."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from quietgnn.errors import QuietGNNError
-from quietgnn.graph.graph import Hop, Relation, TypedGraph, beside_features
+from quietgnn.graph.disk import column_slices
+from quietgnn.graph.graph import Hop, TypedGraph, beside_features
 from quietgnn.graph.stored import StoredGraph, StoredRows
-from quietgnn.kernels.convolve import convolve
 from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.random import derive_key
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Aggregation, Extras
 from quietgnn.models.edge_messages import EdgeMessages
+from quietgnn.models.input_tables import (
+    FACTOR_AHEAD_OF_FEATURES,
+    FACTOR_BEHIND_FEATURES,
+    features_lead,
+    table_widths,
+)
 from quietgnn.models.inputs import LayerInputs
+from quietgnn.models.layers import NORMS, LinearLayer, SummingLayer, split_by_source_type
 from quietgnn.models.network import LINEAR_ONES, Network, Outputs, Shape, end_to_end
 from quietgnn.models.stored_sums import StoredSums, first_layer_rows
-from quietgnn.sampling.block import Block, loops
+from quietgnn.sampling.block import Block
 from quietgnn.sampling.view import View
-
-FACTOR_BEHIND_FEATURES = 0.03
-"""The factor on the learned row of a node that also has features, where `features_lead`."""
-FACTOR_AHEAD_OF_FEATURES = 0.3
-"""The factor on such a row where the features do not lead."""
-_LOW_MEAN_DEGREE = 8
-"""The mean degree, in edges of the predicted relation, below which a learned row overfits."""
-
-
-def target_positions(block: Block, node_type: str) -> Tensor:
-    """Return the positions of a type's targets among its sources, where they come first."""
-    ids = block.targets[node_type]
-    return torch.arange(len(ids), dtype=torch.int32, device=ids.device)
-
-
-def weight_matrix(*shape: int) -> nn.Parameter:
-    """Return a parameter of Glorot-uniform matrices, whose shape is [..., inputs, outputs]."""
-    bound = (6 / (shape[-2] + shape[-1])) ** 0.5
-    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
-
-
-class MessageTerm(NamedTuple):
-    """Each relation's mean of a target's neighbours, summed over the relations, times a matrix."""
-
-    relations: Sequence[Relation]
-    """The relations, all into one type. `LinearLayer.loop` stands for the targets' own rows."""
-    matrix: Tensor
-    """The [inputs, outputs] matrix: a parameter, or any function of parameters."""
-
-
-class SummingLayer(nn.Module):
-    """A layer that reads its sources' rows only through sums that the block's edges weigh."""
-
-
-class LinearLayer(SummingLayer, ABC):
-    """A layer whose output is a bias plus its messages. It runs on the fused kernels.
-
-    Example:
-        class Mean(LinearLayer):
-            def __init__(self, hop, inputs, outputs):
-                super().__init__(hop, outputs)
-                self.weight = nn.Parameter(torch.randn(inputs, outputs) / inputs**0.5)
-
-            def messages(self):
-                terms = {t: [self.loop(t), *self.into(t)] for t in self.hop.targets}
-                return {t: [MessageTerm(terms[t], self.weight)] for t in terms}
-    """
-
-    loop = staticmethod(loops)
-
-    def __init__(self, hop: Hop, outputs: int) -> None:
-        super().__init__()
-        self.hop = hop
-        self.bias = nn.Parameter(torch.zeros(outputs))
-
-    @abstractmethod
-    def messages(self) -> dict[str, list[MessageTerm]]:
-        """Return the terms of each type in `hop.targets`, with the same relations at every call."""
-
-    def into(self, target: str) -> list[Relation]:
-        """Return the layer's relations that end at the node type `target`."""
-        return [relation for relation in self.hop.relations if relation.target == target]
-
-    def forward(self, block: Block, inputs: LayerInputs) -> dict[str, Tensor]:
-        """Return the [targets, outputs] values of each target type."""
-        terms = {
-            target_type: inputs.terms(block, target_type, _split_by_source_type(messages))
-            for target_type, messages in self.messages().items()
-        }
-        return convolve(inputs.rows, terms, self.bias, inputs.sums)
-
-
-def _split_by_source_type(
-    messages: Iterable[MessageTerm],
-) -> Iterator[tuple[list[Relation], Tensor]]:
-    """Split each term by its relations' source types, as a sum reads one type's rows."""
-    for relations, matrix in messages:
-        grouped: dict[str, list[Relation]] = {}
-        for relation in relations:
-            grouped.setdefault(relation.source, []).append(relation)
-        yield from ((group, matrix) for group in grouped.values())
-
-
-class UnitLength(nn.Module):
-    """The norm of `model.norm=l2`, which scales each row to length 1."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        return nn.functional.normalize(values, dim=1)
-
-
-NORMS: dict[str, Callable[[int], nn.Module]] = {
-    "none": nn.Identity,
-    "layer": nn.LayerNorm,
-    "l2": lambda width: UnitLength(),
-}
-
-
-def _table_widths(graph: TypedGraph, types: Sequence[str], embedding_dim: int) -> dict[str, int]:
-    """Return the width of each table of these types' input rows, by its key."""
-    widths = {}
-    for name in types:
-        widths[name] = graph.features[name].shape[1] if name in graph.features else embedding_dim
-        if name in graph.also_learned:
-            widths[beside_features(name)] = embedding_dim
-    return widths
-
-
-def _column_slices(widths: Mapping[str, int]) -> dict[str, slice]:
-    """Return the columns that each table fills when the tables are concatenated in order."""
-    columns = {}
-    start = 0
-    for table, width in widths.items():
-        columns[table] = slice(start, start + width)
-        start += width
-    return columns
-
-
-def features_lead(graph: TypedGraph, node_type: str, hidden: int) -> bool:
-    """Tell whether features should count for more than the learned row, in a type with both.
-
-    A row is learned from its node's edges alone, and overfits where those are few. Wide features,
-    such as a text's words, then say more. Elsewhere the row leads, and features may be useless.
-    """
-    if graph.features[node_type].shape[1] <= hidden:
-        return False
-    edges = graph.target.edges
-    if edges is None:
-        return True
-    num_nodes = sum(graph.num_nodes[name] for name in graph.target.seed_types)
-    return 2 * edges.pairs.shape[1] < _LOW_MEAN_DEGREE * num_nodes
 
 
 class Model(Network):
@@ -185,8 +62,8 @@ class Model(Network):
         self.sums_layers = bool(graph.target.edges)
         """Whether a node's output is the sum of all layers' outputs, and not just the last's."""
         hops = graph.hops(shape.layers)
-        table_widths = _table_widths(graph, hops[0].sources, shape.embedding_dim)
-        input_width = self._add_input_maps(graph, table_widths)
+        widths = table_widths(graph, hops[0].sources, shape.embedding_dim)
+        input_width = self._add_input_maps(graph, widths)
         self._add_layers(graph, hops, input_width)
         self._add_input_buffers(graph)
         self._stored: StoredSums | None = None
@@ -210,7 +87,9 @@ class Model(Network):
                 # These features start at zero, and count only as far as training finds them useful.
                 for parameter in affine.parameters():
                     nn.init.zeros_(parameter)
-        self._columns = {} if maps_inputs or len(widths) == 1 else _column_slices(widths)
+        self._columns: dict[str, slice] = {}
+        if not maps_inputs and len(widths) > 1:
+            self._columns = dict(zip(widths, column_slices(widths.values()), strict=True))
         return hidden if maps_inputs else sum(widths.values())
 
     def _add_layers(self, graph: TypedGraph, hops: Sequence[Hop], input_width: int) -> None:
@@ -274,7 +153,7 @@ class Model(Network):
         if not isinstance(first_layer, LinearLayer):
             raise QuietGNNError(f"train.first_layer=stored needs a LinearLayer. {LINEAR_ONES}.")
         terms = chain.from_iterable(first_layer.messages().values())
-        sums = [relations for relations, _ in _split_by_source_type(terms)]
+        sums = [relations for relations, _ in split_by_source_type(terms)]
         return first_layer_rows(graph, sums, self.mapped_types)
 
     def read_stored(self, graph: StoredGraph) -> None:
@@ -296,7 +175,7 @@ class Model(Network):
         for messages in first_layer.messages().values():
             aggregations = [
                 Aggregation(relations, totals=relations[0].source in shifted_types)
-                for relations, _ in _split_by_source_type(messages)
+                for relations, _ in split_by_source_type(messages)
             ]
             sums.append(aggregations)
         return Extras(self.transform, sums)

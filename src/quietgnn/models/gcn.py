@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from quietgnn.graph.graph import Hop
 from quietgnn.kernels.edges import Edges
-from quietgnn.models.base import LinearLayer, MessageTerm, Model, weight_matrix
+from quietgnn.models.base import Model
+from quietgnn.models.layers import LinearLayer, MessageTerm, weight_matrix
 from quietgnn.sampling.block import Block, loops
 from quietgnn.sampling.view import View
 

@@ -20,8 +20,8 @@ from quietgnn.kernels.attention import attend, edge_dot
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.matmul import matmul
 from quietgnn.models.attention import AttentionModel
-from quietgnn.models.base import target_positions, weight_matrix
 from quietgnn.models.inputs import LayerInputs, RowProduct
+from quietgnn.models.layers import target_positions, weight_matrix
 from quietgnn.sampling.block import Block
 from quietgnn.sampling.view import View
 

@@ -20,8 +20,10 @@ from torch import Tensor, nn
 from quietgnn.graph.graph import Hop, Relation, TypedGraph, beside_features
 from quietgnn.kernels.edges import Edges
 from quietgnn.kernels.rows import Rows
-from quietgnn.models.base import FACTOR_BEHIND_FEATURES, Model, SummingLayer, features_lead
+from quietgnn.models.base import Model
+from quietgnn.models.input_tables import FACTOR_BEHIND_FEATURES, features_lead
 from quietgnn.models.inputs import LayerInputs
+from quietgnn.models.layers import SummingLayer
 from quietgnn.models.network import Outputs, Shape, end_to_end
 from quietgnn.options import Choices
 from quietgnn.sampling.block import Block

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from quietgnn.graph.graph import Hop, TypedGraph
 from quietgnn.kernels.attention import attend_additively
 from quietgnn.models.attention import AttentionModel
-from quietgnn.models.base import target_positions, weight_matrix
 from quietgnn.models.inputs import LayerInputs, RowProduct
+from quietgnn.models.layers import target_positions, weight_matrix
 from quietgnn.models.network import Shape
 from quietgnn.options import POSITIVE
 from quietgnn.sampling.block import Block

@@ -6,7 +6,8 @@ h'(v) = h(v) W_self + (sum over relations of the mean of h(u) over v's neighbour
 from torch import nn
 
 from quietgnn.graph.graph import Hop
-from quietgnn.models.base import LinearLayer, MessageTerm, Model, weight_matrix
+from quietgnn.models.base import Model
+from quietgnn.models.layers import LinearLayer, MessageTerm, weight_matrix
 
 
 class SAGELayer(LinearLayer):

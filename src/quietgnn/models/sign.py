@@ -22,8 +22,9 @@ from quietgnn.kernels.dropout import relu_dropout
 from quietgnn.kernels.matmul import matmul
 from quietgnn.kernels.rows import Rows
 from quietgnn.loader.extras import Extras
-from quietgnn.models.base import NORMS, Model, weight_matrix
+from quietgnn.models.base import Model
 from quietgnn.models.inputs import LayerInputs
+from quietgnn.models.layers import NORMS, weight_matrix
 from quietgnn.models.network import Network, Outputs, Shape
 from quietgnn.options import Bound, Choices
 from quietgnn.sampling.block import Block, loops
