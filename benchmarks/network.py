@@ -40,13 +40,15 @@ def check_ledger(overrides: Sequence[str]) -> None:
         rows.append(
             [
                 job.config.tag.arm or job.label,
+                job.config.dataset.name,
+                str(job.config.seed),
                 f"{counts.ledger / 1e6:,.1f}",
                 f"{counts.kernel / 1e6:,.1f}",
                 f"{counts.kernel / counts.ledger:.3f}",
                 "yes" if counts.agrees else "no",
             ]
         )
-    header = ["", "the ledger's MB", "the kernel's", "ratio", "they agree"]
+    header = ["", "graph", "seed", "the ledger's MB", "the kernel's", "ratio", "they agree"]
     Console().table("In the whole run", header, rows)
 
 

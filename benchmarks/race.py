@@ -1,4 +1,4 @@
-"""Time to accuracy on a slow link, for tuned DistDGL, tuned PyG and each of our savings.
+"""Time to accuracy, for tuned DistDGL, tuned PyG and each of our savings.
 
 python -m benchmarks.race runs/race --pyg-python pyg/bin/python --rate 100mbit --graphs pubmed
 python -m benchmarks.race runs/sign_wordnet experiment=sign_wordnet --goal 84

@@ -77,8 +77,8 @@ def _largest_error(peers, config):
     with mock.patch.multiple(hop, BATCH_BYTES=1 << 12, CACHE_BYTES=1 << 12):
         trainer = job.make_trainer()
     [(table, paths)] = job.setup.graph.stored.tables.items()
-    own = job.graph.target.node_type
-    expected = np.hstack([job.graph.features[own][:], dense_means(job.graph, paths)])
+    predicted = job.graph.target.node_type
+    expected = np.hstack([job.graph.features[predicted][:], dense_means(job.graph, paths)])
     error, count = 0.0, 0
     validation = trainer.task.seeds("validation"), trainer.task.seeding("validation")
     for opened in (
@@ -87,7 +87,7 @@ def _largest_error(peers, config):
     ):
         with opened() as batches:
             for batch in batches.items:
-                rows = np.hstack([gather(batch.rows[name]).numpy() for name in (own, table)])
+                rows = np.hstack([gather(batch.rows[name]).numpy() for name in (predicted, table)])
                 error = np.abs(rows - expected[batch.seeds]).max(initial=error)
                 count += len(rows)
     return error, count

@@ -185,7 +185,7 @@ def write_features(writer: GraphWriter, name: str, rows: np.ndarray, parts: Sequ
     matrices = [part.matrix for part in parts]
     width = sum(matrix.shape[1] for matrix in matrices)
     if not width:
-        writer.notes.append("  no features, so a row is learned for each node")
+        writer.notes.append("  no features, so a GNN learns a row for each node")
     elif stays_sparse((len(rows), width), sum(matrix.size for matrix in matrices)):
         joined = scipy.sparse.hstack(list(map(scipy.sparse.csr_array, matrices)), "csr", np.float32)
         writer.add_sparse_features(name, joined[rows])

@@ -52,6 +52,7 @@ class RankShare:
     setup: Setup
     partition: Partition | None
     _nodes: dict[str, np.ndarray] = field(default_factory=dict)
+    _features: dict[str, Input] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         runtime = self.setup.runtime
@@ -69,24 +70,31 @@ class RankShare:
                 self._nodes[node_type] = self.partition.members(node_type, self.peers.rank)
             else:
                 count = self.graph.num_nodes[node_type]
-                self._nodes[node_type] = spill.arange(count)[self._range(count)]
+                self._nodes[node_type] = spill.arange(count)[self._own_range(count)]
         return self._nodes[node_type]
 
-    def _range(self, count: int) -> slice:
+    def _own_range(self, num_rows: int) -> slice:
+        """Return this rank's range in a table: all of a shard, or its part of a shared table."""
+        if self.partition:
+            return slice(0, num_rows)
         part, parts = self._machine.index(self.peers.rank), len(self._machine)
-        return slice(count * part // parts, count * (part + 1) // parts)
+        return slice(num_rows * part // parts, num_rows * (part + 1) // parts)
 
     def own(self, table: FeatureRows) -> np.ndarray:
         """Return the rows of a table from `zeros` that this rank writes."""
         assert isinstance(table, np.ndarray)
-        return table if self.partition else table[self._range(len(table))]
+        return table[self._own_range(len(table))]
 
     def own_chunks(self, table: FeatureRows) -> Iterator[np.ndarray]:
-        """Yield this rank's rows of a table or of features, in chunks. A dry run has none."""
-        if not self.dry:
-            own = slice(0, len(table)) if self.partition else self._range(len(table))
-            for chunk in row_chunks(own.stop - own.start, table.shape[1]):
-                yield table[own.start + chunk.start : own.start + chunk.stop]
+        """Yield this rank's rows of a table, in chunks that are views of it unless it is sparse.
+
+        A dry run has no rows.
+        """
+        if self.dry:
+            return
+        rows = self._own_range(len(table))
+        for chunk in row_chunks(rows.stop - rows.start, table.shape[1]):
+            yield table[rows.start + chunk.start : rows.start + chunk.stop]
 
     def zeros(
         self, node_type: str, width: int, dtype: np.dtype, rows: int | None = None
@@ -103,7 +111,12 @@ class RankShare:
         self._sharers.barrier()
 
     def features(self, node_type: str) -> Input:
-        """Return a type's features as an input."""
+        """Return a type's features as an input. A shard is loaded only once."""
+        if node_type not in self._features:
+            self._features[node_type] = self._load_features(node_type)
+        return self._features[node_type]
+
+    def _load_features(self, node_type: str) -> Input:
         rows = whole = self.graph.features[node_type]
         if self.partition and self.dry:
             rows = AbsentRows((len(self.nodes(node_type)), whole.shape[1]), whole.dtype)

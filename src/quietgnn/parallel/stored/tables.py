@@ -4,14 +4,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 import torch
 
 from quietgnn.comm.wire.codecs import Codec, Lossless
 from quietgnn.graph.absent import AbsentRows
-from quietgnn.graph.disk import row_chunks
+from quietgnn.graph.disk import column_slices, row_chunks
 from quietgnn.graph.graph import Decoding
 from quietgnn.graph.sparse import FeatureRows
 from quietgnn.graph.stored import ShardedRows, StoredGraph, SumPath
@@ -50,9 +49,9 @@ class TableFiller:
         """
         graph, share = self.graph, self.share
         features, decodings, lengths = dict(graph.features), dict(graph.decodings), {}
-        tables = self._summed()
+        summed = self._summed()
         for name, node_type in graph.stored_types.items():
-            rows = tables.pop(name)
+            rows = summed.pop(name)
             if not graph.samples:
                 lengths[name] = self._lengths(rows, self._columns(name))
             rows, decoding = self._narrowed(name, rows)
@@ -61,16 +60,28 @@ class TableFiller:
             if share.partition:
                 table = Input(node_type, rows, features[name])
                 copies = self._with_copies(table, held[name])
-                rows = _as_whole(table, table.rows if copies is None else copies)
+                rows = _as_whole(table, rows if copies is None else copies)
             features[name] = rows
-        for name in () if graph.samples else graph.stored.features:
-            table = share.features(name)
-            lengths[name] = self._lengths(table.rows, [slice(None)], decodings.get(name))
-            if share.partition and (copies := self._with_copies(table, held[name])) is not None:
-                features[name] = _as_whole(table, copies)
+        graph = replace(graph, features=features, decodings=decodings, lengths=lengths)
+        if not graph.samples:
+            graph = self._with_seed_features(graph, held)
         share.wait_for_writers()
         self._charge()
-        return replace(graph, features=features, decodings=decodings, lengths=lengths)
+        return graph
+
+    def _with_seed_features(
+        self, graph: StoredGraph, held: Mapping[str, np.ndarray]
+    ) -> StoredGraph:
+        """Return the graph with the lengths of the seeds' features, and copies of remote ones."""
+        features, lengths = dict(graph.features), dict(graph.lengths)
+        for name in graph.stored.features:
+            table = self.share.features(name)
+            lengths[name] = self._lengths(table.rows, [slice(None)], graph.decodings.get(name))
+            if self.share.partition:
+                copies = self._with_copies(table, held[name])
+                if copies is not None:
+                    features[name] = _as_whole(table, copies)
+        return replace(graph, features=features, lengths=lengths)
 
     def _summed(self) -> dict[str, FeatureRows]:
         """Return the tables as float32, with the sums of all their paths."""
@@ -98,10 +109,8 @@ class TableFiller:
 
     def _columns(self, name: str) -> list[slice]:
         """Return the columns that each of a table's paths fills."""
-        widths = [path.width(self.graph.plain) for path in self.graph.stored.tables[name]]
-        return [
-            slice(end - width, end) for width, end in zip(widths, accumulate(widths), strict=True)
-        ]
+        paths = self.graph.stored.tables[name]
+        return column_slices(path.width(self.graph.plain) for path in paths)
 
     def _new_input(self, path: SumPath) -> Input:
         """Return a table of zeros for the rows of a path that another continues."""
@@ -200,20 +209,16 @@ class TableFiller:
         share, dtype, width = self.share, self.graph.features[name].dtype, table.shape[1]
         if dtype == _FLOAT32:
             return table, None
-        rows = np.empty((0, width), _FLOAT32) if share.dry else share.own(table)
-        chunks, decoding = list(row_chunks(*rows.shape)), None
+        decoding = None
         if dtype == np.int8:
             extremes = np.zeros((2, width), _FLOAT32)  # A node without edges has zeros.
-            for chunk in chunks:
-                both = np.concatenate([rows[chunk], extremes])
+            for rows in share.own_chunks(table):
+                both = np.concatenate([rows, extremes])
                 extremes = np.stack([both.min(0), both.max(0)])
             decoding = fit_int8(share.from_all(extremes))
         narrow = share.zeros(self.graph.stored_types[name], width, dtype)
-        for chunk in chunks:
-            converted = (
-                to_int8(rows[chunk], decoding) if decoding else to_float16(rows[chunk], name)
-            )
-            share.own(narrow)[chunk] = converted
+        for rows, out in zip(share.own_chunks(table), share.own_chunks(narrow), strict=True):
+            out[:] = to_int8(rows, decoding) if decoding else to_float16(rows, name)
         return narrow, decoding
 
     def _with_copies(self, table: Input, held: np.ndarray) -> FeatureRows | None:
