@@ -19,10 +19,16 @@ from tests.support.marks import exhaustive
 ENDLESS = [*TINY, "train.epochs=100000", "train.prefetch=4", "run_dir=out"]
 
 
+def shared_memory():
+    """Return the names in /dev/shm, but for those that tests on other workers create."""
+    names = {path.name for path in Path("/dev/shm").glob("*")}
+    return {name for name in names if not name.startswith(("sem.loky-", "joblib_", "test_"))}
+
+
 @contextmanager
 def training(command, folder, epochs=1):
     """The process once it has trained that long. On leaving, nothing of it may be left."""
-    shared, pipe = set(Path("/dev/shm").glob("*")), subprocess.PIPE
+    shared, pipe = shared_memory(), subprocess.PIPE
     with subprocess.Popen(
         command,
         cwd=folder,
@@ -41,7 +47,7 @@ def training(command, folder, epochs=1):
             assert not survivors(family, 10)
         finally:
             process.kill()
-    assert set(Path("/dev/shm").glob("*")) <= shared
+    assert shared_memory() <= shared
 
 
 def workers(process):

@@ -132,7 +132,7 @@ def test_short_memory_is_noticed_with_no_setting_unless_the_files_are_in_memory(
         with mock.patch("quietgnn.parallel.sampled.available_memory", return_value=20_000_000):
             return run_job(config, tmp_path / name, Peers(), torch.device("cpu"))
 
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+    with tempfile.TemporaryDirectory(prefix="test_", dir="/dev/shm") as folder:
         assert "disk" not in summary(folder, "in memory")
     with mock.patch("quietgnn.parallel.memory.lies_in_memory", return_value=False):
         disk = summary(tmp_path / "work", "on disk")["disk"]
